@@ -1,0 +1,70 @@
+# Every Go command gets the same settings, so that all targets share one build cache.
+export CGO_ENABLED := 0
+export GOFLAGS := $(strip $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath)
+
+TESTCLUSTER := $(CURDIR)/dist/bin/testcluster
+IMAGE_TOOL := $(CURDIR)/dist/bin/image
+E2E := hack/e2e.sh -timeout 40m -parallel 4
+
+# The targets share a cluster and the processors, and later ones rely on earlier ones.
+.NOTPARALLEL:
+.PHONY: help demo demo-down image push generate verify lint unit install e2e test e2e-kind bench chaos testcluster image-tool
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: testcluster image ## Start a local cluster with the operator and a Valkey cluster
+	hack/demo.sh
+
+demo-down: testcluster ## Remove the demo's cluster
+	"$(TESTCLUSTER)" down
+
+image: image-tool ## Write the operator's image to dist/valkeeper.tar
+	"$(IMAGE_TOOL)" build valkeeper
+
+push: image-tool ## Push IMAGE=registry/name:tag for amd64 and arm64, and write dist/install.yaml
+	"$(IMAGE_TOOL)" push "$(IMAGE)"
+
+generate: ## Regenerate the clients, the CRDs and the API reference
+	hack/update-codegen.sh
+
+verify: ## Fail if generated files are out of date
+	hack/verify-codegen.sh
+
+lint: testcluster ## Run go vet, golangci-lint and actionlint
+	go vet ./...
+	go -C hack vet ./...
+	linter=$$("$(TESTCLUSTER)" tool golangci-lint) && "$$linter" run ./... && cd hack && "$$linter" run ./...
+	linter=$$("$(TESTCLUSTER)" tool actionlint) && "$$linter"
+
+unit: testcluster ## Run the unit tests with the race detector
+	server=$$("$(TESTCLUSTER)" tool valkey-server) && packages=$$(go list ./...) && \
+		VALKEY_SERVER=$$server CGO_ENABLED=1 go test -race $$(echo "$$packages" | grep -Ev '/e2e(/|$$)')
+	CGO_ENABLED=1 go -C hack test -race ./...
+
+install: testcluster image-tool ## Install the operator and the test images into the running cluster VALKEEPER_CLUSTER
+	"$(IMAGE_TOOL)" build
+	"$(TESTCLUSTER)" load dist/e2e-client.tar
+	"$(TESTCLUSTER)" load-valkey 9.1.0 8.0.1
+	hack/install-operator.sh
+
+e2e: testcluster ## Run the end-to-end tests on a cluster of their own (E2E_FLAGS, CLUSTER_FLAGS, KEEP=1)
+	$(E2E) $(value E2E_FLAGS)
+
+test: lint verify unit e2e ## Run every check
+
+e2e-kind: export VALKEEPER_PROVIDER := kind
+e2e-kind: e2e ## Run the end-to-end tests on kind
+
+bench: testcluster ## Print the benchmark table
+	$(E2E) -run '^$$' -bench . -benchtime 1x $(value E2E_FLAGS)
+
+chaos: testcluster ## Inject FAULTS random faults, replayable by SEED
+	VALKEEPER_CHAOS=1 VALKEEPER_SEED=$(SEED) VALKEEPER_FAULTS=$(FAULTS) \
+		$(E2E) -run '^TestChaos' -v -timeout 6h $(value E2E_FLAGS)
+
+testcluster: ## Build dist/bin/testcluster
+	go -C hack build -o "$(TESTCLUSTER)" ./cmd/testcluster
+
+image-tool:
+	go -C hack build -o "$(IMAGE_TOOL)" ./cmd/image

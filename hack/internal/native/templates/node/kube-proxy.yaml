@@ -1,0 +1,16 @@
+apiVersion: kubeproxy.config.k8s.io/v1alpha1
+kind: KubeProxyConfiguration
+clientConnection:
+  kubeconfig: {{.Kubeconfig}}
+  qps: 100
+  burst: 200
+mode: nftables
+nftables:
+  # Zero would select the default of one second.
+  minSyncPeriod: 1ms
+# Pods of the RuntimeClass "outside" are on another bridge, and so count as external clients.
+detectLocalMode: BridgeInterface
+detectLocal: {bridgeInterface: pods0}
+# The size of the connection table is a setting of the whole host.
+conntrack: {maxPerCore: 0}
+oomScoreAdj: 0

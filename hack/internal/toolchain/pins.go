@@ -1,0 +1,45 @@
+package toolchain
+
+import (
+	"maps"
+	"slices"
+)
+
+// Kubernetes holds the programs of a native cluster that come from conda-forge.
+var Kubernetes = Conda{Name: "kubernetes", Packages: []string{
+	"kubernetes-server=1.34.3", "kubernetes-node=1.34.3",
+	"etcd=3.4.16", "runc=1.4.1", "cni-plugins=1.3.0", "coredns=1.8.4",
+}}
+
+// Runtime holds the programs of a native cluster that come from Debian.
+// Debian pins end in * because a mirror drops a revision when the next one appears.
+var Runtime = Debian{Name: "runtime", Suites: []string{"bookworm"}, Packages: []string{
+	"containerd=1.6.20*", "nftables=1.0.6*", "catatonit=0.1.7*", "busybox-static=1:1.35.0*",
+}}
+
+var valkeys = map[string]Bundle{
+	"9.1.0": Conda{Name: "valkey", Packages: []string{"valkey-server=9.1.0"}},
+	"9.0.3": Conda{Name: "valkey", Packages: []string{"valkey-server=9.0.3"}},
+	"8.1.1": Debian{Name: "valkey", Suites: []string{"trixie"}, Packages: []string{"valkey-tools=8.1.1*"}},
+	"8.0.1": Debian{Name: "valkey", Suites: []string{"bookworm", "bookworm-backports"}, Packages: []string{"valkey-tools=8.0.1*"}},
+}
+
+var tools = map[string]Bundle{
+	"kubectl":       Conda{Name: "kubectl", Packages: []string{"kubernetes-client=1.34.3"}},
+	"golangci-lint": Conda{Name: "golangci-lint", Packages: []string{"golangci-lint=2.12.2"}},
+	"actionlint":    Conda{Name: "actionlint", Packages: []string{"actionlint=1.7.12"}},
+	"valkey-server": valkeys["9.1.0"],
+}
+
+// Valkey returns the bundle that holds a version of Valkey.
+func Valkey(version string) (Bundle, error) {
+	return lookUp("Valkey version", version, valkeys)
+}
+
+func lookUp(what, name string, bundles map[string]Bundle) (Bundle, error) {
+	bundle, ok := bundles[name]
+	if !ok {
+		return nil, &UnknownError{What: what, Name: name, Known: slices.Sorted(maps.Keys(bundles))}
+	}
+	return bundle, nil
+}
