@@ -1,0 +1,807 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: valkeys.valkeeper.dev
+spec:
+  group: valkeeper.dev
+  names:
+    categories:
+    - valkeeper
+    kind: Valkey
+    listKind: ValkeyList
+    plural: valkeys
+    shortNames:
+    - vk
+    singular: valkey
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.arch
+      name: Arch
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.readyMembers
+      name: Ready
+      type: integer
+    - jsonPath: .status.desiredMembers
+      name: Desired
+      type: integer
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'Valkey is one Valkey instance: a primary with replicas, the
+          same under Sentinel, or a sharded cluster.'
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            default: {}
+            description: Spec is what the instance should be. Every field is optional.
+            properties:
+              access:
+                description: Access is how clients reach the instance.
+                properties:
+                  anonymous:
+                    description: Anonymous lets the default user in without a password.
+                    type: boolean
+                  serviceType:
+                    description: ServiceType is the type of the Services that clients
+                      use. Default ClusterIP.
+                    enum:
+                    - ClusterIP
+                    type: string
+                type: object
+              arch:
+                default: replica
+                description: |-
+                  Arch is `replica` (the operator fails over), `failover` (Sentinel does) or `cluster` (sharded).
+                  `replica` and `failover` convert into each other; nothing converts to or from `cluster`.
+                enum:
+                - replica
+                - failover
+                - cluster
+                type: string
+              config:
+                additionalProperties:
+                  description: ConfigValue is a string, number or boolean, kept as
+                    the user typed it.
+                  x-kubernetes-preserve-unknown-fields: true
+                description: |-
+                  Config holds valkey.conf options, with keys in any letter case. Values are strings, numbers or booleans;
+                  sizes take Valkey's units or Kubernetes'. What the server can change live is set live; the rest rolls the pods.
+                maxProperties: 256
+                type: object
+              disruptionBudget:
+                description: DisruptionBudget controls the PodDisruptionBudgets.
+                properties:
+                  enabled:
+                    description: Enabled lets a drain take one member of each shard,
+                      and one Sentinel, at a time. Default true.
+                    type: boolean
+                type: object
+              failureTimeout:
+                description: FailureTimeout is the silence after which a primary counts
+                  as dead, from 1s to 10m. Default 3s.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration from 1s to 10m, such as 3s
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m))+$') && duration(self)
+                    >= duration('1s') && duration(self) <= duration('10m')
+              fencing:
+                description: |-
+                  Fencing is `Strict` (the default: a primary that is cut off stops taking writes before another is promoted)
+                  or `Off` (it keeps taking writes, which are lost if another is promoted). Not for `cluster`.
+                enum:
+                - Strict
+                - "Off"
+                type: string
+              image:
+                description: |-
+                  Image is a Valkey image, 8.0 or later. If it is omitted, the operator's default is pinned at creation, so
+                  that no operator upgrade changes it.
+                pattern: ^\S*$
+                type: string
+              imagePullPolicy:
+                description: ImagePullPolicy applies to the Valkey image. Default
+                  IfNotPresent.
+                enum:
+                - Always
+                - IfNotPresent
+                - Never
+                type: string
+              imagePullSecrets:
+                description: ImagePullSecrets are the registry credentials of every
+                  pod.
+                items:
+                  description: |-
+                    LocalObjectReference contains enough information to let you locate the
+                    referenced object inside the same namespace.
+                  properties:
+                    name:
+                      default: ""
+                      description: |-
+                        Name of the referent.
+                        This field is effectively required, but due to backwards compatibility is
+                        allowed to be empty. Instances of this type with an empty value here are
+                        almost certainly wrong.
+                        More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                      type: string
+                  type: object
+                  x-kubernetes-map-type: atomic
+                type: array
+              modules:
+                description: Modules are loaded at start. Changing them rolls the
+                  pods.
+                items:
+                  description: Module is a Valkey module to load.
+                  properties:
+                    args:
+                      description: Args are passed to the module.
+                      items:
+                        type: string
+                      type: array
+                    path:
+                      description: Path is where the module's file is in the server
+                        container.
+                      minLength: 1
+                      type: string
+                  required:
+                  - path
+                  type: object
+                maxItems: 32
+                type: array
+              paused:
+                description: Paused makes the operator report but change nothing.
+                  Deletion still finishes.
+                type: boolean
+              podTemplate:
+                description: |-
+                  PodTemplate is a strategic-merge patch of the members' pod template: labels, nodeSelector, tolerations,
+                  affinity, sidecars and so on. It may not change the server's command, image, resources or probes, nor
+                  Valkeeper's labels or volumes.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              replicasPerShard:
+                description: ReplicasPerShard is the number of copies beside each
+                  primary. Default 1.
+                format: int32
+                maximum: 5
+                minimum: 0
+                type: integer
+              resources:
+                description: |-
+                  Resources are those of the server container. Unless `config` sets `maxmemory`, it is a safe share of the
+                  memory limit. CPU and memory change in place where Kubernetes allows it.
+                properties:
+                  claims:
+                    description: |-
+                      Claims lists the names of resources, defined in spec.resourceClaims,
+                      that are used by this container.
+
+                      This field depends on the
+                      DynamicResourceAllocation feature gate.
+
+                      This field is immutable. It can only be set for containers.
+                    items:
+                      description: ResourceClaim references one entry in PodSpec.ResourceClaims.
+                      properties:
+                        name:
+                          description: |-
+                            Name must match the name of one entry in pod.spec.resourceClaims of
+                            the Pod where this field is used. It makes that resource available
+                            inside a container.
+                          type: string
+                        request:
+                          description: |-
+                            Request is the name chosen for a request in the referenced claim.
+                            If empty, everything from the claim is made available, otherwise
+                            only the result of this request.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  limits:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: |-
+                      Limits describes the maximum amount of compute resources allowed.
+                      More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                    type: object
+                  requests:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: |-
+                      Requests describes the minimum amount of compute resources required.
+                      If Requests is omitted for a container, it defaults to Limits if that is explicitly specified,
+                      otherwise to an implementation-defined value. Requests cannot exceed Limits.
+                      More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                    type: object
+                type: object
+              restartedAt:
+                description: RestartedAt rolls the pods whenever it takes a new value.
+                  Clearing it does not.
+                type: string
+              sentinel:
+                description: Sentinel configures the Sentinels of a `failover` instance.
+                properties:
+                  config:
+                    additionalProperties:
+                      description: ConfigValue is a string, number or boolean, kept
+                        as the user typed it.
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: Config takes `failover-timeout` (milliseconds) and
+                      `parallel-syncs`.
+                    maxProperties: 256
+                    type: object
+                  podTemplate:
+                    description: PodTemplate is a strategic-merge patch of the Sentinels'
+                      pod template, with the limits of `spec.podTemplate`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  quorum:
+                    description: 'Quorum is how many Sentinels must find the primary
+                      down. Default: a majority.'
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  replicas:
+                    description: Replicas is the number of Sentinels. Default 3.
+                    format: int32
+                    maximum: 9
+                    minimum: 1
+                    type: integer
+                  resources:
+                    description: Resources are those of the Sentinel container.
+                    properties:
+                      claims:
+                        description: |-
+                          Claims lists the names of resources, defined in spec.resourceClaims,
+                          that are used by this container.
+
+                          This field depends on the
+                          DynamicResourceAllocation feature gate.
+
+                          This field is immutable. It can only be set for containers.
+                        items:
+                          description: ResourceClaim references one entry in PodSpec.ResourceClaims.
+                          properties:
+                            name:
+                              description: |-
+                                Name must match the name of one entry in pod.spec.resourceClaims of
+                                the Pod where this field is used. It makes that resource available
+                                inside a container.
+                              type: string
+                            request:
+                              description: |-
+                                Request is the name chosen for a request in the referenced claim.
+                                If empty, everything from the claim is made available, otherwise
+                                only the result of this request.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                      limits:
+                        additionalProperties:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                        description: |-
+                          Limits describes the maximum amount of compute resources allowed.
+                          More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                        type: object
+                      requests:
+                        additionalProperties:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                        description: |-
+                          Requests describes the minimum amount of compute resources required.
+                          If Requests is omitted for a container, it defaults to Limits if that is explicitly specified,
+                          otherwise to an implementation-defined value. Requests cannot exceed Limits.
+                          More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                        type: object
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .quorum
+                  message: 'cannot exceed sentinel.replicas: lower it or leave it
+                    out'
+                  rule: '!has(self.quorum) || self.quorum <= (has(self.replicas) ?
+                    self.replicas : 3)'
+              shards:
+                description: Shards is the number of shards of a `cluster`. Default
+                  3.
+                format: int32
+                maximum: 128
+                minimum: 3
+                type: integer
+              spread:
+                description: |-
+                  Spread keeps a shard's members on different nodes and zones: `Preferred` (the default), `Required` (never
+                  two on a node) or `None`.
+                enum:
+                - Preferred
+                - Required
+                - None
+                type: string
+              stopped:
+                description: Stopped saves the data, stops every pod and keeps the
+                  volumes. It needs `storage`.
+                type: boolean
+              storage:
+                description: |-
+                  Storage gives each member a volume, with the append-only file on. Without it data lives in memory only.
+                  It cannot be added or removed later.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations are put on the volume claims.
+                    type: object
+                  retain:
+                    description: |-
+                      Retain keeps the volumes when the instance is deleted, and an instance of the same name finds its data
+                      again. Default true.
+                    type: boolean
+                  size:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    default: 1Gi
+                    description: Size is the size of each volume. It may grow, not
+                      shrink.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be more than zero, such as 10Gi
+                      rule: quantity(string(self)).isGreaterThan(quantity('0'))
+                    - message: 'volumes cannot shrink: keep the size or raise it'
+                      rule: '!quantity(string(self)).isLessThan(quantity(string(oldSelf)))'
+                  storageClassName:
+                    description: 'StorageClassName is the class of the volumes. Default:
+                      the Kubernetes cluster''s default class.'
+                    maxLength: 253
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .storageClassName
+                  message: 'cannot change: create a new instance and move the data'
+                  rule: has(self.storageClassName) == has(oldSelf.storageClassName)
+                    && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .arch
+              message: 'cannot change to or from cluster: create a new instance and
+                move the data'
+              rule: (self.arch == 'cluster') == (oldSelf.arch == 'cluster')
+            - fieldPath: .shards
+              message: 'only a cluster has shards: remove shards, or set arch: cluster'
+              rule: '!has(self.shards) || self.arch == ''cluster'''
+            - fieldPath: .replicasPerShard
+              message: 'failover needs a replica to fail over to: set at least 1,
+                or use arch: replica'
+              rule: self.arch != 'failover' || !has(self.replicasPerShard) || self.replicasPerShard
+                >= 1
+            - fieldPath: .sentinel
+              message: 'only failover has Sentinels: remove sentinel, or set arch:
+                failover'
+              rule: '!has(self.sentinel) || self.arch == ''failover'''
+            - fieldPath: .fencing
+              message: 'a cluster always fences itself: remove fencing'
+              rule: '!has(self.fencing) || self.fencing == ''Strict'' || self.arch
+                != ''cluster'''
+            - fieldPath: .storage
+              message: 'cannot be added or removed: create a new instance and move
+                the data'
+              rule: has(self.storage) == has(oldSelf.storage)
+            - fieldPath: .stopped
+              message: 'stopping an instance without storage would lose its data:
+                remove stopped, or delete the instance'
+              rule: '!has(self.stopped) || !self.stopped || has(self.storage)'
+          status:
+            description: 'Status is what the operator last saw. It is only a report:
+              erasing it loses nothing.'
+            properties:
+              binding:
+                description: Binding names the Secret that holds what a client needs
+                  to connect.
+                properties:
+                  name:
+                    description: Name is the Secret's name.
+                    type: string
+                required:
+                - name
+                type: object
+              conditions:
+                description: Conditions are Ready, Available (every shard takes writes),
+                  Reconciling and Stalled (a person is needed).
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              desiredMembers:
+                description: DesiredMembers counts the data members that the spec
+                  asks for.
+                format: int32
+                type: integer
+              members:
+                description: Members lists the data members.
+                items:
+                  description: MemberStatus describes one data member.
+                  properties:
+                    address:
+                      description: Address is the pod's IP and port.
+                      type: string
+                    node:
+                      description: Node is the node that runs the pod.
+                      type: string
+                    pod:
+                      description: Pod is the member's pod.
+                      type: string
+                    ready:
+                      description: Ready is true when the member is up, configured
+                        and in sync.
+                      type: boolean
+                    role:
+                      description: Role is `primary` or `replica`, and absent while
+                        the member is neither.
+                      type: string
+                    shard:
+                      description: Shard is the member's shard, counted from 0.
+                      format: int32
+                      type: integer
+                    slots:
+                      description: Slots are the hash slots of a cluster's primary,
+                        such as `0-5460`.
+                      type: string
+                  required:
+                  - pod
+                  - ready
+                  - shard
+                  type: object
+                type: array
+              message:
+                description: Message says in one sentence what the operator is doing
+                  or waiting for.
+                type: string
+              observedGeneration:
+                description: ObservedGeneration is the generation of the spec that
+                  this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: Phase is Pending, Initializing, Ready, Updating, Degraded,
+                  Stopped or Deleting.
+                type: string
+              readyMembers:
+                description: ReadyMembers counts the data members that are up, configured
+                  and in sync.
+                format: int32
+                type: integer
+              version:
+                description: Version is the oldest Valkey version among the members.
+                type: string
+            type: object
+        type: object
+        x-kubernetes-validations:
+        - message: 'metadata.name must be at most 40 characters of a-z, 0-9 and ''-'',
+            and start with a letter: choose a shorter or plainer name'
+          rule: size(self.metadata.name) <= 40 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: valkeyusers.valkeeper.dev
+spec:
+  group: valkeeper.dev
+  names:
+    categories:
+    - valkeeper
+    kind: ValkeyUser
+    listKind: ValkeyUserList
+    plural: valkeyusers
+    shortNames:
+    - vku
+    singular: valkeyuser
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.instanceName
+      name: Instance
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: ValkeyUser is an ACL account on every member of one instance.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Spec is what the account should be.
+            properties:
+              aclRules:
+                description: |-
+                  ACLRules are the account's rights in ACL SETUSER syntax, such as `+@read +@write ~app:*`. They cannot set
+                  passwords or switch the account on or off.
+                maxLength: 16384
+                type: string
+              admin:
+                description: Admin lets the rules grant administrative commands. Without
+                  it no category does, not even `+@all`.
+                type: boolean
+              instanceName:
+                description: InstanceName is the Valkey, in this namespace, that gets
+                  the account. It cannot change.
+                maxLength: 40
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: 'cannot change: create another ValkeyUser'
+                  rule: self == oldSelf
+              passwordSecrets:
+                description: |-
+                  PasswordSecrets name Secrets whose key `password` holds 8 to 512 bytes. All are valid at once.
+                  With none, a password is generated.
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                  type: string
+                maxItems: 8
+                type: array
+                x-kubernetes-list-type: set
+              username:
+                description: |-
+                  Username is the name that clients log in with. Default: the resource's name. It cannot change.
+                  `default` replaces the default user's password and rules.
+                maxLength: 200
+                type: string
+                x-kubernetes-validations:
+                - message: must be printable ASCII without spaces
+                  rule: self.matches('^[!-~]+$')
+                - message: 'the prefix valkeeper- is reserved: choose another username'
+                  rule: '!self.startsWith(''valkeeper-'')'
+            required:
+            - instanceName
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .username
+              message: 'cannot change: create another ValkeyUser'
+              rule: has(self.username) == has(oldSelf.username) && (!has(self.username)
+                || self.username == oldSelf.username)
+          status:
+            description: Status is what the operator last saw.
+            properties:
+              binding:
+                description: Binding names the Secret that holds what a client needs
+                  to connect as this user.
+                properties:
+                  name:
+                    description: Name is the Secret's name.
+                    type: string
+                required:
+                - name
+                type: object
+              conditions:
+                description: Conditions are Ready (the account is verified on every
+                  member) and Stalled (a person is needed).
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              message:
+                description: Message says in one sentence what the user is waiting
+                  for or what is wrong with it.
+                type: string
+              observedGeneration:
+                description: ObservedGeneration is the generation of the spec that
+                  this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: Phase is Pending, Ready, Failed or Deleting.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: 'metadata.name must be at most 200 characters: choose a shorter
+            name'
+          rule: size(self.metadata.name) <= 200
+        - message: 'metadata.name is the username, and the prefix valkeeper- is reserved:
+            choose another name or set spec.username'
+          rule: has(self.spec.username) || !self.metadata.name.startsWith('valkeeper-')
+    served: true
+    storage: true
+    subresources:
+      status: {}

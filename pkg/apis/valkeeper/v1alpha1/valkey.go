@@ -1,0 +1,242 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Valkey is one Valkey instance: a primary with replicas, the same under Sentinel, or a sharded cluster.
+//
+// +genclient
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:path=valkeys,shortName=vk,categories=valkeeper
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Arch",type=string,JSONPath=`.spec.arch`
+// +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name="Ready",type=integer,JSONPath=`.status.readyMembers`
+// +kubebuilder:printcolumn:name="Desired",type=integer,JSONPath=`.status.desiredMembers`
+// +kubebuilder:printcolumn:name="Version",type=string,JSONPath=`.status.version`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.message`,priority=1
+// +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 40 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')",message="metadata.name must be at most 40 characters of a-z, 0-9 and '-', and start with a letter: choose a shorter or plainer name"
+type Valkey struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec is what the instance should be. Every field is optional.
+	// +kubebuilder:default={}
+	// +optional
+	Spec ValkeySpec `json:"spec"`
+	// Status is what the operator last saw. It is only a report: erasing it loses nothing.
+	// +optional
+	Status ValkeyStatus `json:"status,omitzero"`
+}
+
+// ValkeyList is a list of instances.
+//
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+// +kubebuilder:object:root=true
+type ValkeyList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []Valkey `json:"items"`
+}
+
+// Arch is how an instance's members are arranged.
+// +kubebuilder:validation:Enum=replica;failover;cluster
+type Arch string
+
+// The architectures.
+const (
+	ArchReplica  Arch = "replica"
+	ArchFailover Arch = "failover"
+	ArchCluster  Arch = "cluster"
+)
+
+// Spread is how firmly a shard's members are kept apart.
+// +kubebuilder:validation:Enum=Preferred;Required;None
+type Spread string
+
+// The degrees of spread.
+const (
+	SpreadPreferred Spread = "Preferred"
+	SpreadRequired  Spread = "Required"
+	SpreadNone      Spread = "None"
+)
+
+// Fencing is whether a primary that is cut off stops taking writes.
+// +kubebuilder:validation:Enum=Strict;Off
+type Fencing string
+
+// The fencing modes.
+const (
+	FencingStrict Fencing = "Strict"
+	FencingOff    Fencing = "Off"
+)
+
+// ValkeySpec is what an instance should be.
+//
+// +kubebuilder:validation:XValidation:rule="(self.arch == 'cluster') == (oldSelf.arch == 'cluster')",fieldPath=".arch",message="cannot change to or from cluster: create a new instance and move the data"
+// +kubebuilder:validation:XValidation:rule="!has(self.shards) || self.arch == 'cluster'",fieldPath=".shards",message="only a cluster has shards: remove shards, or set arch: cluster"
+// +kubebuilder:validation:XValidation:rule="self.arch != 'failover' || !has(self.replicasPerShard) || self.replicasPerShard >= 1",fieldPath=".replicasPerShard",message="failover needs a replica to fail over to: set at least 1, or use arch: replica"
+// +kubebuilder:validation:XValidation:rule="!has(self.sentinel) || self.arch == 'failover'",fieldPath=".sentinel",message="only failover has Sentinels: remove sentinel, or set arch: failover"
+// +kubebuilder:validation:XValidation:rule="!has(self.fencing) || self.fencing == 'Strict' || self.arch != 'cluster'",fieldPath=".fencing",message="a cluster always fences itself: remove fencing"
+// +kubebuilder:validation:XValidation:rule="has(self.storage) == has(oldSelf.storage)",fieldPath=".storage",message="cannot be added or removed: create a new instance and move the data"
+// +kubebuilder:validation:XValidation:rule="!has(self.stopped) || !self.stopped || has(self.storage)",fieldPath=".stopped",message="stopping an instance without storage would lose its data: remove stopped, or delete the instance"
+type ValkeySpec struct {
+	// Arch is `replica` (the operator fails over), `failover` (Sentinel does) or `cluster` (sharded).
+	// `replica` and `failover` convert into each other; nothing converts to or from `cluster`.
+	// +kubebuilder:default=replica
+	// +optional
+	Arch Arch `json:"arch,omitempty"`
+	// Shards is the number of shards of a `cluster`. Default 3.
+	// +kubebuilder:validation:Minimum=3
+	// +kubebuilder:validation:Maximum=128
+	// +optional
+	Shards *int32 `json:"shards,omitempty"`
+	// ReplicasPerShard is the number of copies beside each primary. Default 1.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=5
+	// +optional
+	ReplicasPerShard *int32 `json:"replicasPerShard,omitempty"`
+
+	// Image is a Valkey image, 8.0 or later. If it is omitted, the operator's default is pinned at creation, so
+	// that no operator upgrade changes it.
+	// +kubebuilder:validation:Pattern=`^\S*$`
+	// +optional
+	Image string `json:"image,omitempty"`
+	// ImagePullPolicy applies to the Valkey image. Default IfNotPresent.
+	// +kubebuilder:validation:Enum=Always;IfNotPresent;Never
+	// +optional
+	ImagePullPolicy corev1.PullPolicy `json:"imagePullPolicy,omitempty"`
+	// ImagePullSecrets are the registry credentials of every pod.
+	// +optional
+	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
+	// Resources are those of the server container. Unless `config` sets `maxmemory`, it is a safe share of the
+	// memory limit. CPU and memory change in place where Kubernetes allows it.
+	// +optional
+	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
+
+	// Config holds valkey.conf options, with keys in any letter case. Values are strings, numbers or booleans;
+	// sizes take Valkey's units or Kubernetes'. What the server can change live is set live; the rest rolls the pods.
+	// +optional
+	Config Config `json:"config,omitempty"`
+	// Modules are loaded at start. Changing them rolls the pods.
+	// +kubebuilder:validation:MaxItems=32
+	// +optional
+	Modules []Module `json:"modules,omitempty"`
+
+	// FailureTimeout is the silence after which a primary counts as dead, from 1s to 10m. Default 3s.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m))+$') && duration(self) >= duration('1s') && duration(self) <= duration('10m')",message="must be a duration from 1s to 10m, such as 3s"
+	// +optional
+	FailureTimeout *metav1.Duration `json:"failureTimeout,omitempty"`
+	// Fencing is `Strict` (the default: a primary that is cut off stops taking writes before another is promoted)
+	// or `Off` (it keeps taking writes, which are lost if another is promoted). Not for `cluster`.
+	// +optional
+	Fencing Fencing `json:"fencing,omitempty"`
+
+	// Storage gives each member a volume, with the append-only file on. Without it data lives in memory only.
+	// It cannot be added or removed later.
+	// +optional
+	Storage *Storage `json:"storage,omitempty"`
+	// Access is how clients reach the instance.
+	// +optional
+	Access *Access `json:"access,omitempty"`
+	// Sentinel configures the Sentinels of a `failover` instance.
+	// +optional
+	Sentinel *Sentinel `json:"sentinel,omitempty"`
+
+	// Spread keeps a shard's members on different nodes and zones: `Preferred` (the default), `Required` (never
+	// two on a node) or `None`.
+	// +optional
+	Spread Spread `json:"spread,omitempty"`
+	// DisruptionBudget controls the PodDisruptionBudgets.
+	// +optional
+	DisruptionBudget *DisruptionBudget `json:"disruptionBudget,omitempty"`
+	// PodTemplate is a strategic-merge patch of the members' pod template: labels, nodeSelector, tolerations,
+	// affinity, sidecars and so on. It may not change the server's command, image, resources or probes, nor
+	// Valkeeper's labels or volumes.
+	// +kubebuilder:pruning:PreserveUnknownFields
+	// +optional
+	PodTemplate *runtime.RawExtension `json:"podTemplate,omitempty"`
+
+	// Stopped saves the data, stops every pod and keeps the volumes. It needs `storage`.
+	// +optional
+	Stopped bool `json:"stopped,omitempty"`
+	// Paused makes the operator report but change nothing. Deletion still finishes.
+	// +optional
+	Paused bool `json:"paused,omitempty"`
+	// RestartedAt rolls the pods whenever it takes a new value. Clearing it does not.
+	// +optional
+	RestartedAt string `json:"restartedAt,omitempty"`
+}
+
+// Module is a Valkey module to load.
+type Module struct {
+	// Path is where the module's file is in the server container.
+	// +kubebuilder:validation:MinLength=1
+	Path string `json:"path"`
+	// Args are passed to the module.
+	// +optional
+	Args []string `json:"args,omitempty"`
+}
+
+// Storage describes each member's volume.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.storageClassName) == has(oldSelf.storageClassName) && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)",fieldPath=".storageClassName",message="cannot change: create a new instance and move the data"
+type Storage struct {
+	// Size is the size of each volume. It may grow, not shrink.
+	// +kubebuilder:default="1Gi"
+	// +kubebuilder:validation:XValidation:rule="quantity(string(self)).isGreaterThan(quantity('0'))",message="must be more than zero, such as 10Gi"
+	// +kubebuilder:validation:XValidation:rule="!quantity(string(self)).isLessThan(quantity(string(oldSelf)))",message="volumes cannot shrink: keep the size or raise it"
+	// +optional
+	Size resource.Quantity `json:"size,omitzero"`
+	// StorageClassName is the class of the volumes. Default: the Kubernetes cluster's default class.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	StorageClassName *string `json:"storageClassName,omitempty"`
+	// Retain keeps the volumes when the instance is deleted, and an instance of the same name finds its data
+	// again. Default true.
+	// +optional
+	Retain *bool `json:"retain,omitempty"`
+	// Annotations are put on the volume claims.
+	// +optional
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+// Sentinel configures the Sentinels of a failover instance.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.quorum) || self.quorum <= (has(self.replicas) ? self.replicas : 3)",fieldPath=".quorum",message="cannot exceed sentinel.replicas: lower it or leave it out"
+type Sentinel struct {
+	// Replicas is the number of Sentinels. Default 3.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=9
+	// +optional
+	Replicas *int32 `json:"replicas,omitempty"`
+	// Quorum is how many Sentinels must find the primary down. Default: a majority.
+	// +kubebuilder:validation:Minimum=1
+	// +optional
+	Quorum *int32 `json:"quorum,omitempty"`
+	// Resources are those of the Sentinel container.
+	// +optional
+	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
+	// Config takes `failover-timeout` (milliseconds) and `parallel-syncs`.
+	// +optional
+	Config Config `json:"config,omitempty"`
+	// PodTemplate is a strategic-merge patch of the Sentinels' pod template, with the limits of `spec.podTemplate`.
+	// +kubebuilder:pruning:PreserveUnknownFields
+	// +optional
+	PodTemplate *runtime.RawExtension `json:"podTemplate,omitempty"`
+}
+
+// DisruptionBudget controls an instance's PodDisruptionBudgets.
+type DisruptionBudget struct {
+	// Enabled lets a drain take one member of each shard, and one Sentinel, at a time. Default true.
+	// +optional
+	Enabled *bool `json:"enabled,omitempty"`
+}

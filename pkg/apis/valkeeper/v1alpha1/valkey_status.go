@@ -1,0 +1,88 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Phase is a state of an instance's lifecycle.
+type Phase string
+
+// The phases of an instance.
+const (
+	PhasePending      Phase = "Pending"
+	PhaseInitializing Phase = "Initializing"
+	PhaseReady        Phase = "Ready"
+	PhaseUpdating     Phase = "Updating"
+	PhaseDegraded     Phase = "Degraded"
+	PhaseStopped      Phase = "Stopped"
+	PhaseDeleting     Phase = "Deleting"
+)
+
+// Role is what a pod does for its instance, and the value of LabelRole.
+type Role string
+
+// The roles.
+const (
+	RolePrimary  Role = "primary"
+	RoleReplica  Role = "replica"
+	RoleSentinel Role = "sentinel"
+)
+
+// ValkeyStatus is what the operator last saw of an instance.
+type ValkeyStatus struct {
+	// Phase is Pending, Initializing, Ready, Updating, Degraded, Stopped or Deleting.
+	// +optional
+	Phase Phase `json:"phase,omitempty"`
+	// ObservedGeneration is the generation of the spec that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// Conditions are Ready, Available (every shard takes writes), Reconciling and Stalled (a person is needed).
+	// +listType=map
+	// +listMapKey=type
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Message says in one sentence what the operator is doing or waiting for.
+	// +optional
+	Message string `json:"message,omitempty"`
+	// ReadyMembers counts the data members that are up, configured and in sync.
+	// +optional
+	ReadyMembers int32 `json:"readyMembers"`
+	// DesiredMembers counts the data members that the spec asks for.
+	// +optional
+	DesiredMembers int32 `json:"desiredMembers"`
+	// Version is the oldest Valkey version among the members.
+	// +optional
+	Version string `json:"version,omitempty"`
+	// Binding names the Secret that holds what a client needs to connect.
+	// +optional
+	Binding *Binding `json:"binding,omitempty"`
+	// Members lists the data members.
+	// +optional
+	Members []MemberStatus `json:"members,omitempty"`
+}
+
+// Binding names a connection Secret, as the Service Binding specification expects.
+type Binding struct {
+	// Name is the Secret's name.
+	Name string `json:"name"`
+}
+
+// MemberStatus describes one data member.
+type MemberStatus struct {
+	// Pod is the member's pod.
+	Pod string `json:"pod"`
+	// Shard is the member's shard, counted from 0.
+	Shard int32 `json:"shard"`
+	// Role is `primary` or `replica`, and absent while the member is neither.
+	// +optional
+	Role Role `json:"role,omitempty"`
+	// Node is the node that runs the pod.
+	// +optional
+	Node string `json:"node,omitempty"`
+	// Address is the pod's IP and port.
+	// +optional
+	Address string `json:"address,omitempty"`
+	// Ready is true when the member is up, configured and in sync.
+	Ready bool `json:"ready"`
+	// Slots are the hash slots of a cluster's primary, such as `0-5460`.
+	// +optional
+	Slots string `json:"slots,omitempty"`
+}

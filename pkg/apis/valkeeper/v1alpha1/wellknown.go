@@ -1,0 +1,70 @@
+package v1alpha1
+
+// Labels on the objects that an instance makes.
+const (
+	LabelInstance  = "valkeeper.dev/instance"
+	LabelShard     = "valkeeper.dev/shard"
+	LabelRole      = "valkeeper.dev/role"
+	LabelComponent = "app.kubernetes.io/component"
+	LabelManagedBy = "app.kubernetes.io/managed-by"
+
+	// ManagedBy is the value of LabelManagedBy.
+	ManagedBy = "valkeeper"
+	// ComponentServer and ComponentSentinel are the values of LabelComponent on pods.
+	ComponentServer   = "server"
+	ComponentSentinel = "sentinel"
+)
+
+// Annotations that users set to ask for something.
+const (
+	// AnnotationAcceptDataLoss on a Valkey names a shard that should stop waiting for a lost copy.
+	AnnotationAcceptDataLoss = "valkeeper.dev/accept-data-loss"
+	// AnnotationPromote on a member pod, set to "true", hands it the primary role.
+	AnnotationPromote = "valkeeper.dev/promote"
+	// AnnotationRotateInternalPasswords on a Valkey rotates the internal passwords whenever its value changes.
+	AnnotationRotateInternalPasswords = "valkeeper.dev/rotate-internal-passwords" //nolint:gosec // A name, not a credential.
+)
+
+// Finalizer is the one finalizer that Valkeeper puts on instances, users and users' Secrets.
+const Finalizer = "valkeeper.dev/finalizer"
+
+// Condition types. Reconciling and Stalled follow the kstatus convention.
+const (
+	ConditionReady       = "Ready"
+	ConditionAvailable   = "Available"
+	ConditionReconciling = "Reconciling"
+	ConditionStalled     = "Stalled"
+)
+
+// Reasons of the Stalled condition: what a person has to put right.
+const (
+	ReasonInvalidSpec    = "InvalidSpec"
+	ReasonInvalidConfig  = "InvalidConfig"
+	ReasonNameConflict   = "NameConflict"
+	ReasonRefused        = "Refused"
+	ReasonMemberFailed   = "MemberFailed"
+	ReasonDowngrade      = "Downgrade"
+	ReasonDataDoesNotFit = "DataDoesNotFit"
+	ReasonWaitingForCopy = "WaitingForCopy"
+	ReasonVolumeResize   = "VolumeResizeRefused"
+)
+
+// Reasons of a ValkeyUser's Ready condition.
+const (
+	ReasonInstanceMissing  = "InstanceMissing"
+	ReasonInstanceNotReady = "InstanceNotReady"
+	ReasonSecretMissing    = "SecretMissing"
+	ReasonInvalidPassword  = "InvalidPassword"
+	ReasonInvalidRules     = "InvalidRules"
+	ReasonUsernameTaken    = "UsernameTaken"
+	ReasonApplying         = "Applying"
+)
+
+// Reasons of the Events that are worth an alert or a search.
+const (
+	EventFailover        = "Failover"
+	EventHandover        = "Handover"
+	EventDataLost        = "DataLost"
+	EventTrailingNewline = "TrailingNewline"
+	EventSecretHeld      = "SecretHeld"
+)
