@@ -45,7 +45,7 @@ func Connect(kubeconfig string) (Client, error) {
 
 // Ready reports why the API server does not serve, if it does not.
 func (c Client) Ready(ctx context.Context) error {
-	return c.Get().AbsPath("/readyz").Timeout(5 * time.Second).MaxRetries(0).Do(ctx).Error()
+	return c.Get().AbsPath("/readyz").Timeout(20 * time.Second).MaxRetries(0).Do(ctx).Error()
 }
 
 // Nodes lists the nodes, the control plane's included if it has one.
