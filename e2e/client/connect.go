@@ -1,0 +1,40 @@
+package main
+
+import (
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"valkeeper.dev/valkeeper/e2e/internal/wire"
+)
+
+// commandTimeout bounds the commands that measure nothing.
+const commandTimeout = 4 * time.Second
+
+// connect returns a client that dials on first use. RESP2 keeps every reply a string, a number or a list.
+func connect(target wire.Target, timeout time.Duration) redis.UniversalClient {
+	options := redis.UniversalOptions{
+		Addrs:                 []string{target.Address},
+		Username:              target.Username,
+		Password:              string(target.Password),
+		MasterName:            target.SentinelGroup,
+		SentinelPassword:      target.SentinelPassword,
+		Protocol:              2,
+		DisableIdentity:       true,
+		ContextTimeoutEnabled: true,
+		DialTimeout:           timeout / 2,
+		ReadTimeout:           timeout,
+		WriteTimeout:          timeout,
+	}
+	if !target.Retry {
+		options.MaxRetries, options.DialerRetries = -1, 1
+	}
+	switch target.Mode {
+	case wire.Cluster:
+		return redis.NewClusterClient(options.Cluster())
+	case wire.Sentinel:
+		return redis.NewFailoverClient(options.Failover())
+	default:
+		return redis.NewClient(options.Simple())
+	}
+}

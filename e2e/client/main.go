@@ -1,0 +1,67 @@
+// Command client is the Valkey client of the end-to-end tests. It runs in a pod, where Services and pod IPs can be
+// reached, and takes its orders over HTTP. It uses go-redis, so that it shares no code with the operator.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"log"
+	"net/http"
+	"time"
+
+	"github.com/redis/go-redis/v9/logging"
+
+	"valkeeper.dev/valkeeper/e2e/internal/wire"
+)
+
+func main() {
+	address := flag.String("listen", fmt.Sprintf(":%d", wire.Port), "address of the HTTP API")
+	flag.Parse()
+	logging.Disable()
+
+	server := &http.Server{Addr: *address, Handler: routes(), ReadHeaderTimeout: 10 * time.Second}
+	log.Fatal(server.ListenAndServe())
+}
+
+func routes() http.Handler {
+	var (
+		held    heldConnections
+		running ledgers
+	)
+	mux := http.NewServeMux()
+	handle(mux, wire.PathPing, func(context.Context, nothing) (nothing, error) { return nothing{}, nil })
+	handle(mux, wire.PathDo, do)
+	handle(mux, wire.PathHold, held.open)
+	handle(mux, wire.PathDoHeld, held.do)
+	handle(mux, wire.PathSeed, seed)
+	handle(mux, wire.PathMissing, countMissing)
+	handle(mux, wire.PathLedgerStart, running.start)
+	handle(mux, wire.PathLedgerRead, running.read)
+	handle(mux, wire.PathLedgerStop, running.stop)
+	handle(mux, wire.PathLedgerAudit, running.audit)
+	return mux
+}
+
+// nothing is the result of a call that only succeeds or fails.
+type nothing struct{}
+
+func handle[Request, Result any](mux *http.ServeMux, path string, call func(context.Context, Request) (Result, error)) {
+	mux.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) {
+		var request Request
+		if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		result, err := call(r.Context(), request)
+		response := wire.Response[Result]{Result: result}
+		if err != nil {
+			response.Error = err.Error()
+		}
+		w.Header().Set("Content-Type", "application/json")
+		if err := json.NewEncoder(w).Encode(response); err != nil {
+			log.Printf("answer %s: %v", path, err)
+		}
+	})
+}

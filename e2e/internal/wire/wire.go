@@ -1,0 +1,122 @@
+// Package wire is the HTTP API between the end-to-end tests and their client pods.
+// Every call is a POST of a JSON request that is answered by a Response.
+package wire
+
+import "time"
+
+// Port is where a client pod listens.
+const Port = 8080
+
+// The calls, each with its request and its result.
+const (
+	PathPing        = "/ping"         // nothing, nothing
+	PathDo          = "/do"           // Command, []string
+	PathHold        = "/hold"         // Connection, nothing
+	PathDoHeld      = "/held"         // HeldCommand, []string
+	PathSeed        = "/seed"         // Keys, nothing
+	PathMissing     = "/missing"      // Keys, the number of keys that are absent or wrong
+	PathLedgerStart = "/ledger/start" // Ledger, nothing
+	PathLedgerRead  = "/ledger/read"  // the ledger's ID, Progress
+	PathLedgerStop  = "/ledger/stop"  // the ledger's ID, Progress
+	PathLedgerAudit = "/ledger/audit" // Audit, Losses
+)
+
+// Response carries the result of a call, or the error that the server or the network gave.
+type Response[T any] struct {
+	Result T
+	Error  string
+}
+
+// Mode is how a client finds the server for a key.
+type Mode string
+
+// The modes of go-redis.
+const (
+	Plain    Mode = "plain"
+	Sentinel Mode = "sentinel"
+	Cluster  Mode = "cluster"
+)
+
+// Target says where to connect and as whom.
+type Target struct {
+	Mode     Mode
+	Address  string
+	Username string
+	// Password is not a string because JSON would replace bytes that are not UTF-8.
+	Password         []byte
+	SentinelGroup    string
+	SentinelPassword string
+	// Retry keeps the retries that go-redis makes by default, as an application would.
+	Retry bool
+}
+
+// As returns the same target under other credentials.
+func (t Target) As(username, password string) Target {
+	t.Username, t.Password = username, []byte(password)
+	return t
+}
+
+// Command runs on a connection of its own. Its reply is flattened into a list of strings.
+type Command struct {
+	Target Target
+	Args   []string
+}
+
+// Connection is opened once and never dialled again.
+type Connection struct {
+	ID     string
+	Target Target
+}
+
+// HeldCommand runs on the Connection of that ID.
+type HeldCommand struct {
+	ID   string
+	Args []string
+}
+
+// Keys names the keys Prefix0 to Prefix<Count-1>, whose values follow from their names.
+type Keys struct {
+	Target Target
+	Prefix string
+	Count  int
+	// Size is the least length of a value.
+	Size int
+}
+
+// Ledger writes numbered keys, one at a time, and repeats each until it is acknowledged.
+type Ledger struct {
+	// ID is also the prefix of the keys, so a hash tag in it keeps them on one shard.
+	ID     string
+	Target Target
+	// Timeout bounds one attempt.
+	Timeout time.Duration
+	// Wait follows each write with WAIT, to record whether a replica has it.
+	Wait bool
+	// Redial makes a new connection for each write, so that each one authenticates.
+	Redial bool
+}
+
+// Progress is what a ledger has seen so far.
+type Progress struct {
+	Acknowledged int
+	Replicated   int
+	Errors       int
+	LastError    string
+	FirstAck     time.Time
+	LastAck      time.Time
+	// LongestStall is the longest time between two acknowledgements.
+	LongestStall time.Duration
+}
+
+// Audit reads the acknowledged keys of a stopped ledger back from Target.
+type Audit struct {
+	ID     string
+	Target Target
+}
+
+// Losses are the numbers of the keys that an audit did not find.
+type Losses struct {
+	Acknowledged []int
+	// Replicated are those among them that a replica had confirmed.
+	Replicated []int
+}
