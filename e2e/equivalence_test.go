@@ -1,0 +1,132 @@
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+)
+
+// fieldEdit takes one field of the spec from one value to another.
+type fieldEdit struct{ field, from, to string }
+
+// failoverEdits can be made one at a time or all at once, on a failover instance with storage.
+var failoverEdits = []fieldEdit{
+	{"replicasPerShard", "", "replicasPerShard: 2"},
+	{"image", versionSpec(oldestVersion), versionSpec(newestVersion)},
+	{"imagePullPolicy", "", "imagePullPolicy: Never"},
+	{"imagePullSecrets", "", "imagePullSecrets: [{name: registry}]"},
+	{"resources", memorySpec("256Mi"), memorySpec("384Mi")},
+	{"config", "config: {timeout: 300}", "config: {timeout: null, hz: 20, databases: 4}"},
+	{"modules", "", withModule},
+	{"failureTimeout", "", "failureTimeout: 5s"},
+	{"fencing", "", "fencing: 'Off'"},
+	{"storage", "", "storage: {size: 2Gi, retain: false, annotations: {team: shop}}"},
+	{"access", "", "access: {anonymous: true}"},
+	{"sentinel", "", "sentinel: {quorum: 3, config: {parallel-syncs: 2}, podTemplate: {metadata: {labels: {team: shop}}}}"},
+	{"spread", "", "spread: None"},
+	{"disruptionBudget", "", "disruptionBudget: {enabled: false}"},
+	{"podTemplate", "", "podTemplate: {metadata: {labels: {team: shop}}}"},
+}
+
+func TestEditedEqualsCreated(t *testing.T) {
+	t.Parallel()
+	checkEditedEqualsCreated(t, []string{"arch: failover", withStorage}, failoverEdits...)
+}
+
+func checkEditedEqualsCreated(t *testing.T, base []string, edits ...fieldEdit) {
+	var from, to []string
+	for _, edit := range edits {
+		from, to = append(from, edit.from), append(to, edit.to)
+	}
+	build := func(spec ...string) *instance {
+		ns := newNamespace(t)
+		ns.provideModule(t)
+		return ns.createInstance(t, "cache", spec...)
+	}
+
+	edited := build(slices.Concat(base, from)...)
+	edited.underLedger(t, keepsAcknowledged, func() { edited.change(t, to...) })
+
+	// The spec is read back, so that what the edit removed is absent rather than null.
+	created := build(string(must(json.Marshal(edited.get(t).Spec))(t)))
+	created.awaitWhole(t)
+
+	eventually(t, "the instances to be alike", func() error {
+		got, want := describe(t, edited), describe(t, created)
+		paths := maps.Clone(got)
+		maps.Copy(paths, want)
+		var differences []error
+		for _, path := range slices.Sorted(maps.Keys(paths)) {
+			if got[path] != want[path] {
+				differences = append(differences, fmt.Errorf("%s: edited %q, created %q", path, got[path], want[path]))
+			}
+		}
+		return errors.Join(differences...)
+	})
+}
+
+var (
+	// incidental matches the paths whose values follow from an instance's history or place, not from its spec.
+	incidental = regexp.MustCompile(strings.Join([]string{
+		`annotations/([a-z.]*valkeeper\.dev|[a-z.]*kubernetes\.io)/`,
+		`^StatefulSet .*/volumeClaimTemplates/`,
+		`^PersistentVolumeClaim .*/volumeName$`,
+		`^Pod .*/(nodeName|labels/(controller-revision-hash|topology\.kubernetes\.io/.*|` + regexp.QuoteMeta(v1alpha1.LabelRole) + `))$`,
+		`^server/(primaryauth|masterauth|availability-zone)$`,
+	}, "|"))
+	ipv4 = regexp.MustCompile(`\b\d+\.\d+\.\d+\.\d+\b`)
+)
+
+// description maps the path of each value in an instance's objects, and in its primary's config, to that value.
+type description map[string]string
+
+func describe(t testing.TB, in *instance) description {
+	t.Helper()
+	d := description{}
+	for _, k := range []kind{statefulSets, pods, services, budgets, claims} {
+		for _, object := range in.ns.list(t, k) {
+			if !strings.Contains(object.GetName(), in.name) {
+				continue
+			}
+			path, metadata := k.name+" "+object.GetName(), object.Object["metadata"].(map[string]any)
+			d.add(path+"/spec", object.Object["spec"])
+			d.add(path+"/labels", metadata["labels"])
+			d.add(path+"/annotations", metadata["annotations"])
+			d.add(path+"/owners", len(object.GetOwnerReferences()))
+		}
+	}
+	for option := range slices.Chunk(must(in.ask(t, in.admin(t), in.primary(t, 0), "CONFIG", "GET", "*"))(t), 2) {
+		d.add("server/"+option[0], option[1])
+	}
+
+	identity := strings.NewReplacer(in.ns.name, "NAMESPACE", string(in.get(t).UID), "UID")
+	for path, value := range d {
+		d[path] = ipv4.ReplaceAllString(identity.Replace(value), "IP")
+	}
+	return d
+}
+
+func (d description) add(path string, value any) {
+	switch value := value.(type) {
+	case nil:
+	case map[string]any:
+		for key, inner := range value {
+			d.add(path+"/"+key, inner)
+		}
+	case []any:
+		for i, inner := range value {
+			d.add(fmt.Sprintf("%s/%d", path, i), inner)
+		}
+	default:
+		if !incidental.MatchString(path) {
+			d[path] = fmt.Sprint(value)
+		}
+	}
+}
