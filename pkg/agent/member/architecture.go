@@ -1,0 +1,187 @@
+package member
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"valkeeper.dev/valkeeper/pkg/plan/election"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/valkey"
+)
+
+// architecture is all that differs between the ways of naming a primary.
+type architecture interface {
+	// named returns the member that the authority calls the primary, or "".
+	named(ctx context.Context) string
+	// ask has the authority promote this replica in place of a primary whose server has stopped.
+	ask(ctx context.Context, predecessor string) error
+	// lead makes the server a primary without asking anyone.
+	lead(ctx context.Context) error
+	// follow makes the server a replica, and reports false if it cannot yet.
+	follow(ctx context.Context, primary election.Member) (bool, error)
+	// takeOver starts to move the role here from a live primary, with no acknowledged write left behind.
+	takeOver(ctx context.Context, primary protocol.Member, view election.View) error
+}
+
+func (a *agent) architecture(bundle *protocol.Bundle) architecture {
+	switch bundle.Authority {
+	case protocol.ByCluster:
+		return clustered{a}
+	case protocol.BySentinel:
+		return watched{replicated{a, bundle}}
+	case protocol.ByOperator:
+	}
+	return replicated{a, bundle}
+}
+
+// replicated is plain replication, where the operator gives the orders.
+type replicated struct {
+	*agent
+	bundle *protocol.Bundle
+}
+
+func (replicated) named(context.Context) string      { return "" }
+func (replicated) ask(context.Context, string) error { return nil }
+func (r replicated) lead(ctx context.Context) error  { return r.server.Lead(ctx) }
+
+func (r replicated) follow(ctx context.Context, primary election.Member) (bool, error) {
+	member, _ := r.bundle.Member(primary.Name)
+	if r.read().info.Upstream == member.Endpoint {
+		return false, nil
+	}
+	err := r.server.Follow(ctx, member.Endpoint)
+	return err == nil, err
+}
+
+func (r replicated) takeOver(ctx context.Context, primary protocol.Member, _ election.View) error {
+	if err := r.catchUp(ctx, primary); err != nil {
+		return err
+	}
+	return r.lead(ctx)
+}
+
+// catchUp has the primary hold its writes, and returns once this replica has them all.
+func (r replicated) catchUp(ctx context.Context, primary protocol.Member) error {
+	// Half of the primary's patience: what follows must also happen before it takes writes again.
+	ctx, cancel := context.WithTimeout(ctx, yieldLimit/2)
+	defer cancel()
+	yielded, err := r.peers.Link(primary, r.bundle.Keys).Yield(ctx)
+	if err != nil {
+		return err
+	}
+	return r.until(ctx, "it has not caught up with the primary", func(s state) bool {
+		return s.linked() && s.info.Offset >= yielded.Offset
+	})
+}
+
+// watched is replication under Sentinel.
+type watched struct{ replicated }
+
+func (w watched) sentinels(ctx context.Context) election.Sentinels {
+	return w.peers.AskSentinels(ctx, w.bundle.Sentinels, w.bundle.Keys, w.bundle.Groups[0].Name)
+}
+
+func (w watched) named(ctx context.Context) string { return w.sentinels(ctx).Latest().Primary }
+
+func (w watched) ask(ctx context.Context, predecessor string) error {
+	sentinel, err := w.willingSentinel(ctx, predecessor, func(view protocol.GroupView) []string { return view.Candidates })
+	if err != nil {
+		return err
+	}
+	return w.orderFailover(ctx, sentinel, predecessor)
+}
+
+func (w watched) takeOver(ctx context.Context, primary protocol.Member, view election.View) error {
+	choices := func(view protocol.GroupView) []string { return view.Candidates }
+	// Sentinel picks among the replicas by priority, so this one raises its own until Sentinel has seen that.
+	if len(view.Shard) > 2 {
+		choices = func(view protocol.GroupView) []string { return view.Preferred }
+		w.update(func(s *state) { s.preferred = true })
+		if err := w.keepGates(ctx); err != nil {
+			return err
+		}
+	}
+	sentinel, err := w.willingSentinel(ctx, primary.Name, choices)
+	for deadline := time.Now().Add(3 * time.Second); err != nil && time.Now().Before(deadline) && !w.read().stopping; {
+		time.Sleep(alertTick)
+		sentinel, err = w.willingSentinel(ctx, primary.Name, choices)
+	}
+	if err != nil {
+		return err
+	}
+	if err := w.catchUp(ctx, primary); err != nil {
+		return err
+	}
+	return w.orderFailover(ctx, sentinel, primary.Name)
+}
+
+// willingSentinel finds a Sentinel that names the primary and has this member, and in a handover no other, as its choice.
+func (w watched) willingSentinel(ctx context.Context, primary string, choices func(protocol.GroupView) []string) (protocol.Member, error) {
+	var willing []string
+	for _, sentinel := range w.peers.Survey(ctx, w.bundle.Sentinels, w.bundle.Keys) {
+		if sentinel.Report == nil || sentinel.Report.Stopping {
+			continue
+		}
+		view, _ := sentinel.Report.Group(w.bundle.Groups[0].Name)
+		if view.FailingOver {
+			return protocol.Member{}, protocol.Refuse("a failover is in progress")
+		}
+		otherPreferred := slices.ContainsFunc(view.Preferred, func(name string) bool { return name != w.Name })
+		if view.Primary == primary && slices.Contains(choices(view), w.Name) && !otherPreferred {
+			willing = append(willing, sentinel.Name)
+		}
+	}
+	if len(willing) == 0 {
+		return protocol.Member{}, protocol.Refuse("no Sentinel would promote it yet")
+	}
+	sentinel, _ := w.bundle.Member(willing[0])
+	return sentinel, nil
+}
+
+func (w watched) orderFailover(ctx context.Context, sentinel protocol.Member, from string) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	order := protocol.Order{FailOver: &protocol.FailOver{Group: w.bundle.Groups[0].Name, From: from}}
+	return w.peers.Link(sentinel, w.bundle.Keys).Order(ctx, order)
+}
+
+// clustered is a cluster, whose primaries vote.
+type clustered struct{ *agent }
+
+// named trusts a server that is a primary in a healthy cluster: it has heard from a majority, which would have told it
+// of a successor.
+func (c clustered) named(context.Context) string {
+	if s := c.read(); s.info.Primary && s.cluster.OK && len(s.cluster.Self.Slots) > 0 {
+		return c.Name
+	}
+	return ""
+}
+
+func (c clustered) ask(ctx context.Context, _ string) error {
+	return c.server.Failover(ctx, valkey.WithVotes)
+}
+
+func (c clustered) lead(ctx context.Context) error {
+	if c.read().info.Primary {
+		return nil
+	}
+	return c.server.Failover(ctx, valkey.Alone)
+}
+
+func (c clustered) follow(ctx context.Context, primary election.Member) (bool, error) {
+	s, id := c.read(), primary.Report.Cluster.Self.ID
+	// A primary with slots steps down by itself when the news reaches it on the bus.
+	if peer, known := s.cluster.Peer(id); !known || peer.PrimaryID != "" || s.cluster.Self.PrimaryID == id || len(s.cluster.Self.Slots) > 0 {
+		return false, nil
+	}
+	err := c.server.Replicate(ctx, id)
+	return err == nil, err
+}
+
+func (c clustered) takeOver(ctx context.Context, primary protocol.Member, view election.View) error {
+	if len(view.Shard.Find(primary.Name).Report.Cluster.Self.Slots) == 0 {
+		return protocol.Refuse("the shard has no slots, and the cluster holds no election for such a shard")
+	}
+	return c.server.Failover(ctx, valkey.WithPrimary)
+}

@@ -1,0 +1,190 @@
+package member
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"valkeeper.dev/valkeeper/pkg/agent/pod"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/valkey"
+)
+
+// nowhere is a closed address. A replica of it keeps its data and takes no writes.
+var nowhere = protocol.Endpoint{Host: "127.0.0.1", Port: 1}
+
+const (
+	bootPoll  = 10 * time.Millisecond
+	bootRetry = 30 * time.Second
+)
+
+// boot returns once a server has loaded its data. A server that refuses to start does not end the agent, which stays
+// to report the reason and to try again when a new bundle, a peer or a person offers a cure.
+func (a *agent) boot(ctx context.Context) error {
+	for {
+		bundle := a.bundles.Current()
+		problem, damaged, err := a.tryBoot(ctx, bundle)
+		if err != nil || problem == "" {
+			return err
+		}
+		a.Log.Error("the server cannot start", zap.String("problem", problem))
+		a.update(func(s *state) { s.server, s.problem, s.copy.Damaged = protocol.Failed, problem, damaged })
+		a.publish()
+		if err := a.awaitCure(ctx, bundle, damaged); err != nil {
+			return err
+		}
+	}
+}
+
+func (a *agent) tryBoot(ctx context.Context, bundle *protocol.Bundle) (problem string, damaged bool, err error) {
+	if problem, err = a.start(bundle); problem != "" || err != nil {
+		return problem, false, err
+	}
+	for poll := bootPoll; !a.read().booted; poll = min(poll+bootPoll/2, restingTick) {
+		select {
+		case <-ctx.Done():
+			a.process.Kill() // It has changed nothing yet, and would put off a SIGTERM until it had loaded.
+			return "", false, ctx.Err()
+		case <-a.process.Done:
+			if !a.process.GaveUp() {
+				return "", false, fmt.Errorf("the server ended while it loaded its data: %s", a.process.Outcome())
+			}
+			output := a.process.Output()
+			return cmp.Or(valkey.Complaint(output), a.process.Outcome()), valkey.ComplainsOfData(output), nil
+		case <-time.After(poll):
+			a.Report(ctx)
+		}
+	}
+	return "", false, nil
+}
+
+// start writes the configuration and starts the server, unless there is a reason not to.
+func (a *agent) start(bundle *protocol.Bundle) (objection string, err error) {
+	a.acting.Lock()
+	defer a.acting.Unlock()
+	self, _ := a.self(bundle)
+	if objection := a.volume.objection(bundle.Instance, self.Shard, a.version); objection != "" {
+		return objection, nil
+	}
+
+	options := tunableOptions(bundle, self)
+	next := a.volume.record
+	next.Instance, next.Shard = bundle.Instance, self.Shard
+	if next.Term == 0 {
+		next.AOF = strings.EqualFold(options["appendonly"], "yes")
+	}
+	options["appendonly"] = yesNo(next.AOF)
+	if err := a.volume.write(next); err != nil {
+		return err.Error(), nil //nolint:nilerr // A full or read-only volume is for the status, not for a crash loop.
+	}
+	a.tuning = tuning{options: options, modules: bundle.Settings.Modules}
+
+	path := filepath.Join(a.RunDir, "valkey.conf")
+	if err := pod.WriteFile(path, a.bootFile(bundle, self, options)); err != nil {
+		return "", err
+	}
+	a.update(func(s *state) { s.server, s.problem, s.copy, s.fenced = protocol.Starting, "", a.volume.copy(), true })
+	a.process, err = a.Start(os.Stdout, path)
+	return "", err
+}
+
+func (a *agent) bootFile(bundle *protocol.Bundle, self protocol.Member, tunable map[string]string) []byte {
+	options := maps.Clone(tunable)
+	maps.Copy(options, a.identityOptions(bundle, self))
+	maps.Copy(options, gateOptions(state{}, bundle))
+	maps.Copy(options, map[string]string{
+		"dir": a.DataDir, "unixsocket": a.socket(), "unixsocketperm": "600", "protected-mode": "no",
+		// Shutdown must not hang on a failed save, and must save when no append-only file does.
+		"shutdown-on-sigterm": "force",
+	})
+	var file valkey.ConfFile
+	if bundle.Authority == protocol.ByCluster {
+		maps.Copy(options, map[string]string{
+			"cluster-enabled": "yes", "cluster-port": strconv.Itoa(protocol.BusPort),
+			"cluster-announce-port": strconv.Itoa(protocol.ServerPort), "cluster-announce-bus-port": strconv.Itoa(protocol.BusPort),
+			// Otherwise a primary that gives away its last slot becomes a replica in another shard.
+			"cluster-allow-replica-migration": "no",
+		})
+	} else {
+		file.Add("replicaof", nowhere.Host, strconv.Itoa(nowhere.Port))
+	}
+	file.AddOptions(options)
+	for _, module := range bundle.Settings.Modules {
+		file.Add(append([]string{"loadmodule"}, module...)...)
+	}
+	// The append-only file is replayed with the default user's rights, and transactions that it may not run are
+	// skipped. So it starts switched off with every right, and real accounts follow after the load. That also means
+	// that no account can stop a server from starting.
+	file.Add("user", "default", "off", "resetpass", "~*", "&*", "+@all")
+	file.Add(append([]string{"user"}, valkey.AccountWords(a.ownAccount())...)...)
+	return file.Bytes()
+}
+
+// awaitCure returns when another start is worth a try.
+func (a *agent) awaitCure(ctx context.Context, failedWith *protocol.Bundle, damaged bool) error {
+	for since := time.Now(); damaged || time.Since(since) < bootRetry; {
+		if damaged {
+			if cured, err := a.cureDamage(ctx); cured || err != nil {
+				return err
+			}
+		} else if a.bundles.Current() != failedWith {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-a.bundles.Changed:
+		case <-a.wake:
+		case <-time.After(restingTick):
+		}
+	}
+	return nil
+}
+
+// cureDamage gives up damaged files only for a peer that is the primary of a copy at least as new, or on a person's word.
+func (a *agent) cureDamage(ctx context.Context) (bool, error) {
+	a.acting.Lock()
+	defer a.acting.Unlock()
+	bundle := a.bundles.Current()
+	_, others := a.self(bundle)
+	primary, found := a.peers.Survey(ctx, others, bundle.Keys).Primary()
+	switch {
+	case found && primary.Report.Copy.Term >= a.volume.record.Term:
+		a.Log.Warn("setting the damaged files aside to rebuild from the primary", zap.String("primary", primary.Name))
+	case !a.salvage && a.volume.record.Term != 0:
+		return false, nil
+	case a.salvage && a.volume.record.AOF && a.truncateAOF(ctx):
+		a.salvage = false
+		return true, nil
+	default:
+		a.Log.Warn("setting the damaged files aside to start empty")
+	}
+	a.salvage = false
+	return true, a.volume.setAside()
+}
+
+// truncateAOF cuts the append-only file at the first damage, and reports whether there was any that it could cut.
+func (a *agent) truncateAOF(ctx context.Context) bool {
+	check := func(args ...string) error {
+		cmd := exec.CommandContext(ctx, "valkey-check-aof", append(args, a.volume.path(aofManifest))...)
+		cmd.Stdin, cmd.Stdout = strings.NewReader("y\n"), os.Stdout
+		return cmd.Run()
+	}
+	return check() != nil && check("--fix") == nil
+}
+
+func yesNo(b bool) string {
+	if b {
+		return "yes"
+	}
+	return "no"
+}

@@ -1,0 +1,92 @@
+package member
+
+import (
+	"context"
+	"errors"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/slots"
+)
+
+func (a *agent) clusterOrder(ctx context.Context, order protocol.Order, s state) error {
+	switch {
+	case len(order.Meet) > 0:
+		return a.meet(ctx, order.Meet)
+	case len(order.Forget) > 0:
+		return each(order.Forget, func(id string) error { return a.server.Forget(ctx, id) })
+	case !s.primary():
+		return protocol.Refuse("it is not a primary")
+	case len(order.Claim) > 0:
+		return a.claim(ctx, order.Claim, s.cluster)
+	case order.Export != nil:
+		return a.startExport(ctx, *order.Export, s)
+	case len(order.CloseSlots) > 0:
+		return each(order.CloseSlots, func(slot int) error { return a.server.CloseSlot(ctx, slot) })
+	}
+	return protocol.Refuse("this agent does not know the order")
+}
+
+func each[T any](items []T, do func(T) error) error {
+	var errs []error
+	for _, item := range items {
+		errs = append(errs, do(item))
+	}
+	return errors.Join(errs...)
+}
+
+// meet introduces the server to other members. One MEET to a stranger would merge two clusters, so each address must
+// first prove, just now, that it belongs to this instance.
+func (a *agent) meet(ctx context.Context, names []string) error {
+	bundle := a.bundles.Current()
+	var members []protocol.Member
+	for _, name := range names {
+		if member, ok := bundle.Member(name); ok {
+			members = append(members, member)
+		}
+	}
+	var errs []error
+	for i, peer := range a.peers.Survey(ctx, members, bundle.Keys) {
+		if peer.Report != nil && peer.Report.State == protocol.Running {
+			errs = append(errs, a.server.Meet(ctx, members[i].IP))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// found gives the first primary of a new cluster's shard its slots.
+func (a *agent) found(ctx context.Context, bundle *protocol.Bundle, order protocol.Appoint) error {
+	cluster := a.read().cluster
+	if cluster == nil || len(order.Slots) == 0 || len(cluster.Self.Slots) > 0 {
+		return nil
+	}
+	a.update(func(s *state) { s.founding = true })
+	if err := a.keepGates(ctx); err != nil {
+		return err
+	}
+	if len(cluster.Peers) == 0 {
+		self, _ := a.self(bundle)
+		_ = a.server.SetEpoch(ctx, self.Shard+1) // It only saves time, and is refused once a handshake has begun.
+	}
+	return a.server.AddSlots(ctx, order.Slots)
+}
+
+// claim takes slots whose owner is gone, or that have none.
+func (a *agent) claim(ctx context.Context, wanted slots.Set, cluster *protocol.ClusterView) error {
+	wanted = wanted.Without(cluster.Self.Slots)
+	if len(wanted) == 0 {
+		return nil
+	}
+	unassigned := wanted
+	for _, peer := range cluster.Peers {
+		unassigned = unassigned.Without(peer.Slots)
+	}
+	if stale := wanted.Without(unassigned); len(stale) > 0 {
+		if err := a.server.UnassignSlots(ctx, stale); err != nil {
+			return err
+		}
+	}
+	if err := a.server.AddSlots(ctx, wanted); err != nil {
+		return err
+	}
+	return a.server.BumpEpoch(ctx)
+}

@@ -1,0 +1,107 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/slots"
+	"valkeeper.dev/valkeeper/pkg/valkey"
+)
+
+const (
+	firstExportRetry = time.Second
+	lastExportRetry  = time.Minute
+	// slotLimit bounds the key-by-key move of one slot.
+	slotLimit = 10 * time.Minute
+)
+
+// startExport begins to move slots and returns. The report tells how it goes.
+func (a *agent) startExport(ctx context.Context, order protocol.Export, s state) error {
+	if s.move.Running {
+		return nil
+	}
+	bundle := a.bundles.Current()
+	to, _ := bundle.Member(order.To)
+	target, isPrimary := a.peers.Survey(ctx, []protocol.Member{to}, bundle.Keys).Primary()
+	if !isPrimary {
+		return protocol.Refuse("%s is not a primary", order.To)
+	}
+	if foreign := order.Slots.Without(s.cluster.Self.Slots); len(foreign) > 0 {
+		return protocol.Refuse("it does not own slots %s", foreign)
+	}
+	mover := valkey.KeyMover{
+		Source: a.server, SourceID: s.cluster.Self.ID, TargetID: target.Report.Cluster.Self.ID, TargetEndpoint: to.Endpoint,
+		Target: valkey.Connect(valkey.Target{
+			Network: "tcp", Address: to.Endpoint.String(),
+			Username: protocol.ReplicationAccount, Password: bundle.Keys[0].Password(protocol.ReplicationAccount),
+		}),
+	}
+	a.Log.Info("moving slots", zap.Stringer("slots", order.Slots), zap.String("to", order.To))
+	a.update(func(s *state) { s.move.Running = true })
+	go func() {
+		defer mover.Target.Close()
+		ctx := context.WithoutCancel(ctx)
+		err := a.export(ctx, mover, order, len(target.Report.Cluster.Self.Slots) == 0)
+		_ = a.look(ctx) // So that the report which ends the move also shows its result.
+		a.endExport(err)
+	}()
+	return nil
+}
+
+func (a *agent) export(ctx context.Context, mover valkey.KeyMover, order protocol.Export, targetIsNew bool) error {
+	if targetIsNew {
+		ctx, cancel := context.WithTimeout(ctx, stepLimit)
+		defer cancel()
+		if err := a.server.CopyFunctions(ctx, mover.Target); err != nil {
+			return fmt.Errorf("copying functions: %w", err)
+		}
+	}
+	if order.KeyByKey {
+		return a.exportKeyByKey(ctx, mover, order.Slots)
+	}
+	if err := a.server.StartExport(ctx, order.Slots, mover.TargetID); err != nil {
+		return err
+	}
+	for {
+		time.Sleep(alertTick)
+		if done, err := a.server.ExportDone(ctx); done {
+			return err
+		}
+	}
+}
+
+func (a *agent) exportKeyByKey(ctx context.Context, mover valkey.KeyMover, set slots.Set) error {
+	for _, r := range set {
+		for slot := r.First; slot <= r.Last; slot++ {
+			if a.read().stopping {
+				return errors.New("the pod is shutting down")
+			}
+			ctx, cancel := context.WithTimeout(ctx, slotLimit)
+			err := mover.Move(ctx, slot)
+			cancel()
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (a *agent) endExport(err error) {
+	a.update(func(s *state) {
+		if s.move = (protocol.Move{}); err == nil {
+			s.moveFailures = 0
+			return
+		}
+		a.Log.Warn("moving slots failed", zap.Error(err))
+		s.move.Error = err.Error()
+		s.retryMoveAt = time.Now().Add(min(firstExportRetry<<min(s.moveFailures, 10), lastExportRetry))
+		s.moveFailures++
+	})
+	a.publish()
+}

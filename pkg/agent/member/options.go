@@ -1,0 +1,142 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strconv"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/valkey"
+)
+
+// tuning is what the running server has been given.
+type tuning struct {
+	options, identity map[string]string
+	modules           [][]string
+	// pending are the options that differ from the bundle's until a restart.
+	pending map[string]bool
+	// tried is the generation that was last attempted, so that a refused option is not set twice a second.
+	tried int64
+}
+
+// tunableOptions are the user's options over Valkeeper's defaults.
+func tunableOptions(bundle *protocol.Bundle, self protocol.Member) map[string]string {
+	options := map[string]string{
+		"appendonly":               yesNo(bundle.Persistent),
+		"maxmemory":                strconv.FormatInt(self.MaxMemory, 10),
+		"repl-diskless-sync-delay": "0",
+	}
+	if bundle.Authority == protocol.ByCluster {
+		options["cluster-require-full-coverage"] = "no" // One lost shard must not stop the others.
+	}
+	maps.Copy(options, bundle.Settings.Options)
+	// The server's own snapshot schedule is of use only where the snapshot is what the server restarts from.
+	if _, set := options["save"]; !set && (!bundle.Persistent || options["appendonly"] == "yes") {
+		options["save"] = ""
+	}
+	return options
+}
+
+// identityOptions tell the server who and where it is.
+func (a *agent) identityOptions(bundle *protocol.Bundle, self protocol.Member) map[string]string {
+	options := map[string]string{
+		"primaryuser":           protocol.ReplicationAccount,
+		"primaryauth":           bundle.Keys[0].Password(protocol.ReplicationAccount),
+		"replica-announce-ip":   self.Endpoint.Host,
+		"replica-announce-port": strconv.Itoa(self.Endpoint.Port),
+	}
+	if _, set := bundle.Settings.Options["availability-zone"]; !set && a.version.Number() >= protocol.ServerVersion("8.1").Number() {
+		options["availability-zone"] = self.Zone
+	}
+	if bundle.Authority == protocol.ByCluster {
+		options["cluster-announce-ip"] = self.IP
+		family := "cluster-announce-client-ipv4"
+		if ip, err := netip.ParseAddr(a.IP); err == nil && ip.Is6() {
+			family = "cluster-announce-client-ipv6"
+		}
+		options[family] = a.IP
+	}
+	return options
+}
+
+// configure applies the current bundle.
+func (a *agent) configure(ctx context.Context) error {
+	bundle := a.bundles.Current()
+	self, listed := bundle.Member(a.Name)
+	if err := a.keepAccounts(ctx, bundle); err != nil || !listed || a.tuning.tried == bundle.Generation {
+		return err
+	}
+
+	problem := ""
+	if err := a.retune(ctx, bundle, self); err != nil {
+		if _, refused := errors.AsType[*valkey.ReplyError](err); !refused {
+			return err
+		}
+		problem = err.Error()
+	}
+	if identity := a.identityOptions(bundle, self); !maps.Equal(identity, a.tuning.identity) {
+		if err := a.server.SetOptions(ctx, identity); err != nil {
+			return err
+		}
+		a.tuning.identity = identity
+	}
+	a.tuning.tried = bundle.Generation
+	restartNeeded := len(a.tuning.pending) > 0 || !reflect.DeepEqual(a.tuning.modules, bundle.Settings.Modules)
+	a.update(func(s *state) { s.applied, s.problem, s.restartNeeded = bundle.Generation, problem, restartNeeded })
+	return nil
+}
+
+// retune makes the running server's options those of one freshly started with the bundle. It starts such a server to
+// ask it, which yields the default of a removed option and the server's own spelling of the rest.
+func (a *agent) retune(ctx context.Context, bundle *protocol.Bundle, self protocol.Member) error {
+	wanted := tunableOptions(bundle, self)
+	changed := changedOptions(a.tuning.options, wanted)
+	if len(changed) == 0 {
+		return nil
+	}
+	fresh, err := a.trial(ctx, wanted, bundle.Settings.Modules, changed)
+	if err != nil {
+		return err
+	}
+	running, err := a.server.Options(ctx, changed...)
+	if err != nil {
+		return err
+	}
+	if a.tuning.pending == nil {
+		a.tuning.pending = map[string]bool{}
+	}
+	gated := gateOptions(state{}, bundle)
+	for _, name := range changed {
+		delete(a.tuning.pending, name)
+		value, known := running[name]
+		if _, isGate := gated[name]; isGate || value == fresh[name] {
+			continue
+		}
+		if _, stillKnown := fresh[name]; !known || !stillKnown {
+			continue // It belongs to a module that comes or goes with the next restart.
+		}
+		if err := a.server.SetOptions(ctx, map[string]string{name: fresh[name]}); errors.Is(err, valkey.ErrImmutable) {
+			a.tuning.pending[name] = true
+		} else if err != nil {
+			return fmt.Errorf("setting %s: %w", name, err)
+		}
+	}
+	a.tuning.options, a.tuning.identity = wanted, nil // The user's availability-zone may just have gone.
+	return nil
+}
+
+func changedOptions(before, after map[string]string) []string {
+	names := maps.Clone(before)
+	maps.Copy(names, after)
+	maps.DeleteFunc(names, func(name, _ string) bool {
+		old, had := before[name]
+		value, has := after[name]
+		return had == has && old == value
+	})
+	return slices.Sorted(maps.Keys(names))
+}

@@ -1,0 +1,64 @@
+package member
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+// Order implements pod.Service.
+func (a *agent) Order(ctx context.Context, order protocol.Order) error {
+	if order.AwaitRoute != nil {
+		awaitRoute(ctx, *order.AwaitRoute)
+		return nil
+	}
+	a.acting.Lock()
+	defer a.acting.Unlock()
+	defer a.Report(ctx)
+
+	switch {
+	case order.Salvage:
+		a.salvage = a.read().copy.Damaged
+		a.wake.Raise()
+		return nil
+	case order.Dismiss:
+		a.update(func(s *state) {
+			if !s.demotedAt.IsZero() && s.dismissedAt.IsZero() {
+				s.dismissedAt = time.Now()
+			}
+		})
+		return nil
+	}
+
+	if err := a.look(ctx); err != nil {
+		return err
+	}
+	s := a.read()
+	switch {
+	case s.server != protocol.Running:
+		return protocol.Refuse("the server is %s", s.server)
+	case order.Appoint != nil:
+		return a.appoint(ctx, *order.Appoint)
+	case order.Succeed != nil:
+		return a.succeed(ctx, *order.Succeed)
+	case s.cluster != nil:
+		return a.clusterOrder(ctx, order, s)
+	}
+	return protocol.Refuse("this agent does not know the order")
+}
+
+// routeLimit bounds the wait for a route, since some networks never let a pod reach itself through a Service.
+const routeLimit = 2 * time.Second
+
+func awaitRoute(ctx context.Context, to protocol.Endpoint) {
+	ctx, cancel := context.WithTimeout(ctx, routeLimit)
+	defer cancel()
+	for dialer := (net.Dialer{Timeout: 200 * time.Millisecond}); ctx.Err() == nil; time.Sleep(alertTick) {
+		if conn, err := dialer.DialContext(ctx, "tcp", to.String()); err == nil {
+			_ = conn.Close()
+			return
+		}
+	}
+}

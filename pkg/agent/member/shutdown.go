@@ -1,0 +1,120 @@
+package member
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+const (
+	// handoverLimit leaves most of the pod's grace period for the server to save in.
+	handoverLimit = 15 * time.Second
+	// operatorLimit is how long a primary waits for the operator to name its successor.
+	operatorLimit = 5 * time.Second
+	// redirectLinger is how long a cluster's old primary stays to redirect its clients.
+	redirectLinger = time.Second
+	// mourningLimit is how long the agent outlives a primary, to tell its peers what was on its volume.
+	mourningLimit = 300 * time.Millisecond
+)
+
+// shutDown hands the primary role over if it can, then stops the server.
+func (a *agent) shutDown(ctx context.Context) error {
+	a.Log.Info("shutting down")
+	a.update(func(s *state) { s.stopping = true })
+	a.Step(ctx)
+	a.handOver(ctx)
+	bundle := a.bundles.Current()
+	if bundle.Authority == protocol.ByCluster {
+		time.Sleep(time.Until(a.read().ledUntil.Add(redirectLinger)))
+	}
+
+	a.acting.Lock()
+	defer a.acting.Unlock()
+	if a.read().server == protocol.Unresponsive {
+		a.Log.Warn("the server does not answer; it has until the end of the grace period to stop")
+	} else if bundle.Persistent && !a.volume.record.AOF {
+		if err := a.server.SetOptions(ctx, map[string]string{"shutdown-on-sigterm": "save force"}); err != nil {
+			a.Log.Warn("the server may not save", zap.Error(err))
+		}
+	}
+	// The server holds writes and waits for its replicas to catch up before it exits.
+	a.process.Stop()
+	return nil
+}
+
+func (a *agent) handOver(ctx context.Context) {
+	limit := handoverLimit
+	if a.bundles.Current().Authority == protocol.ByOperator {
+		limit = operatorLimit
+	}
+	asking, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	// The successor calls back and the role must be watched meanwhile, so the asking runs beside the steps.
+	gaveUp := make(chan struct{})
+	go func() {
+		defer close(gaveUp)
+		for a.read().confirmed && a.askSuccessor(asking) && asking.Err() == nil {
+			time.Sleep(2 * alertTick)
+		}
+	}()
+	for a.read().confirmed {
+		select {
+		case <-a.process.Done:
+			return
+		case <-gaveUp:
+			// The successor is no longer a replica once it is promoted, which is a moment before it is confirmed.
+			if !a.read().yielding() {
+				a.Step(ctx)
+				return
+			}
+			time.Sleep(alertTick)
+		case <-a.wake:
+		case <-time.After(alertTick):
+		}
+		a.Step(ctx)
+	}
+}
+
+// askSuccessor reports false when no replica could take over.
+func (a *agent) askSuccessor(ctx context.Context) bool {
+	bundle := a.bundles.Current()
+	_, others := a.self(bundle)
+	successors := a.peers.Survey(ctx, others, bundle.Keys).Successors(a.Name)
+	if s := a.read(); len(successors) == 0 || s.cluster != nil && len(s.cluster.Self.Slots) == 0 {
+		return false
+	}
+	// The operator sees that this member is stopping, and names the successor itself.
+	if bundle.Authority == protocol.ByOperator {
+		return true
+	}
+	successor, _ := bundle.Member(successors[0].Name)
+	order := protocol.Order{Succeed: &protocol.Succeed{Reason: fmt.Sprintf("the pod of %s is shutting down", a.Name)}}
+	if err := a.peers.Link(successor, bundle.Keys).Order(ctx, order); err != nil && a.read().confirmed {
+		a.Log.Warn("the handover failed", zap.String("successor", successor.Name), zap.Error(err))
+	}
+	return true
+}
+
+// mourn tells everyone that the server has died, so that no one waits out a failure timeout.
+func (a *agent) mourn(ctx context.Context) error {
+	a.acting.Lock()
+	left, err := openVolume(a.DataDir, a.bundles.Current().Persistent)
+	a.acting.Unlock()
+	var wasPrimary bool
+	a.update(func(s *state) {
+		wasPrimary, s.confirmed, s.server, s.copy.Live = s.confirmed, false, protocol.Exited, false
+		if err == nil {
+			s.copy = left.copy()
+		}
+	})
+	a.publish()
+	if wasPrimary {
+		a.nudgePeers(ctx)
+		time.Sleep(mourningLimit)
+	}
+	return fmt.Errorf("the server ended: %s", a.process.Outcome())
+}

@@ -1,0 +1,199 @@
+package member
+
+import (
+	"context"
+	"time"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/valkey"
+)
+
+// state is all that the agent knows. Its maps, slices and pointers are replaced, never changed, so a copy is safe to read.
+type state struct {
+	server protocol.ServerState
+	// booted is true once the server has loaded its files.
+	booted, stopping bool
+	problem          string
+	diskProblem      string
+	changedAt        time.Time
+
+	// The last look at the server.
+	info       valkey.Info
+	cluster    *protocol.ClusterView
+	answeredAt time.Time
+	missedLook bool
+
+	applied       int64
+	restartNeeded bool
+	rejected      map[string]string
+
+	copy protocol.Copy
+	// adopted is the replication stream that copy.Term was learnt for.
+	adopted string
+	// admitted is true when the copy is fit to serve, and open when the port really listens.
+	admitted, open bool
+
+	confirmed, superseded bool
+	why                   protocol.Promotion
+	leaseUntil            time.Time
+	fenced, wantsVouch    bool
+	yieldUntil            time.Time
+	demotedAt             time.Time
+	dismissedAt           time.Time
+	// ledUntil is when the member last lost the primary role.
+	ledUntil time.Time
+
+	promisedTo string
+	promisedAt time.Time
+	// promoting is true while the member is taking the role, and so makes no more promises.
+	promoting, preferred bool
+	vacantSince          time.Time
+
+	// founding is true from the start of a new cluster until it first is whole.
+	founding     bool
+	move         protocol.Move
+	moveFailures int
+	retryMoveAt  time.Time
+}
+
+func (s state) primary() bool  { return s.confirmed && s.info.Primary }
+func (s state) yielding() bool { return !s.yieldUntil.IsZero() }
+func (s state) linked() bool   { return s.info.LinkUp && s.copy.Live && s.adopted == s.info.Stream }
+
+// following returns the member of this shard that the server replicates from, or "".
+func (s state) following(bundle *protocol.Bundle, name string) string {
+	self, _ := bundle.Member(name)
+	if s.info.Primary {
+		return ""
+	}
+	return protocol.NameAt(bundle.Shard(self.Shard), s.info.Upstream)
+}
+
+func (s state) silence(bundle *protocol.Bundle) protocol.Silence {
+	switch unheard := time.Since(s.promisedAt); {
+	case bundle.Authority == protocol.ByCluster || s.confirmed || unheard < bundle.FailureTimeout/2:
+		return protocol.Heard
+	case unheard < bundle.FailureTimeout:
+		return protocol.Quiet
+	}
+	return protocol.Silent
+}
+
+// stranded reports whether the authority has had time enough to promote this member.
+func (s state) stranded(bundle *protocol.Bundle) bool {
+	patience := bundle.FailureTimeout + 2*time.Second
+	if bundle.Authority == protocol.ByCluster {
+		patience = 1500 * time.Millisecond // A vote takes milliseconds if there is a majority to give it.
+	}
+	return !s.vacantSince.IsZero() && time.Since(s.vacantSince) > patience
+}
+
+// settled reports whether the member has a role that needs no look at its peers.
+func (s state) settled(bundle *protocol.Bundle, name string) bool {
+	following := s.following(bundle, name)
+	switch {
+	case s.server != protocol.Running || s.founding || !s.open:
+		return false
+	case s.cluster != nil && s.primary():
+		return len(s.cluster.Self.Slots) > 0
+	case s.cluster != nil:
+		upstream, _ := s.cluster.Peer(s.cluster.Self.PrimaryID)
+		return s.linked() && following != "" && !upstream.Failing && !upstream.Replaced
+	case s.primary():
+		return !s.fenced && !s.yielding() && !s.superseded
+	}
+	return s.linked() && following == s.promisedTo && s.silence(bundle) == protocol.Heard
+}
+
+// lookTimeout is well within what callers allow for a report.
+const lookTimeout = 300 * time.Millisecond
+
+// look refreshes what is known of the server. One slow answer changes nothing; a run of them makes it Unresponsive.
+func (a *agent) look(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+	a.looking.Lock()
+	defer a.looking.Unlock()
+	if s := a.read(); s.server == protocol.Failed || s.server == protocol.Exited {
+		return nil
+	}
+
+	bundle := a.bundles.Current()
+	info, err := a.server.Info(ctx)
+	var cluster *protocol.ClusterView
+	if err == nil && bundle.Authority == protocol.ByCluster {
+		cluster, err = a.server.Cluster(ctx)
+	}
+	a.update(func(s *state) {
+		s.missedLook = err != nil
+		switch {
+		case s.server == protocol.Failed || s.server == protocol.Exited:
+		case err == nil:
+			s.info, s.cluster, s.answeredAt = info, cluster, time.Now()
+			s.booted = s.booted || !info.Loading
+			s.server = protocol.Running
+			if info.Loading {
+				s.server = protocol.Starting
+			}
+		case s.booted && time.Since(s.answeredAt) > max(bundle.FailureTimeout/2, 2*restingTick):
+			s.server = protocol.Unresponsive
+		}
+	})
+	return err
+}
+
+// Report implements pod.Service.
+func (a *agent) Report(ctx context.Context) *protocol.Report {
+	_ = a.look(ctx) // A failure shows in the report.
+	return a.publish()
+}
+
+// Ready implements pod.Service. A replica stays ready when it loses its primary, so that it can serve the moment it is
+// promoted.
+func (a *agent) Ready(report *protocol.Report) bool {
+	return report.State == protocol.Running && report.Open && (report.Cluster == nil || report.Cluster.OK)
+}
+
+// publish reports the state as it stands, and wakes the main loop if that is news.
+func (a *agent) publish() *protocol.Report {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	report := a.report(a.state, a.bundles.Current())
+	if a.feed.Publish(report) {
+		a.state.changedAt = time.Now()
+		a.wake.Raise()
+	}
+	return report
+}
+
+func (a *agent) report(s state, bundle *protocol.Bundle) *protocol.Report {
+	report := &protocol.Report{
+		Member: a.Name, Generation: s.applied, State: s.server, Version: a.version,
+		Problem: s.problem, DiskProblem: s.diskProblem, RestartNeeded: s.restartNeeded, Stopping: s.stopping,
+		Demoted: !s.demotedAt.IsZero() && s.dismissedAt.IsZero(),
+		Copy:    s.copy, RejectedAccounts: s.rejected,
+		Gauges: protocol.Gauges{Offset: s.info.Offset, Keys: s.info.Keys, UsedMemory: s.info.UsedMemory, Clock: time.Since(a.started)},
+	}
+	if !s.booted || s.server == protocol.Exited {
+		return report
+	}
+	if s.info.DiskProblem != "" {
+		report.DiskProblem = s.info.DiskProblem
+	}
+	report.Open = s.open
+	report.Primary = s.primary()
+	report.Claiming = s.info.Primary && !s.confirmed
+	report.Following, report.Linked = s.following(bundle, a.Name), s.linked()
+	report.Silence, report.Stranded = s.silence(bundle), s.stranded(bundle)
+	if report.Primary {
+		report.Accepting = !s.fenced && !s.yielding()
+		report.Why, report.WantsVouch, report.Copy.Stream = s.why, s.wantsVouch, s.info.Stream
+	}
+	if s.cluster != nil {
+		cluster := *s.cluster
+		cluster.Move = s.move
+		cluster.Move.BackingOff = s.move.Error != "" && time.Now().Before(s.retryMoveAt)
+		report.Cluster = &cluster
+	}
+	return report
+}

@@ -1,0 +1,206 @@
+package member
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"time"
+
+	"valkeeper.dev/valkeeper/pkg/agent/pod"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+// The files of a data volume.
+const (
+	recordFile   = "valkeeper.json"
+	snapshotFile = "dump.rdb"
+	aofDir       = "appendonlydir"
+	aofManifest  = aofDir + "/appendonly.aof.manifest"
+	nodesFile    = "nodes.conf"
+	damagedDir   = "damaged"
+
+	recordFormat = 1
+)
+
+// record is what a volume says about the data on it.
+type record struct {
+	Format   int    `json:"format"`
+	Instance string `json:"instance"`
+	Shard    int    `json:"shard"`
+	// Version is that of the server which wrote the data.
+	Version protocol.ServerVersion `json:"version"`
+	// AOF is true when the append-only file holds the data, and false when the snapshot does. The server always starts
+	// from that one: started with the other, it would come up stale or empty and then overwrite the good file.
+	AOF bool `json:"aof"`
+
+	Term       int64    `json:"term"`
+	WasPrimary bool     `json:"wasPrimary,omitempty"`
+	InSync     []string `json:"inSync,omitempty"`
+}
+
+type volume struct {
+	dir    string
+	record record
+	// wasPrimary is as found at the start, even if the data has not survived.
+	wasPrimary bool
+	// aofOffAt is when the append-only file was found switched off, until a snapshot has taken its place.
+	aofOffAt time.Time
+}
+
+func openVolume(dir string, persistent bool) (volume, error) {
+	v := volume{dir: dir}
+	content, err := os.ReadFile(v.path(recordFile))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		// Files that someone put here are a copy, though of no known lineage.
+		v.record = record{Term: 1, AOF: v.has(aofManifest)}
+	case err != nil:
+		return v, err
+	case json.Unmarshal(content, &v.record) != nil:
+		v.record = record{Term: 1, AOF: v.has(aofManifest)}
+	case v.record.Format > recordFormat:
+		return v, fmt.Errorf("%s is of format %d, which needs a newer Valkeeper", v.path(recordFile), v.record.Format)
+	}
+	v.wasPrimary = v.record.WasPrimary
+
+	// Without storage a snapshot is only what the last full sync left behind: stale, and worse than nothing.
+	if !persistent && !v.record.AOF {
+		if err := os.RemoveAll(v.path(snapshotFile)); err != nil {
+			return v, err
+		}
+	}
+	if !v.has(v.dataFile()) {
+		v.record.Term, v.record.WasPrimary, v.record.InSync = 0, false, nil
+	}
+	return v, nil
+}
+
+func (v *volume) path(name string) string { return filepath.Join(v.dir, name) }
+
+func (v *volume) has(name string) bool {
+	_, err := os.Stat(v.path(name))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+func (v *volume) dataFile() string {
+	if v.record.AOF {
+		return aofDir
+	}
+	return snapshotFile
+}
+
+// copy describes the data that a server would start with.
+func (v *volume) copy() protocol.Copy {
+	held := protocol.Copy{Term: v.record.Term, WasPrimary: v.record.WasPrimary, InSync: v.record.InSync}
+	_ = filepath.WalkDir(v.path(v.dataFile()), func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil {
+			if info, err := entry.Info(); err == nil {
+				held.Written = max(held.Written, info.ModTime().UnixMilli())
+			}
+		}
+		return nil // The time only breaks ties.
+	})
+	return held
+}
+
+// objection says why a server must not start on this volume, or "" if it may.
+func (v *volume) objection(instance string, shard int, version protocol.ServerVersion) string {
+	switch r := v.record; {
+	case r.Term == 0 || r.Format == 0:
+	case r.Instance != instance || r.Shard != shard:
+		return fmt.Sprintf("the volume holds shard %d of instance %s; delete %s from it to adopt the data", r.Shard, r.Instance, recordFile)
+	case r.Version.Major() > version.Major():
+		return fmt.Sprintf("Valkey %s cannot read the data that %s wrote; set spec.image back", version, r.Version)
+	}
+	return ""
+}
+
+func (v *volume) write(r record) error {
+	r.Format = recordFormat
+	if reflect.DeepEqual(r, v.record) {
+		return nil
+	}
+	content, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	if err := pod.WriteFile(v.path(recordFile), content); err != nil {
+		return err
+	}
+	v.record = r
+	return nil
+}
+
+// setAside moves the server's files out of its way. They stay until the member has synced from a peer.
+func (v *volume) setAside() error {
+	aside := v.path(damagedDir)
+	if err := errors.Join(os.RemoveAll(aside), os.Mkdir(aside, 0o770)); err != nil {
+		return err
+	}
+	for _, name := range []string{aofDir, snapshotFile, nodesFile} {
+		if err := os.Rename(v.path(name), filepath.Join(aside, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	emptied := v.record
+	emptied.Term, emptied.WasPrimary, emptied.InSync = 0, false, nil
+	return v.write(emptied)
+}
+
+// keepRecord brings the volume's record up to date with the state.
+func (a *agent) keepRecord(ctx context.Context) error {
+	bundle := a.bundles.Current()
+	s := a.update(func(s *state) {
+		s.copy.Unsaved = s.copy.Unsaved && s.info.AOFEnabled && !s.info.AOFWhole
+		if s.primary() && !s.stopping {
+			s.copy.InSync = inSync(s, bundle)
+		}
+	})
+	next := a.volume.record
+	// Until the append-only file has been rewritten after a full sync, it still holds the data from before.
+	if s.copy.Live && !s.copy.Unsaved {
+		next.Term, next.WasPrimary, next.InSync, next.Version = s.copy.Term, s.copy.WasPrimary, s.copy.InSync, a.version
+	}
+
+	var saveErr error
+	switch {
+	case s.info.AOFEnabled:
+		next.AOF = next.AOF || s.info.AOFWhole
+		a.volume.aofOffAt = time.Time{}
+	case !next.AOF || !bundle.Persistent:
+		next.AOF = false
+	case a.volume.aofOffAt.IsZero():
+		a.volume.aofOffAt = time.Now()
+	case s.info.LastSave.After(a.volume.aofOffAt):
+		next.AOF = false
+	case !s.info.Saving:
+		saveErr = a.server.Save(ctx)
+	}
+
+	err := a.volume.write(next)
+	a.update(func(s *state) {
+		if s.diskProblem = ""; err != nil {
+			s.diskProblem = err.Error()
+		}
+	})
+	return errors.Join(err, saveErr)
+}
+
+// inSync names the replicas that keep up with this primary.
+func inSync(s *state, bundle *protocol.Bundle) []string {
+	var names []string
+	for _, replica := range s.info.Replicas {
+		name := protocol.NameAt(bundle.Members, replica.Endpoint)
+		if name != "" && replica.Online && replica.Lag <= bundle.FailureTimeout+time.Second {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}

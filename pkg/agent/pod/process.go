@@ -1,0 +1,91 @@
+package pod
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os/exec"
+	"sync"
+	"syscall"
+	"time"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/valkey"
+)
+
+// Process is a running valkey-server.
+type Process struct {
+	cmd  *exec.Cmd
+	tail tail
+	// Done is closed when the process has ended.
+	Done chan struct{}
+}
+
+// Start runs the server and copies its output to out.
+func (p Pod) Start(out io.Writer, args ...string) (*Process, error) {
+	process := &Process{cmd: exec.Command(p.Server, args...), Done: make(chan struct{})} //nolint:noctx // It must outlive any context.
+	process.cmd.Stdout = io.MultiWriter(&process.tail, out)
+	process.cmd.Stderr = process.cmd.Stdout
+	// A child that saves a snapshot can outlive the server and keep its output open.
+	process.cmd.WaitDelay = 20 * time.Millisecond
+	if err := process.cmd.Start(); err != nil {
+		return nil, fmt.Errorf("starting the server: %w", err)
+	}
+	go func() {
+		_ = process.cmd.Wait() // Outcome reads the same from the process state.
+		close(process.Done)
+	}()
+	return process, nil
+}
+
+// ServerVersion asks the server program for its version.
+func (p Pod) ServerVersion(ctx context.Context) (protocol.ServerVersion, error) {
+	output, err := exec.CommandContext(ctx, p.Server, "--version").Output()
+	if err != nil {
+		return "", fmt.Errorf("spec.image must hold Valkey 8.0 or later: %w", err)
+	}
+	version := valkey.ParseVersion(string(output))
+	if version.Major() < 8 {
+		return "", fmt.Errorf("spec.image must hold Valkey 8.0 or later, not %s", version)
+	}
+	return version, nil
+}
+
+// Stop asks the server to shut down and waits until it has.
+func (p *Process) Stop() { p.end(syscall.SIGTERM) }
+
+// Kill ends the server at once.
+func (p *Process) Kill() { p.end(syscall.SIGKILL) }
+
+func (p *Process) end(signal syscall.Signal) {
+	_ = p.cmd.Process.Signal(signal) // It fails only if the process has ended already.
+	<-p.Done
+}
+
+// Outcome says how a process that is Done ended.
+func (p *Process) Outcome() string { return p.cmd.ProcessState.String() }
+
+// GaveUp reports whether a process that is Done exited by its own choice, not by a signal.
+func (p *Process) GaveUp() bool { return p.cmd.ProcessState.Exited() }
+
+// Output returns the last of what the process printed.
+func (p *Process) Output() string {
+	p.tail.mu.Lock()
+	defer p.tail.mu.Unlock()
+	return string(p.tail.bytes)
+}
+
+const tailSize = 4096
+
+type tail struct {
+	mu    sync.Mutex
+	bytes []byte
+}
+
+func (t *tail) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.bytes = append(t.bytes, p...)
+	t.bytes = t.bytes[max(0, len(t.bytes)-tailSize):]
+	return len(p), nil
+}

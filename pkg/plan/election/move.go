@@ -1,0 +1,133 @@
+package election
+
+import (
+	"fmt"
+	"slices"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+// View is what one agent knows when its member is not a settled primary or replica.
+type View struct {
+	Self      string
+	Shard     Shard
+	Authority protocol.Authority
+	// Named is the member that the authority calls the primary, or "" if it is silent or not the agent's to ask.
+	Named string
+	// PromisedTo is the primary whose lease this member has extended and which may still rely on that.
+	PromisedTo string
+}
+
+// Action is what an agent does about its member's role.
+type Action int
+
+// The actions.
+const (
+	Wait Action = iota
+	// Follow replicates from Move.Member.
+	Follow
+	// Confirm accepts a promotion that the authority made.
+	Confirm
+	// Ask has the authority replace Move.Member, whose server is known to have stopped.
+	Ask
+	// Resume takes the primary role, which no other copy has a claim to.
+	Resume
+	// Hold undoes a promotion that no one with the right to had asked for.
+	Hold
+)
+
+// Move is an action, whom it concerns, and why.
+type Move struct {
+	Action Action
+	Member string
+	Reason string
+}
+
+// Next decides an agent's move. Silence never makes a member the primary: Resume needs an answer from every other
+// member or the authority's word, and a member without a copy is only ever appointed by the operator.
+func Next(v View) Move {
+	self := v.Shard.Find(v.Self)
+	if !self.running() {
+		return Move{}
+	}
+	primary, hasPrimary := v.Shard.Primary()
+	if self.Report.Claiming && self.Report.Copy.Live {
+		return v.judgeClaim(primary, hasPrimary)
+	}
+	if hasPrimary {
+		if primary.Name == v.Self {
+			return Move{}
+		}
+		return Move{Follow, primary.Name, primary.Name + " is the primary"}
+	}
+	if self.Report.Claiming && v.Authority != protocol.ByCluster {
+		return Move{Hold, "", "it was made a primary before it had synced"}
+	}
+	if best, ok := v.Shard.Best(); !ok || best.Name != v.Self || self.Report.Stopping || v.rivalClaims() {
+		return Move{}
+	}
+	if v.Authority == protocol.ByOperator && len(v.Shard) > 1 {
+		return Move{}
+	}
+	return v.fillVacancy(self)
+}
+
+// judgeClaim handles a replica that finds its server promoted.
+func (v View) judgeClaim(primary Member, hasPrimary bool) Move {
+	self := v.Shard.Find(v.Self).Report
+	switch {
+	case v.Authority == protocol.ByCluster && hasPrimary && len(self.Cluster.Self.Slots) == 0:
+		return Move{Follow, primary.Name, "it has no slots, and " + primary.Name + " is the primary"}
+	case v.Authority == protocol.ByCluster:
+		return Move{Confirm, "", "the cluster elected it when the primary stopped answering"}
+	case hasPrimary && primary.Report.Accepting:
+		return Move{Follow, primary.Name, "it was promoted while " + primary.Name + " takes writes"}
+	case v.Authority == protocol.ByOperator:
+		return Move{Hold, "", "it was promoted, but not by the operator"}
+	case v.Named == v.Self && !v.Bound():
+		return Move{Confirm, "", "Sentinel promoted it when the primary stopped answering"}
+	case self.Stranded && !hasPrimary && v.Named != v.Self:
+		return Move{Hold, "", "no Sentinel confirmed its promotion"}
+	}
+	return Move{}
+}
+
+// Bound reports whether a primary may still be acknowledging writes on the strength of this member's promise.
+func (v View) Bound() bool {
+	if v.PromisedTo == "" {
+		return false
+	}
+	holder := v.Shard.Find(v.PromisedTo)
+	return holder.MayServe() || holder.Report != nil && holder.Report.Accepting
+}
+
+// rivalClaims reports whether the authority has promoted another member, which is about to be confirmed.
+func (v View) rivalClaims() bool {
+	return slices.ContainsFunc(v.Shard, func(m Member) bool { return m.Name != v.Self && m.Live() && m.Report.Claiming })
+}
+
+// fillVacancy is for the holder of the best copy in a shard with no primary in sight.
+func (v View) fillVacancy(self Member) Move {
+	allAnswered := len(v.Shard.Unaccounted()) == 0
+	if !self.Live() {
+		switch {
+		case allAnswered:
+			return Move{Resume, "", "no primary was running, every member answered, and its volume holds the best copy"}
+		case v.Named == v.Self && self.Report.Copy.WasPrimary:
+			return Move{Resume, "", "it restarted with its volume, and no other had been promoted"}
+		}
+		return Move{}
+	}
+	if allAnswered && (self.Report.Stranded || v.Named == v.Self) {
+		return Move{Resume, "", "no primary was running, every member answered, and it holds the best copy"}
+	}
+	predecessor := v.Named
+	if self.Report.Following != "" && v.Authority == protocol.ByCluster {
+		predecessor = self.Report.Following
+	}
+	// A primary that is merely silent is the authority's to time out.
+	if self.Report.Linked || predecessor != "" && v.Shard.Find(predecessor).MayServe() {
+		return Move{}
+	}
+	return Move{Ask, predecessor, fmt.Sprintf("the server of %s stopped, and this replica was the furthest ahead", predecessor)}
+}

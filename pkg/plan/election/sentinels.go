@@ -1,0 +1,69 @@
+package election
+
+import (
+	"slices"
+	"time"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+// Sentinels holds one group as each Sentinel that answered sees it.
+type Sentinels []protocol.GroupView
+
+// Latest returns the most recent choice of primary, which is the one that the others will adopt.
+func (ss Sentinels) Latest() protocol.GroupView {
+	var latest protocol.GroupView
+	for _, view := range ss {
+		if view.Primary != "" && (latest.Primary == "" || view.Epoch > latest.Epoch) {
+			latest = view
+		}
+	}
+	return latest
+}
+
+// Vouch reports whether so many Sentinels hear the primary that the rest cannot make a quorum against it, and how long
+// ago the last of those heard it.
+func (ss Sentinels) Vouch(primary string, total, quorum int) (time.Duration, bool) {
+	var pongs []time.Duration
+	for _, view := range ss {
+		if view.Primary == primary && view.Healthy {
+			pongs = append(pongs, view.LastPong)
+		}
+	}
+	needed := max(total-quorum+1, total/2+1)
+	if len(pongs) < needed || ss.Latest().Primary != primary {
+		return 0, false
+	}
+	slices.Sort(pongs)
+	return pongs[needed-1], true
+}
+
+// Seed returns what a Sentinel that remembers nothing should start from: what its peers decided, or else what the
+// members show. It reports false while nothing says who the primary is.
+func (ss Sentinels) Seed(shard Shard) (protocol.GroupView, bool) {
+	if latest := ss.Latest(); latest.Primary != "" {
+		return latest, true
+	}
+	if primary, ok := shard.Primary(); ok {
+		return protocol.GroupView{Primary: primary.Name}, true
+	}
+	// The primary was lost along with the Sentinels. They must watch it to be able to replace it.
+	if best, ok := shard.Best(); ok && best.Live() && best.Report.Following != "" {
+		return protocol.GroupView{Primary: best.Report.Following}, true
+	}
+	return protocol.GroupView{}, false
+}
+
+// Correction returns what a Sentinel should believe instead of own, when the members have a primary that it cannot
+// learn of by itself: one that resumed after a full restart, or whose address changed.
+func (ss Sentinels) Correction(own protocol.GroupView, shard Shard) (protocol.GroupView, bool) {
+	primary, ok := shard.Primary()
+	if !ok || primary.Name == own.Primary || own.FailingOver {
+		return protocol.GroupView{}, false
+	}
+	named := shard.Find(own.Primary)
+	if own.Primary != "" && !primary.Report.Accepting && (named.MayServe() || named.Live() && named.Report.Claiming) {
+		return protocol.GroupView{}, false
+	}
+	return protocol.GroupView{Primary: primary.Name, Epoch: max(own.Epoch, ss.Latest().Epoch) + 1}, true
+}

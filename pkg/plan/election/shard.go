@@ -1,0 +1,145 @@
+// Package election decides which member of a shard holds the best copy and who may become its primary. It is pure,
+// and the agents and the operator share it, so they cannot rank copies differently.
+package election
+
+import (
+	"cmp"
+	"slices"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+// Member is what is known of one member.
+type Member struct {
+	Name string
+	// Report is nil when the member's agent did not answer.
+	Report *protocol.Report
+	// Down is true when there is no answer and the server is known not to run.
+	Down bool
+	// Empty is true when there is no answer and the member is known to hold no copy.
+	Empty bool
+}
+
+// Shard is every member of one shard.
+type Shard []Member
+
+// Find returns the named member, or one of which nothing is known.
+func (s Shard) Find(name string) Member {
+	if i := slices.IndexFunc(s, func(m Member) bool { return m.Name == name }); i >= 0 {
+		return s[i]
+	}
+	return Member{Name: name}
+}
+
+// Primary returns the confirmed primary whose server runs. Of two, the later term has superseded the other.
+func (s Shard) Primary() (Member, bool) {
+	var primary Member
+	for _, m := range s {
+		if m.running() && m.Report.Primary && (primary.Report == nil || m.Report.Copy.Term > primary.Report.Copy.Term) {
+			primary = m
+		}
+	}
+	return primary, primary.Report != nil
+}
+
+// Best returns the member that holds the best copy among those that answered, and false if none holds any.
+func (s Shard) Best() (Member, bool) {
+	holders := slices.DeleteFunc(slices.Clone(s), func(m Member) bool { return m.Report == nil || m.Report.Copy.Term == 0 })
+	if len(holders) == 0 {
+		return Member{}, false
+	}
+	return slices.MaxFunc(holders, func(a, b Member) int {
+		return cmp.Or(
+			cmp.Compare(a.Report.Copy.Term, b.Report.Copy.Term),
+			cmp.Compare(s.standing(a), s.standing(b)),
+			cmp.Compare(a.progress(), b.progress()),
+			cmp.Compare(b.Name, a.Name),
+		)
+	}), true
+}
+
+// standing orders the copies of one term.
+type standing int
+
+const (
+	damaged standing = iota
+	replicaOnDisk
+	liveButBehind
+	// A primary's files may lack its last writes after a crash, which a replica that kept up has.
+	primaryOnDisk
+	liveAndCurrent
+)
+
+func (s Shard) standing(m Member) standing {
+	held := m.Report.Copy
+	switch {
+	case held.Damaged:
+		return damaged
+	case !m.Live() && held.WasPrimary:
+		return primaryOnDisk
+	case !m.Live():
+		return replicaOnDisk
+	}
+	leftBehind := slices.ContainsFunc(s, func(other Member) bool {
+		if other.Report == nil || other.Name == m.Name {
+			return false
+		}
+		theirs := other.Report.Copy
+		return theirs.WasPrimary && !theirs.Damaged && theirs.Term == held.Term && !slices.Contains(theirs.InSync, m.Name)
+	})
+	if leftBehind {
+		return liveButBehind
+	}
+	return liveAndCurrent
+}
+
+// progress orders copies of the same standing. A server that started from its files has no offset to compare.
+func (m Member) progress() int64 {
+	if m.Live() {
+		return m.Report.Gauges.Offset
+	}
+	return m.Report.Copy.Written
+}
+
+// Live reports whether the member has been in sync since its server started, and is staying.
+func (m Member) Live() bool { return m.running() && m.Report.Copy.Live && !m.Report.Stopping }
+
+func (m Member) running() bool { return m.Report != nil && m.Report.State == protocol.Running }
+
+// MayServe reports whether the member's server may be running without our knowing what it does.
+func (m Member) MayServe() bool {
+	if m.Report == nil {
+		return !m.Down
+	}
+	return m.Report.State == protocol.Unresponsive
+}
+
+// Unaccounted returns the members that may hold a copy of which nothing is known.
+func (s Shard) Unaccounted() []Member {
+	return slices.DeleteFunc(slices.Clone(s), func(m Member) bool {
+		return !m.MayServe() && (m.Report != nil || m.Empty)
+	})
+}
+
+// NextTerm returns a term above every copy's.
+func (s Shard) NextTerm() int64 {
+	var term int64
+	for _, m := range s {
+		if m.Report != nil {
+			term = max(term, m.Report.Copy.Term)
+		}
+	}
+	return term + 1
+}
+
+// Successors returns the replicas that could take over from the primary without losing a write, furthest first.
+func (s Shard) Successors(primary string) []Member {
+	successors := slices.DeleteFunc(slices.Clone(s), func(m Member) bool {
+		return !m.Live() || !m.Report.Linked || m.Report.Following != primary
+	})
+	slices.SortStableFunc(successors, func(a, b Member) int {
+		// The older server first: the newer can follow it, but not always the other way round.
+		return cmp.Or(cmp.Compare(a.Report.Version.Major(), b.Report.Version.Major()), cmp.Compare(b.progress(), a.progress()))
+	})
+	return successors
+}

@@ -1,0 +1,155 @@
+// Package protocol is what the operator and the agents say to each other: the bundle that configures a member, the
+// report that describes it, the orders that change it, and the authenticated channel that carries them.
+//
+// Old agents outlive an operator upgrade, and new agents read old bundles. Within a Version fields are only ever
+// added, and their zero value must mean what their absence meant.
+package protocol
+
+import (
+	"net"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// Version is the version of the bundle format and of the agent's HTTP interface.
+const Version = 1
+
+// The ports of a member pod.
+const (
+	ServerPort   = 6379
+	BusPort      = 16379
+	SentinelPort = 26379
+	AgentPort    = 7379
+	ProbePort    = 7380
+)
+
+// Where a member pod keeps its files.
+const (
+	DataDir    = "/data"
+	RunDir     = "/valkeeper/run"
+	BundleDir  = "/valkeeper/config"
+	BundleFile = "bundle.json"
+)
+
+// Authority is who names a shard's primary.
+type Authority string
+
+// The authorities of the replica, failover and cluster architectures.
+const (
+	ByOperator Authority = "operator"
+	BySentinel Authority = "sentinel"
+	ByCluster  Authority = "cluster"
+)
+
+// Bundle is all that the agents of one instance need to know.
+type Bundle struct {
+	Version int `json:"version"`
+	// Generation rises with every change. Of two bundles an agent uses the higher.
+	Generation int64     `json:"generation"`
+	Instance   string    `json:"instance"`
+	Authority  Authority `json:"authority"`
+	Keys       Keys      `json:"keys"`
+
+	FailureTimeout time.Duration `json:"failureTimeout"`
+	Fencing        bool          `json:"fencing,omitempty"`
+	Persistent     bool          `json:"persistent,omitempty"`
+
+	Settings Settings  `json:"settings"`
+	Accounts []Account `json:"accounts,omitempty"`
+	Members  []Member  `json:"members,omitempty"`
+
+	Sentinels []Member `json:"sentinels,omitempty"`
+	// Groups are the shards that the Sentinels watch.
+	Groups []Group `json:"groups,omitempty"`
+	// SentinelClient is the account with which clients ask Sentinels for the primary.
+	SentinelClient Account `json:"sentinelClient,omitzero"`
+}
+
+// Settings are the user's part of a server's configuration.
+type Settings struct {
+	Options map[string]string `json:"options,omitempty"`
+	// Modules holds each module's path followed by its arguments.
+	Modules [][]string `json:"modules,omitempty"`
+}
+
+// Account is an ACL user.
+type Account struct {
+	Name string `json:"name"`
+	// Hashes are the SHA-256 sums of the valid passwords.
+	Hashes    []string `json:"hashes,omitempty"`
+	Anonymous bool     `json:"anonymous,omitempty"`
+	Rules     []string `json:"rules,omitempty"`
+	// Owner is the UID of the ValkeyUser that declares the account, if one does.
+	Owner string `json:"owner,omitempty"`
+}
+
+// Equal reports whether two accounts are the same in every way.
+func (a Account) Equal(b Account) bool {
+	return a.Name == b.Name && a.Anonymous == b.Anonymous && slices.Equal(a.Hashes, b.Hashes) && slices.Equal(a.Rules, b.Rules)
+}
+
+// Member is one pod: a data member or a Sentinel.
+type Member struct {
+	Name  string `json:"name"`
+	Shard int    `json:"shard,omitempty"`
+	// IP is that of the member's own Service, which outlives the pod.
+	IP string `json:"ip"`
+	// Endpoint is where replicas and Sentinels reach the server.
+	Endpoint Endpoint `json:"endpoint"`
+	Zone     string   `json:"zone,omitempty"`
+	// MaxMemory applies unless Settings has its own.
+	MaxMemory int64 `json:"maxMemory,omitempty"`
+}
+
+// Group is one shard as its Sentinels see it.
+type Group struct {
+	Name           string            `json:"name"`
+	Keys           Keys              `json:"keys"`
+	Members        []Member          `json:"members"`
+	Quorum         int               `json:"quorum"`
+	FailureTimeout time.Duration     `json:"failureTimeout"`
+	Options        map[string]string `json:"options,omitempty"`
+}
+
+// Endpoint is a host and a port.
+type Endpoint struct {
+	Host string `json:"host"`
+	Port int    `json:"port"`
+}
+
+func (e Endpoint) String() string { return net.JoinHostPort(e.Host, strconv.Itoa(e.Port)) }
+
+// Member finds a data member or a Sentinel by name.
+func (b *Bundle) Member(name string) (Member, bool) {
+	return Find(slices.Concat(b.Members, b.Sentinels), name)
+}
+
+// Shard returns the data members of one shard.
+func (b *Bundle) Shard(shard int) []Member {
+	return slices.DeleteFunc(slices.Clone(b.Members), func(m Member) bool { return m.Shard != shard })
+}
+
+// Account finds an account by name.
+func (b *Bundle) Account(name string) (Account, bool) {
+	if i := slices.IndexFunc(b.Accounts, func(a Account) bool { return a.Name == name }); i >= 0 {
+		return b.Accounts[i], true
+	}
+	return Account{}, false
+}
+
+// Find returns the member with the given name.
+func Find(members []Member, name string) (Member, bool) {
+	if i := slices.IndexFunc(members, func(m Member) bool { return m.Name == name }); i >= 0 {
+		return members[i], true
+	}
+	return Member{}, false
+}
+
+// NameAt returns the name of the member at an endpoint, or "" if there is none.
+func NameAt(members []Member, endpoint Endpoint) string {
+	if i := slices.IndexFunc(members, func(m Member) bool { return m.Endpoint == endpoint }); i >= 0 {
+		return members[i].Name
+	}
+	return ""
+}

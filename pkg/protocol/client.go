@@ -1,0 +1,204 @@
+package protocol
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+// The paths of the agent's HTTP interface.
+const (
+	PathReport    = "/v1/report"
+	PathWatch     = "/v1/watch"
+	PathBundle    = "/v1/bundle"
+	PathOrder     = "/v1/order"
+	PathCheck     = "/v1/check"
+	PathHeartbeat = "/v1/heartbeat"
+	PathVouch     = "/v1/vouch"
+	PathYield     = "/v1/yield"
+	PathNudge     = "/v1/nudge"
+)
+
+// The paths of the probes, which take no credentials.
+const (
+	PathLive  = "/livez"
+	PathReady = "/readyz"
+)
+
+const dialTimeout = 2 * time.Second
+
+// RefusalError is an agent's reasoned "no".
+type RefusalError struct{ Reason string }
+
+func (e *RefusalError) Error() string { return e.Reason }
+
+// Refuse makes a RefusalError.
+func Refuse(format string, args ...any) error {
+	return &RefusalError{Reason: fmt.Sprintf(format, args...)}
+}
+
+// IsNotListening reports whether the error shows that nothing listens at an agent's address. The agent is PID 1, so
+// its server is not running there either.
+func IsNotListening(err error) bool { return errors.Is(err, syscall.ECONNREFUSED) }
+
+// Client calls one agent.
+type Client struct {
+	address string
+	keys    atomic.Pointer[Keys]
+	http    http.Client
+}
+
+// NewClient returns a client of the agent at an address.
+func NewClient(address string, keys Keys) *Client {
+	c := &Client{address: address}
+	c.SetKeys(keys)
+	c.http.Transport = &http.Transport{
+		DialTLSContext:      c.dial,
+		MaxIdleConnsPerHost: 2,
+		IdleConnTimeout:     30 * time.Second,
+		DisableCompression:  true,
+		ReadBufferSize:      1024,
+		WriteBufferSize:     1024,
+	}
+	return c
+}
+
+// SetKeys changes the keys for new connections.
+func (c *Client) SetKeys(keys Keys) { c.keys.Store(&keys) }
+
+// Close drops idle connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// dial tries each key in turn, since an agent may have missed a step of a rotation.
+func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	// Keep-alives are what ends a watch on a member whose node has gone silent.
+	dialer := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 2 * time.Second, Interval: time.Second, Count: 3}}
+	failure := errors.New("no key to call the agent with")
+	for _, key := range *c.keys.Load() {
+		config, err := key.tlsConfig()
+		if err != nil {
+			return nil, err
+		}
+		plain, err := dialer.DialContext(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		conn := tls.Client(plain, config)
+		if failure = conn.HandshakeContext(ctx); failure == nil {
+			return conn, nil
+		}
+		_ = plain.Close()
+	}
+	return nil, failure
+}
+
+// Report fetches a fresh report.
+func (c *Client) Report(ctx context.Context) (*Report, error) {
+	return call[struct{}, *Report](ctx, c, PathReport, struct{}{})
+}
+
+// Push hands over a bundle and returns once the agent has applied what it can.
+func (c *Client) Push(ctx context.Context, bundle *Bundle) error {
+	_, err := call[*Bundle, struct{}](ctx, c, PathBundle, bundle)
+	return err
+}
+
+// Order has the agent carry out an order.
+func (c *Client) Order(ctx context.Context, order Order) error {
+	_, err := call[Order, struct{}](ctx, c, PathOrder, order)
+	return err
+}
+
+// Check asks for the server's opinion of settings or rules.
+func (c *Client) Check(ctx context.Context, check Check) (Verdict, error) {
+	return call[Check, Verdict](ctx, c, PathCheck, check)
+}
+
+// Heartbeat asks a replica for its promise.
+func (c *Client) Heartbeat(ctx context.Context, beat Heartbeat) (Promise, error) {
+	return call[Heartbeat, Promise](ctx, c, PathHeartbeat, beat)
+}
+
+// Vouch extends a primary's lease.
+func (c *Client) Vouch(ctx context.Context, vouch Vouch) error {
+	_, err := call[Vouch, struct{}](ctx, c, PathVouch, vouch)
+	return err
+}
+
+// Yield asks a primary to hold all writes for a handover.
+func (c *Client) Yield(ctx context.Context) (Yielded, error) {
+	return call[struct{}, Yielded](ctx, c, PathYield, struct{}{})
+}
+
+// Nudge tells an agent that something changed which it should look at now.
+func (c *Client) Nudge(ctx context.Context) error {
+	_, err := call[struct{}, struct{}](ctx, c, PathNudge, struct{}{})
+	return err
+}
+
+// Watch calls seen with the current report and then with each one that has news, until the connection ends.
+func (c *Client) Watch(ctx context.Context, seen func(*Report)) error {
+	body, err := c.post(ctx, PathWatch, []byte("{}"))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = body.Close() }()
+	for decoder := json.NewDecoder(body); ; {
+		var report Report
+		if err := decoder.Decode(&report); err != nil {
+			return err
+		}
+		seen(&report)
+	}
+}
+
+func call[Request, Reply any](ctx context.Context, c *Client, path string, request Request) (Reply, error) {
+	var reply Reply
+	payload, err := json.Marshal(request)
+	if err != nil {
+		return reply, err
+	}
+	body, err := c.post(ctx, path, payload)
+	if err != nil {
+		return reply, err
+	}
+	defer func() { _ = body.Close() }()
+	if payload, err = io.ReadAll(body); err != nil {
+		return reply, err
+	}
+	return reply, json.Unmarshal(payload, &reply)
+}
+
+func (c *Client) post(ctx context.Context, path string, payload []byte) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+c.address+path, bytes.NewReader(payload))
+	if err != nil {
+		return nil, err
+	}
+	// Every call is safe to repeat. Saying so lets net/http redial when a kept connection has gone stale.
+	request.Header["Idempotency-Key"] = nil
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode == http.StatusOK {
+		return response.Body, nil
+	}
+	defer func() { _ = response.Body.Close() }()
+	text, _ := io.ReadAll(io.LimitReader(response.Body, 4096)) // The status alone says enough.
+	if response.StatusCode == http.StatusConflict {
+		return nil, &RefusalError{Reason: strings.TrimSpace(string(text))}
+	}
+	return nil, fmt.Errorf("the agent answered %s: %s", response.Status, bytes.TrimSpace(text))
+}

@@ -1,0 +1,59 @@
+package protocol
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"sync/atomic"
+	"time"
+)
+
+// ErrSilent is returned at once for an agent that did not answer last time and has not answered since.
+var ErrSilent = errors.New("the agent does not answer")
+
+// Link is a client that remembers silence. Without it, one member on a dead node would cost every look at its shard a
+// whole timeout, just when speed matters most.
+type Link struct {
+	*Client
+	Name, IP string
+
+	silent, probing atomic.Bool
+}
+
+// NewLink returns a link to the agent of the named member at an IP.
+func NewLink(name, ip string, keys Keys) *Link {
+	return &Link{Client: NewClient(net.JoinHostPort(ip, strconv.Itoa(AgentPort)), keys), Name: name, IP: ip}
+}
+
+// Look fetches a report within the timeout. A silent agent is asked in the background instead.
+func (l *Link) Look(ctx context.Context, timeout time.Duration) (*Report, error) {
+	if !l.silent.Load() {
+		return l.look(ctx, timeout)
+	}
+	if l.probing.CompareAndSwap(false, true) {
+		go func() {
+			defer l.probing.Store(false)
+			_, _ = l.look(context.WithoutCancel(ctx), max(timeout, time.Second)) // Only its effect on l.silent matters.
+		}()
+	}
+	return nil, ErrSilent
+}
+
+// Heard ends the silence, for callers that have other news of the agent.
+func (l *Link) Heard() { l.silent.Store(false) }
+
+func (l *Link) look(ctx context.Context, timeout time.Duration) (*Report, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	report, err := l.Report(ctx)
+	l.silent.Store(err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded))
+	if l.silent.Load() {
+		l.Close()
+	}
+	if err == nil && (report == nil || report.Member != l.Name) {
+		return nil, fmt.Errorf("%s no longer answers at %s", l.Name, l.IP)
+	}
+	return report, err
+}

@@ -1,0 +1,111 @@
+package protocol
+
+import (
+	"time"
+
+	"valkeeper.dev/valkeeper/pkg/slots"
+)
+
+// Order asks an agent to do one thing. Exactly one field is set. Every order is safe to repeat, and the agent checks
+// again whatever would make it unsafe.
+type Order struct {
+	// Appoint makes the member the primary of a shard that has none.
+	Appoint *Appoint `json:"appoint,omitempty"`
+	// Succeed makes a replica take over from its live primary without losing a write.
+	Succeed *Succeed `json:"succeed,omitempty"`
+	// Dismiss tells a demoted primary that Services no longer route to it, so it can drop clients that still came.
+	Dismiss bool `json:"dismiss,omitempty"`
+	// Salvage allows a member to cut the damage out of the only copy.
+	Salvage bool `json:"salvage,omitempty"`
+	// AwaitRoute returns once the member's node can connect to an address, or has tried for a while.
+	AwaitRoute *Endpoint `json:"awaitRoute,omitempty"`
+
+	// Meet introduces a cluster node to other members, by name.
+	Meet []string `json:"meet,omitempty"`
+	// Forget drops cluster nodes, by ID.
+	Forget []string `json:"forget,omitempty"`
+	// Claim takes slots that no live primary owns.
+	Claim slots.Set `json:"claim,omitempty"`
+	// Export starts to move slots, with their keys, to another primary.
+	Export *Export `json:"export,omitempty"`
+	// CloseSlots clears the marks of key-by-key moves that have no other end.
+	CloseSlots []int `json:"closeSlots,omitempty"`
+
+	// FailOver asks a Sentinel to replace a primary.
+	FailOver *FailOver `json:"failOver,omitempty"`
+}
+
+// Appoint is the order to become the primary.
+type Appoint struct {
+	// Term is the least term that the new primary may take.
+	Term int64 `json:"term"`
+	// Holding is the term of the copy that the member was chosen for. If it has restarted since, it refuses.
+	Holding int64  `json:"holding"`
+	Reason  string `json:"reason"`
+	// Slots are those of a new cluster's shard.
+	Slots slots.Set `json:"slots,omitempty"`
+}
+
+// Succeed is the order to take over from a live primary.
+type Succeed struct {
+	Term   int64  `json:"term,omitempty"`
+	Reason string `json:"reason"`
+}
+
+// Export is the order to move slots.
+type Export struct {
+	Slots slots.Set `json:"slots"`
+	To    string    `json:"to"`
+	// KeyByKey is for servers that cannot move slots atomically, and for finishing what such servers began.
+	KeyByKey bool `json:"keyByKey,omitempty"`
+}
+
+// FailOver is the order to replace a group's primary, if it is still From.
+type FailOver struct {
+	Group string `json:"group"`
+	From  string `json:"from"`
+}
+
+// Heartbeat is a primary's request that a replica not take its place for one more failure timeout.
+type Heartbeat struct {
+	From string `json:"from"`
+}
+
+// Promise answers a Heartbeat.
+type Promise struct {
+	Granted bool `json:"granted,omitempty"`
+	// RivalTerm is set when the member that was asked is itself a confirmed primary.
+	RivalTerm int64 `json:"rivalTerm,omitempty"`
+}
+
+// Vouch is the operator's word that it will name no other primary for one failure timeout after Clock.
+type Vouch struct {
+	Term  int64         `json:"term"`
+	Clock time.Duration `json:"clock"`
+}
+
+// Yielded answers a request to hold all writes for a handover.
+type Yielded struct {
+	// Offset is past the last write that was acknowledged.
+	Offset int64 `json:"offset"`
+}
+
+// Check asks what a server would say to settings or rules, without changing anything.
+type Check struct {
+	Settings *Settings   `json:"settings,omitempty"`
+	Rules    []RuleCheck `json:"rules,omitempty"`
+}
+
+// RuleCheck is one account's rules.
+type RuleCheck struct {
+	Account string   `json:"account"`
+	Rules   []string `json:"rules"`
+	// Named are the commands that the rules grant by name and that must not be administrative.
+	Named []string `json:"named,omitempty"`
+}
+
+// Verdict answers a Check with the server's objections.
+type Verdict struct {
+	Settings string            `json:"settings,omitempty"`
+	Rules    map[string]string `json:"rules,omitempty"`
+}

@@ -1,0 +1,215 @@
+package protocol
+
+import (
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+
+	"valkeeper.dev/valkeeper/pkg/slots"
+)
+
+// ServerState is how far a member's server process has come.
+type ServerState string
+
+// The states of a server.
+const (
+	Starting     ServerState = "Starting"
+	Running      ServerState = "Running"
+	Unresponsive ServerState = "Unresponsive"
+	// Failed means that the server could not start. The agent stays up to say why.
+	Failed ServerState = "Failed"
+	Exited ServerState = "Exited"
+)
+
+// Silence is how long a replica has gone without its primary's heartbeat.
+type Silence int
+
+// The degrees of silence.
+const (
+	Heard Silence = iota
+	// Quiet is half the failure timeout: time to look around.
+	Quiet
+	// Silent is the whole failure timeout: any lease that this replica granted has ended.
+	Silent
+)
+
+// Report is what an agent knows about its own member.
+type Report struct {
+	Member string `json:"member"`
+	// Generation is that of the last bundle that was applied in full.
+	Generation int64         `json:"generation"`
+	State      ServerState   `json:"state"`
+	Version    ServerVersion `json:"version,omitempty"`
+	// Problem says why the server cannot start, or cannot take its bundle.
+	Problem string `json:"problem,omitempty"`
+	// DiskProblem says why the server cannot save.
+	DiskProblem   string `json:"diskProblem,omitempty"`
+	RestartNeeded bool   `json:"restartNeeded,omitempty"`
+	Stopping      bool   `json:"stopping,omitempty"`
+	// Open is true while the client port listens.
+	Open bool `json:"open,omitempty"`
+
+	// Primary is true once the member is confirmed as its shard's primary, whatever its server believes.
+	Primary bool `json:"primary,omitempty"`
+	// Accepting is true while it may acknowledge writes.
+	Accepting bool `json:"accepting,omitempty"`
+	// Claiming is true when the server is a primary that is not confirmed yet.
+	Claiming bool `json:"claiming,omitempty"`
+	// Why says how the member became the primary.
+	Why Promotion `json:"why,omitzero"`
+	// WantsVouch is true while a primary cannot hear all its replicas and needs the operator's word.
+	WantsVouch bool `json:"wantsVouch,omitempty"`
+	// Demoted is true from the loss of the primary role until the operator has turned clients away from the member.
+	Demoted bool `json:"demoted,omitempty"`
+
+	Following string `json:"following,omitempty"`
+	// Linked is true while replication from Following is up and the first sync is done.
+	Linked  bool    `json:"linked,omitempty"`
+	Silence Silence `json:"silence,omitempty"`
+	// Stranded is true when the member holds the best copy and the authority has failed to promote it.
+	Stranded bool `json:"stranded,omitempty"`
+
+	Copy Copy `json:"copy,omitzero"`
+	// RejectedAccounts maps the accounts that the server refused to its words.
+	RejectedAccounts map[string]string `json:"rejectedAccounts,omitempty"`
+
+	Cluster *ClusterView `json:"cluster,omitempty"`
+	Groups  []GroupView  `json:"groups,omitempty"`
+
+	Gauges Gauges `json:"gauges,omitzero"`
+}
+
+// Promotion says how a member became the primary.
+type Promotion struct {
+	Planned bool   `json:"planned,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+}
+
+// Copy describes the data that a member holds.
+type Copy struct {
+	// Term identifies the primary that the data last came from, and rises with every promotion. Zero: no data.
+	Term int64 `json:"term,omitempty"`
+	// Stream is the replication ID that a primary writes under in this term.
+	Stream string `json:"stream,omitempty"`
+	// Live is true when the server has been in sync since it started, and so its offset means something.
+	Live       bool `json:"live,omitempty"`
+	WasPrimary bool `json:"wasPrimary,omitempty"`
+	// InSync are the replicas that were keeping up when this member was last the primary.
+	InSync []string `json:"inSync,omitempty"`
+	// Written is when the files that the server started from were last written, in Unix milliseconds.
+	Written int64 `json:"written,omitempty"`
+	// Unsaved is true while a volume lags behind a full sync.
+	Unsaved bool `json:"unsaved,omitempty"`
+	Damaged bool `json:"damaged,omitempty"`
+}
+
+// Gauges are the parts of a report that change all the time.
+type Gauges struct {
+	Offset     int64 `json:"offset,omitempty"`
+	Keys       int64 `json:"keys,omitempty"`
+	UsedMemory int64 `json:"usedMemory,omitempty"`
+	// Clock is the agent's monotonic time. A vouch quotes it, so that a late one grants nothing.
+	Clock time.Duration `json:"clock,omitempty"`
+}
+
+// ClusterView is the cluster as one member sees it.
+type ClusterView struct {
+	OK    bool          `json:"ok,omitempty"`
+	Self  ClusterNode   `json:"self"`
+	Peers []ClusterNode `json:"peers,omitempty"`
+	// Importing and Migrating map the slots of unfinished key-by-key moves to the node at the other end.
+	Importing map[int]string `json:"importing,omitempty"`
+	Migrating map[int]string `json:"migrating,omitempty"`
+	Move      Move           `json:"move,omitzero"`
+}
+
+// Peer finds another node by ID.
+func (v *ClusterView) Peer(id string) (ClusterNode, bool) {
+	for _, peer := range v.Peers {
+		if peer.ID == id {
+			return peer, true
+		}
+	}
+	return ClusterNode{}, false
+}
+
+// ClusterNode is one node of a cluster.
+type ClusterNode struct {
+	ID string `json:"id"`
+	// PrimaryID is empty for a primary.
+	PrimaryID string    `json:"primaryID,omitempty"`
+	Slots     slots.Set `json:"slots,omitempty"`
+	Connected bool      `json:"connected,omitempty"`
+	Failing   bool      `json:"failing,omitempty"`
+	// Replaced is true when another node has answered at this one's address.
+	Replaced bool `json:"replaced,omitempty"`
+}
+
+// Move is the state of a member's latest export of slots.
+type Move struct {
+	Running bool `json:"running,omitempty"`
+	// Error is why the last attempt failed, and BackingOff is true until it is time for another.
+	Error      string `json:"error,omitempty"`
+	BackingOff bool   `json:"backingOff,omitempty"`
+}
+
+// GroupView is one shard as one Sentinel sees it.
+type GroupView struct {
+	Name    string `json:"name"`
+	Primary string `json:"primary,omitempty"`
+	// Epoch orders Sentinels' choices of primary.
+	Epoch int64 `json:"epoch,omitempty"`
+	// Healthy is true when the primary answers and no failover away from it has begun.
+	Healthy     bool `json:"healthy,omitempty"`
+	FailingOver bool `json:"failingOver,omitempty"`
+	// Candidates are the replicas that the Sentinel could promote, and Preferred those that asked to be.
+	Candidates []string `json:"candidates,omitempty"`
+	Preferred  []string `json:"preferred,omitempty"`
+	// Peers counts the other Sentinels that it is connected to.
+	Peers int `json:"peers,omitempty"`
+	// LastPong is how long ago the primary answered. It changes all the time.
+	LastPong time.Duration `json:"lastPong,omitempty"`
+}
+
+// Group finds a Sentinel's view of a group.
+func (r *Report) Group(name string) (GroupView, bool) {
+	for _, group := range r.Groups {
+		if group.Name == name {
+			return group, true
+		}
+	}
+	return GroupView{}, false
+}
+
+// SameNews reports whether two reports differ only in what changes all the time.
+func (r *Report) SameNews(other *Report) bool {
+	return other != nil && reflect.DeepEqual(r.news(), other.news())
+}
+
+func (r *Report) news() Report {
+	news := *r
+	news.Gauges, news.Groups = Gauges{}, nil
+	for _, group := range r.Groups {
+		group.LastPong = 0
+		news.Groups = append(news.Groups, group)
+	}
+	return news
+}
+
+// ServerVersion is a Valkey version such as "9.1.0".
+type ServerVersion string
+
+// Major returns the first number, or 0 if the version is unknown.
+func (v ServerVersion) Major() int { return v.Number() / 1e6 }
+
+// Number orders versions.
+func (v ServerVersion) Number() int {
+	number := 0
+	parts := append(strings.SplitN(string(v), ".", 3), "", "")
+	for _, part := range parts[:3] {
+		n, _ := strconv.Atoi(part) // What is not a number counts as zero.
+		number = number*1000 + n
+	}
+	return number
+}

@@ -1,0 +1,149 @@
+package valkey
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/slots"
+)
+
+// Cluster describes the cluster as the server sees it.
+func (c *Conn) Cluster(ctx context.Context) (*protocol.ClusterView, error) {
+	nodes, err := c.text(ctx, "CLUSTER", "NODES")
+	if err != nil {
+		return nil, err
+	}
+	info, err := c.text(ctx, "CLUSTER", "INFO")
+	if err != nil {
+		return nil, err
+	}
+	view, err := parseNodes(nodes)
+	if err != nil {
+		return nil, err
+	}
+	view.OK = strings.Contains(info, "cluster_state:ok")
+	return view, nil
+}
+
+func parseNodes(text string) (*protocol.ClusterView, error) {
+	const idField, flagsField, primaryField, linkField, slotsField = 0, 2, 3, 7, 8
+	view := &protocol.ClusterView{}
+	for line := range strings.Lines(text) {
+		words := strings.Fields(line)
+		if len(words) < slotsField {
+			return nil, fmt.Errorf("CLUSTER NODES has a short line: %q", line)
+		}
+		flags := strings.Split(words[flagsField], ",")
+		if slices.Contains(flags, "handshake") {
+			continue // Its ID is made up until the handshake ends.
+		}
+		node := protocol.ClusterNode{
+			ID:        words[idField],
+			PrimaryID: strings.TrimPrefix(words[primaryField], "-"),
+			Connected: words[linkField] == "connected",
+			Failing:   slices.Contains(flags, "fail") || slices.Contains(flags, "fail?"),
+			Replaced:  slices.Contains(flags, "noaddr"),
+		}
+		var owned []string
+		for _, word := range words[slotsField:] {
+			if strings.HasPrefix(word, "[") {
+				markOpen(&view.Migrating, word, "->-")
+				markOpen(&view.Importing, word, "-<-")
+			} else {
+				owned = append(owned, word)
+			}
+		}
+		var err error
+		if node.Slots, err = slots.Parse(strings.Join(owned, ",")); err != nil {
+			return nil, err
+		}
+		if slices.Contains(flags, "myself") {
+			view.Self = node
+		} else {
+			view.Peers = append(view.Peers, node)
+		}
+	}
+	slices.SortFunc(view.Peers, func(a, b protocol.ClusterNode) int { return strings.Compare(a.ID, b.ID) })
+	return view, nil
+}
+
+// markOpen records a word such as "[93->-nodeid]" if it has the given arrow.
+func markOpen(open *map[int]string, word, arrow string) {
+	number, id, ok := strings.Cut(strings.Trim(word, "[]"), arrow)
+	if slot, err := strconv.Atoi(number); ok && err == nil {
+		if *open == nil {
+			*open = map[int]string{}
+		}
+		(*open)[slot] = id
+	}
+}
+
+// Meet introduces the node to another. The bus has no password: the caller must be sure who is at the address.
+func (c *Conn) Meet(ctx context.Context, ip string) error {
+	return c.run(ctx, "CLUSTER", "MEET", ip, strconv.Itoa(protocol.ServerPort), strconv.Itoa(protocol.BusPort))
+}
+
+// Replicate makes the node a replica. The server refuses if it is a primary with slots or keys.
+func (c *Conn) Replicate(ctx context.Context, id string) error {
+	return c.run(ctx, "CLUSTER", "REPLICATE", id)
+}
+
+// Forget drops a node. One that is already forgotten is no error.
+func (c *Conn) Forget(ctx context.Context, id string) error {
+	if err := c.run(ctx, "CLUSTER", "FORGET", id); !errors.Is(err, errUnknownNode) {
+		return err
+	}
+	return nil
+}
+
+// FailoverMode is how much consent a cluster replica seeks before it takes over.
+type FailoverMode string
+
+// The modes of CLUSTER FAILOVER.
+const (
+	// WithPrimary has the primary hold its writes until the replica has caught up.
+	WithPrimary FailoverMode = ""
+	// WithVotes skips the primary but needs a majority of the others.
+	WithVotes FailoverMode = "FORCE"
+	// Alone asks no one.
+	Alone FailoverMode = "TAKEOVER"
+)
+
+// Failover starts the replica's promotion.
+func (c *Conn) Failover(ctx context.Context, mode FailoverMode) error {
+	if mode == WithPrimary {
+		return c.run(ctx, "CLUSTER", "FAILOVER")
+	}
+	return c.run(ctx, "CLUSTER", "FAILOVER", string(mode))
+}
+
+// SetEpoch gives a node that knows no other its own epoch, which spares a new cluster the rounds that settle ties.
+func (c *Conn) SetEpoch(ctx context.Context, epoch int) error {
+	return c.run(ctx, "CLUSTER", "SET-CONFIG-EPOCH", strconv.Itoa(epoch))
+}
+
+// AddSlots takes slots that the node believes unassigned.
+func (c *Conn) AddSlots(ctx context.Context, set slots.Set) error {
+	return c.run(ctx, append([]string{"CLUSTER", "ADDSLOTSRANGE"}, rangeWords(set)...)...)
+}
+
+// UnassignSlots makes the node believe slots unassigned.
+func (c *Conn) UnassignSlots(ctx context.Context, set slots.Set) error {
+	return c.run(ctx, append([]string{"CLUSTER", "DELSLOTSRANGE"}, rangeWords(set)...)...)
+}
+
+// BumpEpoch makes the node's claims outrank all that it knows of.
+func (c *Conn) BumpEpoch(ctx context.Context) error { return c.run(ctx, "CLUSTER", "BUMPEPOCH") }
+
+func rangeWords(set slots.Set) []string {
+	var words []string
+	for _, r := range set {
+		words = append(words, strconv.Itoa(r.First), strconv.Itoa(r.Last))
+	}
+	return words
+}

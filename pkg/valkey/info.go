@@ -1,0 +1,116 @@
+package valkey
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"time"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+// Info is what the agent needs from INFO.
+type Info struct {
+	Loading bool
+
+	Primary bool
+	// Stream is the replication ID, and Offset the position in it.
+	Stream string
+	Offset int64
+	// Upstream is the server that a replica follows, and LinkUp is true once it has synced and while it is connected.
+	Upstream protocol.Endpoint
+	LinkUp   bool
+	Replicas []Replica
+
+	AOFEnabled bool
+	// AOFWhole is true when no rewrite of the append-only file is pending and the last one succeeded.
+	AOFWhole    bool
+	Saving      bool
+	LastSave    time.Time
+	DiskProblem string
+
+	Keys       int64
+	UsedMemory int64
+}
+
+// Replica is a connected replica, as its primary sees it.
+type Replica struct {
+	Endpoint protocol.Endpoint
+	Online   bool
+	Lag      time.Duration
+}
+
+// Info describes the server. It answers while the server loads its data.
+func (c *Conn) Info(ctx context.Context) (Info, error) {
+	text, err := c.text(ctx, "INFO", "replication", "persistence", "memory", "keyspace")
+	return parseInfo(text), err
+}
+
+func parseInfo(text string) Info {
+	f := parseFields(text, "\r\n", ":")
+	info := Info{
+		Loading:    f.flag("loading"),
+		Primary:    f["role"] == "master",
+		Stream:     f["master_replid"],
+		Offset:     f.number("master_repl_offset"),
+		Upstream:   f.endpoint("master_host", "master_port"),
+		LinkUp:     f["master_link_status"] == "up",
+		AOFEnabled: f.flag("aof_enabled"),
+		AOFWhole: !f.flag("aof_rewrite_in_progress") && !f.flag("aof_rewrite_scheduled") &&
+			f["aof_last_bgrewrite_status"] == "ok",
+		Saving:     f.flag("rdb_bgsave_in_progress"),
+		LastSave:   time.Unix(f.number("rdb_last_save_time"), 0),
+		UsedMemory: f.number("used_memory") - f.number("mem_not_counted_for_evict"),
+	}
+	switch {
+	case f["aof_last_write_status"] == "err":
+		info.DiskProblem = "the last write to the append-only file failed"
+	case f["aof_last_bgrewrite_status"] == "err":
+		info.DiskProblem = "the last rewrite of the append-only file failed"
+	case f["rdb_last_bgsave_status"] == "err":
+		info.DiskProblem = "the last snapshot failed"
+	}
+	for i := range f.number("connected_slaves") {
+		replica := parseFields(f["slave"+strconv.FormatInt(i, 10)], ",", "=")
+		info.Replicas = append(info.Replicas, Replica{
+			Endpoint: replica.endpoint("ip", "port"),
+			Online:   replica["state"] == "online",
+			Lag:      time.Duration(replica.number("lag")) * time.Second,
+		})
+	}
+	for name, value := range f {
+		if strings.HasPrefix(name, "db") {
+			info.Keys += parseFields(value, ",", "=").number("keys")
+		}
+	}
+	return info
+}
+
+// fields are the named values of a reply. One that is missing reads as zero.
+type fields map[string]string
+
+func parseFields(text, between, within string) fields {
+	f := make(fields, strings.Count(text, between))
+	for item := range strings.SplitSeq(text, between) {
+		if name, value, ok := strings.Cut(item, within); ok {
+			f[name] = value
+		}
+	}
+	return f
+}
+
+func (f fields) flag(name string) bool { return f[name] == "1" }
+
+func (f fields) number(name string) int64 {
+	n, _ := strconv.ParseInt(f[name], 10, 64)
+	return n
+}
+
+func (f fields) endpoint(host, port string) protocol.Endpoint {
+	return protocol.Endpoint{Host: f[host], Port: int(f.number(port))}
+}
+
+// ParseVersion finds the version in the output of `valkey-server --version`.
+func ParseVersion(output string) protocol.ServerVersion {
+	return protocol.ServerVersion(parseFields(output, " ", "=")["v"])
+}

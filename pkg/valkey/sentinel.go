@@ -1,0 +1,117 @@
+package valkey
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+// PreferredPriority is the replica-priority of a replica that asks to be promoted next.
+const PreferredPriority = "1"
+
+// Watched describes a group as the Sentinel sees it. It reports false if the Sentinel does not watch the group.
+func (c *Conn) Watched(ctx context.Context, group protocol.Group) (protocol.GroupView, bool, error) {
+	view := protocol.GroupView{Name: group.Name}
+	primary, err := c.record(ctx, "SENTINEL", "MASTER", group.Name)
+	if errors.Is(err, errNoSuchGroup) {
+		return view, false, nil
+	} else if err != nil {
+		return view, false, err
+	}
+	// Unlike the record above, this names the promoted replica as soon as it is promoted.
+	address, err := c.list(ctx, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", group.Name)
+	if err != nil || len(address) != 2 {
+		return view, false, err
+	}
+	named := fields{"ip": address[0], "port": address[1]}.endpoint("ip", "port")
+	view.Primary = protocol.NameAt(group.Members, named)
+	view.Epoch = primary.number("config-epoch")
+	view.FailingOver = strings.Contains(primary["flags"], "failover_in_progress")
+	if named == primary.endpoint("ip", "port") {
+		view.Healthy = primary["flags"] == "master" && primary["role-reported"] == "master"
+		view.LastPong = time.Duration(primary.number("last-ok-ping-reply")) * time.Millisecond
+	} else {
+		view.Healthy = true
+	}
+
+	replicas, err := c.records(ctx, "SENTINEL", "REPLICAS", group.Name)
+	if err != nil {
+		return view, false, err
+	}
+	for _, replica := range replicas {
+		name := protocol.NameAt(group.Members, replica.endpoint("ip", "port"))
+		if name == "" || replica["flags"] != "slave" || replica["runid"] == "" || replica["role-reported"] != "slave" {
+			continue
+		}
+		view.Candidates = append(view.Candidates, name)
+		if replica["slave-priority"] == PreferredPriority {
+			view.Preferred = append(view.Preferred, name)
+		}
+	}
+	slices.Sort(view.Candidates)
+	slices.Sort(view.Preferred)
+
+	peers, err := c.records(ctx, "SENTINEL", "SENTINELS", group.Name)
+	for _, peer := range peers {
+		if flags := peer["flags"]; !strings.Contains(flags, "disconnected") && !strings.Contains(flags, "s_down") {
+			view.Peers++
+		}
+	}
+	return view, true, err
+}
+
+// ForceFailover has the Sentinel promote a replica without an election. The old primary must not be taking writes.
+func (c *Conn) ForceFailover(ctx context.Context, group string) error {
+	return c.run(ctx, "SENTINEL", "FAILOVER", group)
+}
+
+// Quicken makes the Sentinel look at servers more often. By default what it knows of a replica may be ten seconds old.
+func (c *Conn) Quicken(ctx context.Context) error {
+	return c.run(ctx, "SENTINEL", "DEBUG", "INFO-PERIOD", "1000", "PING-PERIOD", "500")
+}
+
+// SentinelMemory is what a Sentinel has written to its configuration file about its past decisions.
+type SentinelMemory struct {
+	CurrentEpoch int64
+	Groups       map[string]GroupMemory
+}
+
+// GroupMemory is what a Sentinel remembers about one group.
+type GroupMemory struct {
+	Primary protocol.Endpoint
+	// ConfigEpoch is when Primary was chosen, and LeaderEpoch the last election that the Sentinel voted in.
+	ConfigEpoch, LeaderEpoch int64
+}
+
+// ParseSentinelMemory reads a sentinel.conf.
+func ParseSentinelMemory(conf string) SentinelMemory {
+	memory := SentinelMemory{Groups: map[string]GroupMemory{}}
+	for line := range strings.Lines(conf) {
+		words := append(strings.Fields(strings.ReplaceAll(line, `"`, "")), make([]string, 5)...)
+		if words[0] != "sentinel" {
+			continue
+		}
+		number := func(i int) int64 { n, _ := strconv.ParseInt(words[i], 10, 64); return n }
+		group := memory.Groups[words[2]]
+		switch words[1] {
+		case "current-epoch":
+			memory.CurrentEpoch = number(2)
+			continue
+		case "monitor":
+			group.Primary = protocol.Endpoint{Host: words[3], Port: int(number(4))}
+		case "config-epoch":
+			group.ConfigEpoch = number(3)
+		case "leader-epoch":
+			group.LeaderEpoch = number(3)
+		default:
+			continue
+		}
+		memory.Groups[words[2]] = group
+	}
+	return memory
+}
