@@ -1,0 +1,8 @@
+# An account on the instance of cluster.yaml. Its generated password is in the Secret app-valkey-user.
+apiVersion: valkeeper.dev/v1alpha1
+kind: ValkeyUser
+metadata:
+  name: app
+spec:
+  instanceName: cache
+  aclRules: "+@read +@write ~app:*"

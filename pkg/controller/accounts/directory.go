@@ -1,0 +1,167 @@
+// Package accounts is what the instance and user controllers share: what each user declares, and the board on which an
+// instance posts what its members have.
+package accounts
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"valkeeper.dev/valkeeper/pkg/acl"
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/controller/kube"
+	"valkeeper.dev/valkeeper/pkg/names"
+	"valkeeper.dev/valkeeper/pkg/render"
+)
+
+// AnnotationGenerated marks a binding Secret whose password was generated, and so is stored nowhere else.
+const AnnotationGenerated = "valkeeper.dev/generated"
+
+// Problem is why a declaration cannot be used as it stands.
+type Problem struct{ Reason, Message string }
+
+// Declaration is what a ValkeyUser asks for.
+type Declaration struct {
+	User *api.ValkeyUser
+	// Rules has no words if the rules are malformed.
+	Rules acl.Rules
+	// Hashes is empty unless every password is usable. Password is the one for the binding Secret.
+	Hashes   []string
+	Password string
+	// Newlines names the Secrets whose password ends in a line break.
+	Newlines []string
+	// Outranked is true when another resource has the username.
+	Outranked bool
+	Problem   *Problem
+}
+
+// Directory reads users' declarations. It fetches a Secret only when a user names it and its version has changed.
+type Directory struct {
+	cluster *kube.Cluster
+	mu      sync.Mutex
+	read    map[cache.ObjectName]stored
+}
+
+type stored struct {
+	version  string
+	password []byte
+}
+
+// NewDirectory returns a directory of the cluster's users.
+func NewDirectory(cluster *kube.Cluster) *Directory {
+	d := &Directory{cluster: cluster, read: map[cache.ObjectName]stored{}}
+	cluster.Users.OnChange(func(user *api.ValkeyUser) {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		for _, name := range user.Spec.PasswordSecrets {
+			if key := cache.NewObjectName(user.Namespace, name); len(cluster.Users.NamingSecret(key)) == 0 {
+				delete(d.read, key)
+			}
+		}
+	})
+	return d
+}
+
+// Declare reads one user. siblings are all the users of its instance.
+func (d *Directory) Declare(ctx context.Context, user *api.ValkeyUser, siblings []*api.ValkeyUser) (Declaration, error) {
+	declared := Declaration{User: user}
+	if i := slices.IndexFunc(siblings, func(other *api.ValkeyUser) bool { return outranks(other, user) }); i >= 0 {
+		declared.Outranked = true
+		declared.Problem = &Problem{api.ReasonUsernameTaken, fmt.Sprintf(
+			"the older ValkeyUser %s has the username %q: delete one of the two", siblings[i].Name, user.Username())}
+		return declared, nil
+	}
+	err := d.readPasswords(ctx, &declared)
+	var rulesErr error
+	if declared.Rules, rulesErr = acl.Parse(user.Spec.ACLRules, user.Spec.Admin); rulesErr != nil {
+		declared.Problem = &Problem{api.ReasonInvalidRules, rulesErr.Error()}
+	}
+	return declared, err
+}
+
+// outranks settles a username that two resources claim. Creation times are in whole seconds, so among equals the one
+// that already has the account keeps it.
+func outranks(other, user *api.ValkeyUser) bool {
+	if other.UID == user.UID || other.Username() != user.Username() || other.DeletionTimestamp != nil {
+		return false
+	}
+	if !other.CreationTimestamp.Equal(&user.CreationTimestamp) {
+		return other.CreationTimestamp.Before(&user.CreationTimestamp)
+	}
+	if kube.HasFinalizer(other) != kube.HasFinalizer(user) {
+		return kube.HasFinalizer(other)
+	}
+	return cmp.Less(other.Name, user.Name)
+}
+
+func (d *Directory) readPasswords(ctx context.Context, declared *Declaration) error {
+	user := declared.User
+	if len(user.Spec.PasswordSecrets) == 0 {
+		if binding, ok := d.cluster.Secrets.Get(user.Namespace, names.UserBinding(user.Name)); ok && isGeneratedFor(binding, user) {
+			declared.Password = string(binding.Data[render.PasswordKey])
+			declared.Hashes = acl.Hashes(acl.Password(declared.Password))
+		}
+		return nil
+	}
+
+	var passwords []acl.Password
+	var newest time.Time
+	for _, name := range user.Spec.PasswordSecrets {
+		secret, exists := d.cluster.AllSecrets.Get(user.Namespace, name)
+		if !exists {
+			declared.Problem = &Problem{api.ReasonSecretMissing, "waiting for Secret " + name}
+			return nil
+		}
+		raw, err := d.password(ctx, secret)
+		if err != nil {
+			return fmt.Errorf("reading Secret %s: %w", name, err)
+		}
+		password := acl.Password(raw)
+		if err := password.Check(); err != nil {
+			declared.Problem = &Problem{api.ReasonInvalidPassword, fmt.Sprintf("key %q of Secret %s: %v", render.PasswordKey, name, err)}
+			return nil
+		}
+		if password.HasTrailingNewline() {
+			declared.Newlines = append(declared.Newlines, name)
+		}
+		// In a rotation the newest Secret is the one that will stay, in whichever order they are listed.
+		if created := secret.CreationTimestamp.Time; !created.Before(newest) {
+			declared.Password, newest = password.Trimmed(), created
+		}
+		passwords = append(passwords, password)
+	}
+	declared.Hashes = acl.Hashes(passwords...)
+	return nil
+}
+
+func isGeneratedFor(binding *corev1.Secret, user *api.ValkeyUser) bool {
+	return metav1.IsControlledBy(binding, user) && binding.Annotations[AnnotationGenerated] == "true" &&
+		acl.Password(binding.Data[render.PasswordKey]).Check() == nil
+}
+
+func (d *Directory) password(ctx context.Context, secret *metav1.PartialObjectMetadata) ([]byte, error) {
+	key := cache.MetaObjectToName(secret)
+	d.mu.Lock()
+	known := d.read[key]
+	d.mu.Unlock()
+	if known.version == secret.ResourceVersion {
+		return known.password, nil
+	}
+	live, exists, err := d.cluster.Secrets.Live(ctx, key.Namespace, key.Name)
+	if err != nil {
+		return nil, err
+	} else if !exists {
+		return nil, kube.ErrStale
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.read[key] = stored{secret.ResourceVersion, live.Data[render.PasswordKey]}
+	return live.Data[render.PasswordKey], nil
+}

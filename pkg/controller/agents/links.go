@@ -1,0 +1,149 @@
+// Package agents holds the operator's connections to the agents of one instance.
+package agents
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+const (
+	// lookTimeout is paid once for a member that has gone silent, not in every pass.
+	lookTimeout = time.Second
+	firstRedial = 50 * time.Millisecond
+	lastRedial  = 2 * time.Second
+)
+
+// ErrNoLink is for a member whose pod has no address.
+var ErrNoLink = errors.New("the pod has no address")
+
+// Target is a pod with an agent.
+type Target struct {
+	Name, IP string
+	UID      types.UID
+}
+
+// Answer is the result of a look at one agent.
+type Answer struct {
+	// Report is nil if the agent did not answer. Refused is then true if nothing listens there.
+	Report  *protocol.Report
+	Refused bool
+	// Last is the last report that was heard, however long ago.
+	Last *protocol.Report
+}
+
+// Links watches an instance's agents, and asks for a pass when one has news or its connection drops.
+type Links struct {
+	life   context.Context //nolint:containedctx // The watches outlive the passes that start them.
+	notify func()
+
+	mu    sync.Mutex
+	links map[string]*link
+	lease lease
+}
+
+type link struct {
+	*protocol.Link
+	target Target
+	stop   context.CancelFunc
+	last   atomic.Pointer[protocol.Report]
+}
+
+// NewLinks returns links that last until life ends or they are closed.
+func NewLinks(life context.Context, notify func()) *Links {
+	// An earlier operator may have vouched for a primary just before this one took over.
+	return &Links{life: life, notify: notify, links: map[string]*link{}, lease: lease{last: time.Now()}}
+}
+
+// Close drops every connection.
+func (ls *Links) Close() { ls.Connect(nil, nil) }
+
+// Connect makes the links exactly those to the targets.
+func (ls *Links) Connect(targets []Target, keys protocol.Keys) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for name, l := range ls.links {
+		if !slices.Contains(targets, l.target) {
+			l.stop()
+			l.Close()
+			delete(ls.links, name)
+		}
+	}
+	for _, target := range targets {
+		if l := ls.links[target.Name]; l != nil {
+			l.SetKeys(keys)
+			continue
+		}
+		ctx, stop := context.WithCancel(ls.life)
+		l := &link{Link: protocol.NewLink(target.Name, target.IP, keys), target: target, stop: stop}
+		ls.links[target.Name] = l
+		go ls.watch(ctx, l)
+	}
+}
+
+func (ls *Links) watch(ctx context.Context, l *link) {
+	for redial := firstRedial; ; redial = min(redial*5/4, lastRedial) {
+		var previous *protocol.Report
+		_ = l.Watch(ctx, func(report *protocol.Report) { // Why it ended shows in the next look.
+			if report.Member != l.Name {
+				return
+			}
+			l.Heard()
+			l.last.Store(report)
+			if !report.SameNews(previous) {
+				ls.notify()
+			}
+			previous = report
+			ls.vouch(ctx, l, report)
+		})
+		if previous != nil && ctx.Err() == nil {
+			ls.notify()
+			redial = firstRedial
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(redial):
+		}
+	}
+}
+
+// Look asks every agent for a fresh report, all at once.
+func (ls *Links) Look(ctx context.Context) map[string]Answer {
+	ls.mu.Lock()
+	links := slices.Collect(maps.Values(ls.links))
+	ls.mu.Unlock()
+
+	answers := make([]Answer, len(links))
+	var looking sync.WaitGroup
+	for i, l := range links {
+		looking.Go(func() {
+			report, err := l.Look(ctx, lookTimeout)
+			answers[i] = Answer{Report: report, Refused: protocol.IsNotListening(err), Last: l.last.Load()}
+		})
+	}
+	looking.Wait()
+	byName := make(map[string]Answer, len(links))
+	for i, l := range links {
+		byName[l.Name] = answers[i]
+	}
+	return byName
+}
+
+// To returns the client of a member's agent.
+func (ls *Links) To(name string) (*protocol.Client, error) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if l := ls.links[name]; l != nil {
+		return l.Client, nil
+	}
+	return nil, ErrNoLink
+}

@@ -1,0 +1,182 @@
+package instance
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/controller/kube"
+	"valkeeper.dev/valkeeper/pkg/names"
+	"valkeeper.dev/valkeeper/pkg/plan"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/render"
+)
+
+// orderLimit covers a handover, the longest thing that an agent does before it answers.
+const orderLimit = 10 * time.Second
+
+// act stores the plan's state and then takes its steps.
+func (p *pass) act(ctx context.Context, planned plan.Plan) error {
+	if err := p.saveState(ctx, planned.State); err != nil {
+		return err
+	}
+	p.recheckIn(planned.Recheck)
+	byShard := map[int][]plan.Step{}
+	for _, step := range planned.Steps {
+		byShard[step.Member.Shard] = append(byShard[step.Member.Shard], step)
+	}
+	// Steps of different shards run side by side, and this guards what they change in the pass.
+	var mu sync.Mutex
+	for _, err := range kube.Together(slices.Collect(maps.Values(byShard)), func(steps []plan.Step) error {
+		for _, step := range steps {
+			if err := p.take(ctx, step, &mu); err != nil {
+				return fmt.Errorf("%s: %w", step.Why, err)
+			}
+			p.tell(step)
+		}
+		return nil
+	}) {
+		// An agent that says no knows something that the snapshot did not, which the next one will.
+		if _, refused := errors.AsType[*protocol.RefusalError](err); refused {
+			p.log.Info("refused", zap.Error(err))
+			p.recheckIn(100 * time.Millisecond)
+		} else {
+			p.fail(err)
+		}
+	}
+	return nil
+}
+
+func (p *pass) tell(step plan.Step) {
+	p.log.Info(step.Why)
+	if step.Reason == "" {
+		return
+	}
+	severity := corev1.EventTypeNormal
+	if step.Warning {
+		severity = corev1.EventTypeWarning
+	}
+	p.cluster.Events.Event(p.valkey, severity, step.Reason, step.Why)
+}
+
+func (p *pass) take(ctx context.Context, step plan.Step, mu *sync.Mutex) error {
+	m := step.Member
+	switch action := step.Action.(type) {
+	case plan.Order:
+		return p.order(ctx, m, action)
+	case plan.Label:
+		var role *string
+		if action.Role != "" {
+			role = new(string(action.Role))
+		}
+		return p.patchPod(ctx, m, kube.Metadata{Labels: map[string]*string{api.LabelRole: role}})
+	case plan.ClearPromote:
+		return p.patchPod(ctx, m, kube.Metadata{Annotations: map[string]*string{api.AnnotationPromote: nil}})
+	case plan.ClearAcceptDataLoss:
+		change := kube.Metadata{ResourceVersion: p.valkey.ResourceVersion, Annotations: map[string]*string{api.AnnotationAcceptDataLoss: nil}}
+		_, err := p.writer.PatchMetadata(ctx, p.cluster.Valkeys.Kind, p.key.Namespace, p.key.Name, change)
+		return err
+	case plan.DeleteClaim:
+		return p.writer.Delete(ctx, p.cluster.Claims.Kind, p.key.Namespace, names.Claim(m.Name), m.Claim.UID, nil)
+	case plan.DeletePod:
+		return p.deletePod(ctx, m, action)
+	case plan.Resize:
+		return p.resize(ctx, m, action, mu)
+	}
+	return nil
+}
+
+func (p *pass) patchPod(ctx context.Context, m plan.Member, change kube.Metadata) error {
+	change.UID = m.Pod.UID
+	_, err := p.writer.PatchMetadata(ctx, p.cluster.Pods.Kind, p.key.Namespace, m.Name, change)
+	if apierrors.IsInvalid(err) {
+		return kube.ErrStale // The UID is another pod's by now.
+	}
+	return err
+}
+
+func (p *pass) order(ctx context.Context, m plan.Member, order plan.Order) error {
+	// Vouching for the old primary stopped only when the state was stored, which was after the snapshot.
+	if order.OutlastVouch && time.Since(p.links.LastVouch()) < p.stored.state.Accepted.Timeout() {
+		return protocol.Refuse("the old primary may still hold a lease")
+	}
+	agent, err := p.links.To(m.Name)
+	if err != nil {
+		return err
+	}
+	limit := callLimit
+	if order.Succeed != nil {
+		limit = orderLimit
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	defer p.options.AfterOrder()
+	return agent.Order(ctx, order.Order)
+}
+
+func (p *pass) deletePod(ctx context.Context, m plan.Member, action plan.DeletePod) error {
+	for _, other := range append([]plan.Member{m}, action.Relying...) {
+		live, exists, err := p.cluster.Pods.Live(ctx, p.key.Namespace, other.Name)
+		if err != nil {
+			return err
+		}
+		if !exists || live.UID != other.Pod.UID || live.DeletionTimestamp != nil && !action.Force {
+			return kube.ErrStale
+		}
+	}
+	var grace *int64
+	if action.Force {
+		grace = new(int64(0))
+	}
+	return p.writer.Delete(ctx, p.cluster.Pods.Kind, p.key.Namespace, m.Name, m.Pod.UID, grace)
+}
+
+func (p *pass) resize(ctx context.Context, m plan.Member, action plan.Resize, mu *sync.Mutex) error {
+	patch, err := json.Marshal(map[string]corev1.PodSpec{"spec": {Containers: []corev1.Container{{Name: names.ServerContainer, Resources: action.Resources}}}})
+	if err != nil {
+		return err
+	}
+	_, err = p.writer.Patch(ctx, p.cluster.Pods.Kind, p.key.Namespace, m.Name, types.StrategicMergePatchType, patch, "resize")
+	// Not found is also what a cluster without in-place resize answers.
+	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+		mu.Lock()
+		defer mu.Unlock()
+		maps.DeleteFunc(p.resizeRefused, func(_ types.UID, size string) bool { return size != action.Stamp.Size })
+		p.resizeRefused[m.Pod.UID] = action.Stamp.Size
+		return protocol.Refuse("it will be replaced instead: %v", err)
+	} else if err != nil {
+		return err
+	}
+	return p.patchPod(ctx, m, kube.Metadata{Annotations: map[string]*string{render.AnnotationSize: &action.Stamp.Size}})
+}
+
+// awaitRoutes returns once the members' nodes route the client Services, so that a client which sees Ready connects.
+func (p *pass) awaitRoutes(ctx context.Context) {
+	var routes []protocol.Endpoint
+	for _, wanted := range p.instance().ClientServices(true) {
+		service, ok := p.cluster.Services.Get(wanted.Namespace, wanted.Name)
+		if ok && (wanted.Name != names.Replicas(p.key.Name) || p.stored.state.Accepted.ShardSize() > 1) {
+			routes = append(routes, protocol.Endpoint{Host: service.Spec.ClusterIP, Port: int(wanted.Spec.Ports[0].Port)})
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	kube.Together(p.snapshot.Members(), func(m plan.Member) error {
+		agent, err := p.links.To(m.Name)
+		for i := 0; err == nil && i < len(routes); i++ {
+			err = agent.Order(ctx, protocol.Order{AwaitRoute: &routes[i]})
+		}
+		return err
+	})
+}

@@ -1,0 +1,170 @@
+package instance
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/controller/agents"
+	"valkeeper.dev/valkeeper/pkg/names"
+	"valkeeper.dev/valkeeper/pkg/plan"
+	"valkeeper.dev/valkeeper/pkg/render"
+)
+
+// observe asks every agent and builds the snapshot. A member that does not answer is a fact in it, never an error.
+func (p *pass) observe(ctx context.Context) {
+	p.pods = map[string]*corev1.Pod{}
+	var targets []agents.Target
+	for _, pod := range p.cluster.Pods.OfInstance(p.key) {
+		if len(pod.Spec.Containers) == 0 {
+			continue // It has no server.
+		}
+		if p.pods[pod.Name] = pod; pod.Status.PodIP != "" {
+			targets = append(targets, agents.Target{Name: pod.Name, IP: pod.Status.PodIP, UID: pod.UID})
+		}
+	}
+	p.links.Connect(targets, p.credentials.Keys)
+	p.recognizePrimary()
+	p.answers = p.links.Look(ctx)
+	p.snapshot = p.assemble()
+}
+
+// assemble lays what has been observed out by the current state.
+func (p *pass) assemble() *plan.Snapshot {
+	s := &plan.Snapshot{
+		Now: time.Now(), Created: p.valkey.CreationTimestamp.Time, Phase: p.phase, State: p.stored.state,
+		AcceptDataLoss: p.valkey.Annotations[api.AnnotationAcceptDataLoss], Generation: p.stored.bundle.Generation,
+		LastVouch: p.links.LastVouch(), LostNodeTimeout: p.options.LostNodeTimeout,
+	}
+	for i, shard := range p.stored.state.Shards {
+		s.Shards = append(s.Shards, p.assembleSet(names.Shard(p.key.Name, i), i, shard.Members))
+	}
+	s.Sentinels = p.assembleSet(names.Sentinels(p.key.Name), plan.NoShard, p.stored.state.Accepted.SentinelCount())
+	s.Leftovers = len(p.pods)
+	for _, m := range s.Everyone() {
+		if m.Pod != nil {
+			s.Leftovers--
+		}
+	}
+	return s
+}
+
+func (p *pass) assembleSet(name string, index, size int) plan.Set {
+	set := plan.Set{Index: index}
+	if sts, ok := p.cluster.StatefulSets.Get(p.key.Namespace, name); ok && sts.Status.ObservedGeneration == sts.Generation {
+		set.Template = render.StampOf(sts.Spec.Template.Annotations)
+	}
+	for ordinal := range size {
+		m := plan.Member{Name: names.Pod(name, ordinal), Shard: index}
+		if pod := p.pods[m.Name]; pod != nil {
+			answer := p.answers[m.Name]
+			m.Pod, m.Report, m.LastReport, m.Refused = p.describePod(pod), answer.Report, answer.Last, answer.Refused
+		}
+		if claim, ok := p.cluster.Claims.Get(p.key.Namespace, names.Claim(m.Name)); ok && p.stored.state.Accepted.Persistent() {
+			m.Claim = describeClaim(claim)
+		}
+		set.Members = append(set.Members, m)
+	}
+	return set
+}
+
+func describeClaim(claim *corev1.PersistentVolumeClaim) *plan.Claim {
+	bound := claim.Status.Phase == corev1.ClaimBound
+	return &plan.Claim{
+		UID: claim.UID, Created: claim.CreationTimestamp.Time, Terminating: claim.DeletionTimestamp != nil,
+		Bound:   bound || claim.Spec.VolumeName != "",
+		Backed:  claim.Spec.DataSource != nil || claim.Spec.DataSourceRef != nil,
+		Growing: bound && claim.Status.Capacity.Storage().Cmp(*claim.Spec.Resources.Requests.Storage()) < 0,
+	}
+}
+
+func (p *pass) describePod(pod *corev1.Pod) *plan.Pod {
+	server := serverStatus(pod)
+	described := &plan.Pod{
+		UID: pod.UID, IP: pod.Status.PodIP, Stamp: render.StampOf(pod.Annotations), Role: api.Role(pod.Labels[api.LabelRole]),
+		Node:           p.describeNode(pod.Spec.NodeName),
+		Running:        server.State.Running != nil,
+		HasRun:         server.ContainerID != "" || server.RestartCount > 0,
+		Terminating:    pod.DeletionTimestamp != nil,
+		Trouble:        podTrouble(pod),
+		Resizing:       memoryLimit(pod) != pod.Spec.Containers[0].Resources.Limits.Memory().Value(),
+		WantsPromotion: pod.Annotations[api.AnnotationPromote] == "true",
+	}
+	if refused, ok := p.resizeRefused[pod.UID]; ok {
+		accepted := p.stored.state.Accepted
+		described.CannotResize = refused == accepted.ServerShape().Stamp().Size || refused == accepted.SentinelShape().Stamp().Size
+	}
+	for _, condition := range pod.Status.Conditions {
+		switch holds := condition.Status == corev1.ConditionTrue; condition.Type { //nolint:exhaustive // The others say nothing new.
+		case corev1.PodReady:
+			described.Ready = holds
+		case corev1.PodResizePending:
+			described.CannotResize = described.CannotResize || holds
+		case corev1.PodResizeInProgress:
+			described.Resizing = described.Resizing || holds
+			described.CannotResize = described.CannotResize || holds && condition.Reason == corev1.PodReasonError
+		}
+	}
+	return described
+}
+
+func serverStatus(pod *corev1.Pod) corev1.ContainerStatus {
+	for _, status := range pod.Status.ContainerStatuses {
+		if status.Name == names.ServerContainer {
+			return status
+		}
+	}
+	return corev1.ContainerStatus{}
+}
+
+// memoryLimit returns the limit that the server's container really has.
+func memoryLimit(pod *corev1.Pod) int64 {
+	resources := pod.Spec.Containers[0].Resources
+	if status := serverStatus(pod); status.State.Running != nil {
+		resources = ptr.Deref(status.Resources, resources)
+	}
+	return resources.Limits.Memory().Value()
+}
+
+// podTrouble says in Kubernetes' words why a pod does not run, or "" if it does or is merely starting.
+func podTrouble(pod *corev1.Pod) string {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+			return "it cannot be scheduled (" + condition.Reason + "): " + condition.Message
+		}
+	}
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		waiting := status.State.Waiting
+		ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
+		switch {
+		case status.State.Running == nil && ended != nil && ended.ExitCode != 0:
+			return strings.TrimSuffix("container "+status.Name+" ended ("+ended.Reason+"): "+ended.Message, ": ")
+		case waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing":
+			return "container " + status.Name + " cannot start (" + waiting.Reason + "): " + waiting.Message
+		}
+	}
+	return ""
+}
+
+func (p *pass) describeNode(name string) plan.Node {
+	node, exists := p.cluster.Nodes.Get("", name)
+	if !exists {
+		return plan.Node{Name: name, Gone: name != ""}
+	}
+	described := plan.Node{
+		Name: name, Zone: node.Labels[corev1.LabelTopologyZone], Cordoned: node.Spec.Unschedulable,
+		Gone: slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeOutOfService }),
+	}
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady && condition.Status != corev1.ConditionTrue {
+			described.SilentSince = condition.LastTransitionTime.Time
+		}
+	}
+	return described
+}

@@ -1,0 +1,201 @@
+package instance
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/controller/agents"
+	"valkeeper.dev/valkeeper/pkg/controller/kube"
+	"valkeeper.dev/valkeeper/pkg/lifecycle"
+	"valkeeper.dev/valkeeper/pkg/plan"
+	"valkeeper.dev/valkeeper/pkg/render"
+	"valkeeper.dev/valkeeper/pkg/spec"
+)
+
+// pass is one look at one instance.
+type pass struct {
+	*Controller
+	*memory
+	valkey *api.Valkey
+	key    cache.ObjectName
+	owner  metav1.OwnerReference
+	log    *zap.Logger
+
+	stored   stored
+	pods     map[string]*corev1.Pod
+	answers  map[string]agents.Answer
+	users    userAccounts
+	snapshot *plan.Snapshot
+	phase    api.Phase
+
+	stalls []plan.Stall
+	// waiting is a passing obstacle that needs no one.
+	waiting string
+	// errs are failures that do not stop the rest of the pass.
+	errs    []error
+	recheck time.Duration
+}
+
+func newPass(c *Controller, mem *memory, valkey *api.Valkey) *pass {
+	key := cache.MetaObjectToName(valkey)
+	return &pass{
+		Controller: c, memory: mem, valkey: valkey, key: key,
+		owner: render.Owner("Valkey", valkey.Name, valkey.UID), log: c.log.WithLazy(zap.Stringer("resource", key)),
+	}
+}
+
+// run observes, settles what the instance should be, makes the objects for that, and then plans and acts on the members.
+func (p *pass) run(ctx context.Context) error {
+	if p.valkey.DeletionTimestamp != nil {
+		return p.finalize(ctx)
+	}
+	wanted, usable, err := p.load(ctx)
+	if err != nil {
+		return err
+	}
+	formed := kube.HasFinalizer(p.valkey) || usable && p.stored.state.Formed
+	p.phase = lifecycle.Resume(p.valkey.Status.Phase, formed)
+	if !usable {
+		return p.reportUnusable(ctx)
+	}
+	p.phase = lifecycle.Next(p.phase, lifecycle.Usable)
+
+	p.observe(ctx)
+	if !p.paused() {
+		if err := p.intend(ctx, wanted); err != nil {
+			return err
+		}
+		p.makeMemberObjects(ctx)
+	}
+	p.publish(ctx)
+
+	p.snapshot.Stalls = p.stalls
+	assessed := plan.Assess(p.snapshot)
+	p.phase = lifecycle.Next(p.phase, assessed.Event)
+	p.noteWholeness(assessed)
+	var planned plan.Plan
+	if !p.paused() {
+		planned = plan.Decide(p.snapshot, assessed, lifecycle.Allowed(p.phase))
+		if err := p.act(ctx, planned); err != nil {
+			return err
+		}
+		p.keepLifecycle(ctx)
+	}
+	p.post()
+	return errors.Join(append(p.errs, p.report(ctx, assessed, planned))...)
+}
+
+func (p *pass) paused() bool { return p.valkey.Spec.Paused }
+
+// instance is what objects are rendered from: the accepted spec, which may be behind the resource's.
+func (p *pass) instance() render.Instance { return p.instanceOf(p.stored.state.Accepted) }
+
+func (p *pass) instanceOf(s spec.Spec) render.Instance {
+	return render.Instance{Namespace: p.key.Namespace, Name: p.key.Name, UID: p.valkey.UID, Spec: s, AgentImage: p.options.AgentImage}
+}
+
+// intend takes in as much of the spec as is safe.
+func (p *pass) intend(ctx context.Context, wanted spec.Spec) error {
+	trial, err := p.trySettings(ctx, wanted)
+	if err != nil {
+		// The status must not pass the new spec off as applied.
+		p.errs, p.waiting = append(p.errs, err), "asking a member about the new settings"
+	}
+	next, stalls := plan.Intend(p.snapshot, wanted, trial)
+	p.stalls = append(p.stalls, stalls...)
+	if err := p.saveState(ctx, next); err != nil {
+		return err
+	}
+	p.snapshot = p.assemble()
+	return nil
+}
+
+// keepLifecycle does what the phase calls for, in the order that entering Ready needs: the finalizer, then the users,
+// which wait for it, then the client Services.
+func (p *pass) keepLifecycle(ctx context.Context) {
+	allows := lifecycle.Allowed(p.phase)
+	if allows.Finalizer == lifecycle.FinalizerAdded {
+		p.fail(p.writer.SetFinalizer(ctx, p.cluster.Valkeys.Kind, p.valkey, true))
+	}
+	open := allows.Exposure == lifecycle.RouteToHealthy && !p.entering()
+	for _, service := range p.instance().ClientServices(open) {
+		p.fail(p.apply(ctx, object{p.cluster.Services.Kind, service}))
+	}
+	if open && p.phase == api.PhaseReady && p.valkey.Status.Phase != api.PhaseReady {
+		p.awaitRoutes(ctx)
+	}
+}
+
+// entering reports whether a new instance is whole but still has to take its finalizer or its first users.
+func (p *pass) entering() bool {
+	return p.phase == api.PhaseReady && p.valkey.Status.Phase == api.PhaseInitializing &&
+		(!kube.HasFinalizer(p.valkey) || p.users.awaited != "")
+}
+
+func (p *pass) noteWholeness(assessed plan.Assessment) {
+	if assessed.Event != lifecycle.Whole {
+		p.wholeSince = time.Time{}
+	} else if p.wholeSince.IsZero() {
+		p.wholeSince = p.snapshot.Now
+	}
+	p.snapshot.WholeSince = p.wholeSince
+}
+
+// fail sorts an error into what needs a person, what will pass, and what is worth another try.
+func (p *pass) fail(err error) {
+	taken, isTaken := errors.AsType[*kube.TakenError](err)
+	_, isRefused := errors.AsType[*kube.RefusedError](err)
+	switch {
+	case err == nil:
+	case isTaken && taken.Leaving:
+		p.waiting = err.Error()
+	case isTaken:
+		p.stall(api.ReasonNameConflict, err)
+	case isRefused:
+		p.stall(api.ReasonRefused, err)
+	default:
+		p.errs = append(p.errs, err)
+	}
+}
+
+// stall notes an obstacle outside the instance. No watch tells when it has gone, so it is looked at again in a while.
+func (p *pass) stall(reason string, err error) {
+	p.stalls = append(p.stalls, plan.Stall{Reason: reason, Message: err.Error()})
+	p.recheckIn(kube.RefusalMemory / 2)
+}
+
+func (p *pass) recheckIn(wait time.Duration) {
+	if wait > 0 && (p.recheck == 0 || wait < p.recheck) {
+		p.recheck = wait
+	}
+}
+
+// finalize withdraws the Services and lets the instance go once its users have. It creates nothing and needs no member,
+// so it ends whatever else is already gone.
+func (p *pass) finalize(ctx context.Context) error {
+	p.phase = lifecycle.Next(lifecycle.Resume(p.valkey.Status.Phase, true), lifecycle.Deleted)
+	p.links.Close()
+	if !kube.HasFinalizer(p.valkey) {
+		return nil
+	}
+	allows := lifecycle.Allowed(p.phase)
+	for _, service := range p.instanceOf(spec.Spec{ValkeySpec: p.valkey.Spec}).ClientServices(allows.Exposure == lifecycle.RouteToHealthy) {
+		if _, exists := p.cluster.Services.Get(service.Namespace, service.Name); exists {
+			if err := p.apply(ctx, object{p.cluster.Services.Kind, service}); err != nil {
+				p.log.Debug("leaving a Service to the garbage collector", zap.Error(err))
+			}
+		}
+	}
+	if slices.ContainsFunc(p.cluster.Users.OfInstance(p.key), func(user *api.ValkeyUser) bool { return kube.HasFinalizer(user) }) {
+		return p.writeStatus(ctx, verdict{message: "releasing its users"})
+	}
+	return p.writer.SetFinalizer(ctx, p.cluster.Valkeys.Kind, p.valkey, allows.Finalizer != lifecycle.FinalizerReleased)
+}

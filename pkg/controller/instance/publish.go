@@ -1,0 +1,178 @@
+package instance
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"valkeeper.dev/valkeeper/pkg/acl"
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/controller/kube"
+	"valkeeper.dev/valkeeper/pkg/names"
+	"valkeeper.dev/valkeeper/pkg/plan"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/render"
+	"valkeeper.dev/valkeeper/pkg/spec"
+)
+
+// callLimit bounds one question or bundle to one agent.
+const callLimit = 3 * time.Second
+
+// publish stores the bundle and then pushes it, so that a member which restarts never has less than one which did not.
+func (p *pass) publish(ctx context.Context) {
+	p.users = p.gatherUsers(ctx)
+	if err := p.storeBundle(ctx); err != nil {
+		p.fail(err)
+		return
+	}
+
+	behind := slices.DeleteFunc(p.snapshot.Everyone(), func(m plan.Member) bool {
+		return m.Report == nil || m.Report.Generation >= p.stored.bundle.Generation
+	})
+	if len(behind) > 0 {
+		// A push that fails needs no handling: the member stays behind, so it is not ready and is pushed to again.
+		kube.Together(behind, func(m plan.Member) error { return p.push(ctx, m) })
+		p.answers = p.links.Look(ctx)
+	}
+	p.snapshot = p.assemble()
+
+	if !p.paused() && p.users.defaultPassword != "" {
+		p.fail(p.apply(ctx, object{p.cluster.Secrets.Kind, p.connectionSecret(p.users.defaultPassword)}))
+	}
+}
+
+func (p *pass) push(ctx context.Context, m plan.Member) error {
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	agent, err := p.links.To(m.Name)
+	if err != nil {
+		return err
+	}
+	if m.Running() {
+		defer p.options.AfterOrder()
+	}
+	return agent.Push(ctx, p.stored.bundle)
+}
+
+func (p *pass) storeBundle(ctx context.Context) error {
+	published := p.stored.bundle
+	var bundle *protocol.Bundle
+	if p.paused() {
+		if published.Generation == 0 {
+			return nil
+		}
+		// Paused or not, a deleted user loses its account.
+		bundle = new(*published)
+		before, _ := published.Account(acl.DefaultUser)
+		bundle.Accounts = render.Accounts(p.users.accounts, before.Anonymous)
+	} else {
+		if p.everyoneIsCurrent() {
+			p.credentials = p.credentials.Rotate(p.valkey.Annotations[api.AnnotationRotateInternalPasswords], newKey())
+		}
+		if err := p.saveSecret(ctx, &p.stored.internal, names.Internal(p.key.Name), p.credentials.Encode()); err != nil {
+			return err
+		}
+		bundle = p.instance().Bundle(p.credentials, p.users.accounts, p.placements())
+		if len(bundle.Members) == 0 {
+			return nil // The Services have no addresses yet.
+		}
+	}
+
+	newest := published.Generation
+	for _, answer := range p.answers {
+		if answer.Report != nil {
+			newest = max(newest, answer.Report.Generation)
+		}
+	}
+	if bundle.Generation = published.Generation; spec.Digest(bundle) != spec.Digest(published) || newest > published.Generation {
+		// The clock keeps generations rising even if the Secret was deleted while no member could be asked.
+		bundle.Generation = max(newest+1, time.Now().UnixMilli())
+	} else if p.paused() {
+		return nil
+	}
+	data := p.credentials.Encode()
+	var err error
+	if data[protocol.BundleFile], err = json.Marshal(bundle); err != nil {
+		return err
+	}
+	if err := p.saveSecret(ctx, &p.stored.config, names.Config(p.key.Name), data); err != nil {
+		return err
+	}
+	p.stored.bundle = bundle
+	return nil
+}
+
+// everyoneIsCurrent reports whether every pod that may be running has the present keys.
+func (p *pass) everyoneIsCurrent() bool {
+	return slices.Equal(p.stored.bundle.Keys, p.credentials.Keys) && !slices.ContainsFunc(p.snapshot.Everyone(), func(m plan.Member) bool {
+		return m.Pod != nil && (m.Report == nil || m.Report.Generation != p.stored.bundle.Generation)
+	})
+}
+
+func (p *pass) placements() []render.Placement {
+	var placements []render.Placement
+	for _, m := range p.snapshot.Everyone() {
+		// What is missing for a moment stays as it was, so that a pod or Service that is made anew changes the least.
+		before, _ := p.stored.bundle.Member(m.Name)
+		placement := render.Placement{Name: m.Name, Sentinel: m.Shard == plan.NoShard, Shard: max(m.Shard, 0), ServiceIP: before.IP, Zone: before.Zone}
+		if service, ok := p.cluster.Services.Get(p.key.Namespace, m.Name); ok && p.cluster.Services.CheckOwner(service, p.owner, p.key.Name) == nil {
+			placement.ServiceIP = service.Spec.ClusterIP
+		}
+		if m.Pod != nil && m.Pod.Node.Name != "" {
+			placement.Zone, placement.MemoryLimit = m.Pod.Node.Zone, memoryLimit(p.pods[m.Name])
+		}
+		placements = append(placements, placement)
+	}
+	return placements
+}
+
+// trySettings asks one member of each pod revision whether it would start with the wanted settings.
+func (p *pass) trySettings(ctx context.Context, wanted spec.Spec) (plan.Trial, error) {
+	settings, _ := wanted.Settings() // The spec is valid.
+	accepted, _ := p.stored.state.Accepted.Settings()
+	if spec.Digest(settings) == spec.Digest(accepted) {
+		p.settingsVerdicts = nil
+		return plan.Trial{Passed: true}, nil
+	}
+	verdicts := map[string]string{}
+	var trial plan.Trial
+	for _, m := range p.snapshot.Members() {
+		if m.Report == nil || m.Report.Stopping {
+			continue
+		}
+		question := spec.Digest(settings) + m.Pod.Stamp.Revision
+		if _, asked := verdicts[question]; asked {
+			continue
+		}
+		objection, known := p.settingsVerdicts[question]
+		if !known {
+			verdict, err := p.check(ctx, m, protocol.Check{Settings: &settings})
+			if err != nil {
+				return plan.Trial{}, err
+			}
+			objection = verdict.Settings
+		}
+		if verdicts[question] = objection; objection != "" {
+			trial.Objection = objection
+		}
+	}
+	p.settingsVerdicts = verdicts
+	trial.Passed = len(verdicts) > 0 && trial.Objection == ""
+	return trial, nil
+}
+
+func (p *pass) check(ctx context.Context, m plan.Member, check protocol.Check) (protocol.Verdict, error) {
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	agent, err := p.links.To(m.Name)
+	if err != nil {
+		return protocol.Verdict{}, err
+	}
+	verdict, err := agent.Check(ctx, check)
+	if err != nil {
+		return verdict, fmt.Errorf("asking %s: %w", m.Name, err)
+	}
+	return verdict, nil
+}

@@ -1,0 +1,127 @@
+// Package kube is how the controllers read from and write to Kubernetes: trimmed caches, one way to write, and the
+// queue that feeds a controller's workers.
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
+	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/metadata/metadatainformer"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
+
+	"valkeeper.dev/valkeeper/generated/clientset/versioned"
+	"valkeeper.dev/valkeeper/generated/clientset/versioned/scheme"
+	informers "valkeeper.dev/valkeeper/generated/informers/externalversions/valkeeper/v1alpha1"
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+)
+
+// Cluster is the operator's view of Kubernetes.
+type Cluster struct {
+	Valkeys Cache[*api.Valkey]
+	Users   Cache[*api.ValkeyUser]
+
+	// These hold only what Valkeeper has made.
+	Pods         Cache[*corev1.Pod]
+	Services     Cache[*corev1.Service]
+	Claims       Cache[*corev1.PersistentVolumeClaim]
+	ConfigMaps   Cache[*corev1.ConfigMap]
+	Secrets      Cache[*corev1.Secret]
+	StatefulSets Cache[*appsv1.StatefulSet]
+	Budgets      Cache[*policyv1.PodDisruptionBudget]
+
+	// AllSecrets holds the name and version of every Secret, and none of its data.
+	AllSecrets Cache[*metav1.PartialObjectMetadata]
+	Nodes      Cache[*corev1.Node]
+
+	Events record.EventRecorder
+
+	dynamic     dynamic.Interface
+	core        coreclient.CoreV1Interface
+	broadcaster record.EventBroadcaster
+	kinds       []*Kind
+}
+
+// Connect prepares the caches of one namespace, or of all if it is empty. Start fills them.
+func Connect(config *rest.Config, namespace string) (*Cluster, error) {
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	builtin := rest.CopyConfig(config)
+	builtin.ContentType = runtime.ContentTypeProtobuf
+	core, coreErr := coreclient.NewForConfigAndClient(builtin, httpClient)
+	apps, appsErr := appsclient.NewForConfigAndClient(builtin, httpClient)
+	policy, policyErr := policyclient.NewForConfigAndClient(builtin, httpClient)
+	ours, oursErr := versioned.NewForConfigAndClient(config, httpClient)
+	meta, metaErr := metadata.NewForConfigAndClient(config, httpClient)
+	untyped, untypedErr := dynamic.NewForConfigAndClient(config, httpClient)
+	if err := errors.Join(coreErr, appsErr, policyErr, oursErr, metaErr, untypedErr); err != nil {
+		return nil, fmt.Errorf("making API clients: %w", err)
+	}
+
+	c := &Cluster{dynamic: untyped, core: core}
+	v1, apiVersion := corev1.SchemeGroupVersion, api.SchemeGroupVersion
+	c.Valkeys = newCache[*api.Valkey](c, apiVersion.WithResource("valkeys"), informers.NewValkeyInformer(ours, namespace, 0, cache.Indexers{}))
+	c.Users = newCache[*api.ValkeyUser](c, apiVersion.WithResource("valkeyusers"), informers.NewValkeyUserInformer(ours, namespace, 0, cache.Indexers{}))
+	c.Pods = managed[*corev1.Pod](c, core.RESTClient(), "pods", namespace)
+	c.Services = managed[*corev1.Service](c, core.RESTClient(), "services", namespace)
+	c.Claims = managed[*corev1.PersistentVolumeClaim](c, core.RESTClient(), "persistentvolumeclaims", namespace)
+	c.ConfigMaps = managed[*corev1.ConfigMap](c, core.RESTClient(), "configmaps", namespace)
+	c.Secrets = managed[*corev1.Secret](c, core.RESTClient(), "secrets", namespace)
+	c.StatefulSets = managed[*appsv1.StatefulSet](c, apps.RESTClient(), "statefulsets", namespace)
+	c.Budgets = managed[*policyv1.PodDisruptionBudget](c, policy.RESTClient(), "poddisruptionbudgets", namespace)
+	c.AllSecrets = newCache[*metav1.PartialObjectMetadata](c, v1.WithResource("secrets"),
+		metadatainformer.NewFilteredMetadataInformer(meta, v1.WithResource("secrets"), namespace, 0, cache.Indexers{}, nil).Informer())
+	c.Nodes = newCache[*corev1.Node](c, v1.WithResource("nodes"), informer[*corev1.Node](core.RESTClient(), "nodes", "", ""))
+
+	// The default allows an object 25 Events and then one every five minutes, which would swallow failovers.
+	c.broadcaster = record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 200, QPS: 1, MaxEvents: 200}))
+	c.Events = c.broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "valkeeper"})
+	return c, nil
+}
+
+func managed[T Object](c *Cluster, client rest.Interface, resource, namespace string) Cache[T] {
+	return newCache[T](c, client.APIVersion().WithResource(resource), informer[T](client, resource, namespace, api.LabelManagedBy+"="+api.ManagedBy))
+}
+
+func informer[T Object](client rest.Interface, resource, namespace, selector string) cache.SharedIndexInformer {
+	source := cache.NewFilteredListWatchFromClient(client, resource, namespace, func(options *metav1.ListOptions) { options.LabelSelector = selector })
+	return cache.NewSharedIndexInformer(source, blank[T](), 0, cache.Indexers{})
+}
+
+// blank returns a pointer to a zero object.
+func blank[T Object]() T {
+	object, _ := reflect.TypeAssert[T](reflect.New(reflect.TypeFor[T]().Elem()))
+	return object
+}
+
+// Start runs the caches until ctx ends, and returns once they are filled.
+func (c *Cluster) Start(ctx context.Context) error {
+	c.broadcaster.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: c.core.Events("")})
+	context.AfterFunc(ctx, c.broadcaster.Shutdown)
+	for _, kind := range c.kinds {
+		go kind.informer.RunWithContext(ctx)
+	}
+	for _, kind := range c.kinds {
+		select {
+		case <-kind.informer.HasSyncedChecker().Done():
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"time"
+
+	"go.uber.org/zap"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+)
+
+const leaseName = "valkeeper"
+
+// lead runs work while this process holds the Lease. On shutdown the work stops first and the Lease is released after,
+// so that the next operator starts at once and the two never overlap.
+func lead(ctx context.Context, config *rest.Config, namespace string, log *zap.Logger, work func(context.Context) error) error {
+	config = rest.CopyConfig(config)
+	config.Timeout = 5 * time.Second
+	client, err := coordination.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	leading := make(chan context.Context, 1)
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock: &resourcelock.LeaseLock{
+			LeaseMeta: metav1.ObjectMeta{Namespace: namespace, Name: leaseName}, Client: client,
+			LockConfig: resourcelock.ResourceLockConfig{Identity: cmp.Or(os.Getenv("POD_NAME"), rand.Text())},
+		},
+		// The gap between the two covers the release that client-go attempts before it reports the Lease lost.
+		LeaseDuration: 15 * time.Second, RenewDeadline: 7 * time.Second, RetryPeriod: time.Second, ReleaseOnCancel: true,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(held context.Context) { leading <- held },
+			OnStoppedLeading: func() {},
+		},
+	})
+	if err != nil {
+		return err
+	}
+
+	electing, resign := context.WithCancel(context.WithoutCancel(ctx))
+	resigned := make(chan struct{})
+	go func() {
+		defer close(resigned)
+		elector.Run(electing)
+	}()
+	defer func() {
+		resign()
+		<-resigned
+	}()
+
+	log.Info("waiting for the Lease")
+	select {
+	case <-ctx.Done():
+		return nil
+	case held := <-leading:
+		working, stop := context.WithCancel(ctx)
+		defer stop()
+		context.AfterFunc(held, stop)
+		if err := work(working); err != nil || ctx.Err() != nil {
+			return err
+		}
+		return errors.New("lost the Lease")
+	}
+}

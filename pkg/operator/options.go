@@ -1,0 +1,56 @@
+package operator
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"os"
+	"time"
+
+	"go.uber.org/zap/zapcore"
+)
+
+// Options are the operator's flags.
+type Options struct {
+	Kubeconfig      string
+	Namespace       string
+	AgentImage      string
+	Workers         int
+	LostNodeTimeout time.Duration
+	LeaderElect     bool
+	LeaseNamespace  string
+	HealthAddress   string
+	LogLevel        zapcore.Level
+
+	CrashAfterWrites int
+	CrashMode        string
+}
+
+// Parse reads the flags.
+func Parse(args []string) (Options, error) {
+	var o Options
+	flags := flag.NewFlagSet("valkeeper", flag.ContinueOnError)
+	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "run outside the cluster with this kubeconfig; pod IPs must be reachable from there")
+	flags.StringVar(&o.Namespace, "namespace", "", "watch only this namespace (default: all)")
+	flags.StringVar(&o.AgentImage, "agent-image", "valkeeper.dev/valkeeper:dev", "the image that member pods copy the agent from: the operator's own")
+	flags.IntVar(&o.Workers, "workers", 32, "how many instances are worked on at once")
+	flags.DurationVar(&o.LostNodeTimeout, "lost-node-timeout", 5*time.Minute, "how long a memory-only member may sit on a silent node before it is replaced")
+	flags.BoolVar(&o.LeaderElect, "leader-elect", true, "work only while holding the Lease")
+	flags.StringVar(&o.LeaseNamespace, "lease-namespace", cmp.Or(os.Getenv("POD_NAMESPACE"), "valkeeper-system"), "the namespace of the Lease")
+	flags.StringVar(&o.HealthAddress, "health-address", ":8081", "where /healthz and /readyz are served")
+	flags.Var(&o.LogLevel, "log-level", "debug, info, warn or error")
+	flags.IntVar(&o.CrashAfterWrites, "crash-after-writes", 0, "for fault tests: crash after this many API writes and orders to members")
+	flags.StringVar(&o.CrashMode, "crash-mode", crashExit, "for fault tests: exit, or restart in place")
+	if err := flags.Parse(args); err != nil {
+		return o, err
+	}
+	switch {
+	case flags.NArg() > 0:
+		return o, errors.New("valkeeper takes flags only; see --help")
+	case o.Workers < 1:
+		return o, errors.New("--workers must be at least 1")
+	case o.CrashMode != crashExit && o.CrashMode != crashRestart:
+		return o, errors.New("--crash-mode must be exit or restart")
+	}
+	return o, nil
+}

@@ -1,0 +1,148 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+// requested is the reason of a handover that a person asked for, which spreading must not undo.
+const requested = "the promote annotation asked for it"
+
+// successors returns the replicas that could take over from a shard's primary now, best first.
+func (p *planner) successors(shard Set) []Member {
+	primary, ok := shard.Primary()
+	if !ok {
+		return nil
+	}
+	var successors []Member
+	for _, candidate := range p.ballot(shard).Successors(primary.Name) {
+		if m, _ := shard.find(candidate.Name); m.staying() && p.trouble(m) == "" {
+			successors = append(successors, m)
+		}
+	}
+	slices.SortStableFunc(successors, func(a, b Member) int {
+		return cmp.Compare(btoi(a.Pod.Node.Cordoned), btoi(b.Pod.Node.Cordoned))
+	})
+	return successors
+}
+
+func btoi(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// handOver moves the primary role to a successor without losing a write, if this is a good moment.
+func (p *planner) handOver(to Member, reason string) {
+	shard := p.Shards[to.Shard]
+	primary, _ := shard.Primary()
+	if p.disrupted[to.Shard] || p.electing || primary.cluster().Move.Running {
+		return
+	}
+	// Voters refuse a replica whose primary they do not know as such, and the primary's writes would be held in vain.
+	if p.spec().IsCluster() && (!p.works(to) || p.disagreement(to) != "" || p.disagreement(primary) != "" || p.slotsMoving()) {
+		return
+	}
+	p.electing = true
+	succeed := &protocol.Succeed{Term: p.name(to, p.ballot(shard)), Reason: reason}
+	p.disrupt(Step{
+		Member: to, Action: Order{Order: protocol.Order{Succeed: succeed}},
+		Why: fmt.Sprintf("handing shard %d over from %s to %s: %s", to.Shard, primary.Name, to.Name, reason),
+	})
+}
+
+// relieveStoppingPrimaries is for the operator's own shards. Under another authority the agent arranges it.
+func (p *planner) relieveStoppingPrimaries() {
+	shard := p.Shards[0]
+	primary, ok := shard.Primary()
+	if successors := p.successors(shard); ok && p.operatorIsAuthority() && !primary.staying() && len(successors) > 0 {
+		p.handOver(successors[0], "the pod of "+primary.Name+" is shutting down")
+	}
+}
+
+// honourPromotions acts on the promote annotation.
+func (p *planner) honourPromotions() {
+	for _, m := range those(p.Everyone(), func(m Member) bool { return m.Pod != nil && m.Pod.WantsPromotion }) {
+		refuse := func(why string) {
+			p.tell(Step{Member: m, Action: ClearPromote{}, Reason: api.ReasonRefused, Warning: true, Why: "not promoting " + m.Name + ": " + why})
+		}
+		switch {
+		case m.Shard == NoShard:
+			refuse("it is a Sentinel")
+		case m.Running() && m.Report.Primary:
+			p.routine(m, ClearPromote{}, m.Name+" is the primary")
+		case m.Running() && m.Report.Claiming && m.Report.Copy.Live:
+		case !slices.ContainsFunc(p.successors(p.Shards[m.Shard]), func(s Member) bool { return s.Name == m.Name }):
+			refuse(cmp.Or(p.trouble(m), p.lag(m), "it is not in sync"))
+		case m.Pod.Node.Cordoned:
+			refuse("its node is cordoned")
+		default:
+			p.handOver(m, requested)
+		}
+	}
+}
+
+// leaveCordonedNodes hands over before a drain gets to the primary.
+func (p *planner) leaveCordonedNodes() {
+	for _, shard := range p.Shards {
+		primary, ok := shard.Primary()
+		if !ok || !primary.Pod.Node.Cordoned || !primary.staying() {
+			continue
+		}
+		// Not to a member that a roll or a scale-in would hand back from.
+		successors := those(p.successors(shard), func(m Member) bool {
+			return !m.Pod.Node.Cordoned && !p.outdated(m) && !p.retiring(m)
+		})
+		if len(successors) > 0 {
+			p.handOver(successors[0], "node "+primary.Pod.Node.Name+" is cordoned")
+		}
+	}
+}
+
+// calm is how long an instance must have been whole before its primaries are moved for the sake of spread.
+const calm = 20 * time.Second
+
+// spreadPrimaries undoes the crowding that failovers and rolls leave. Each handover strictly lowers it, so they end.
+func (p *planner) spreadPrimaries() {
+	if !p.plan.State.Rebalance || !p.whole || p.electing {
+		return
+	}
+	primaries, _ := p.primaries()
+	var best Member
+	least := crowding(primaries)
+	for i, shard := range p.Shards {
+		for _, successor := range those(p.successors(shard), func(m Member) bool { return !m.Pod.Node.Cordoned }) {
+			moved := slices.Clone(primaries)
+			if moved[i] = successor; slices.Compare(crowding(moved), least) < 0 {
+				best, least = successor, crowding(moved)
+			}
+		}
+	}
+	switch due := p.WholeSince.Add(calm); {
+	case best.Name == "":
+		p.plan.State.Rebalance = false
+	case p.Now.Before(due):
+		p.recheckAt(due)
+	default:
+		p.handOver(best, "that spreads the primaries over more nodes or zones")
+	}
+}
+
+// crowding counts the pairs of members that share a node, then those that share a zone.
+func crowding(members []Member) []int {
+	pairs := make([]int, 2)
+	nodes, zones := map[string]int{}, map[string]int{}
+	for _, m := range members {
+		pairs[0] += nodes[m.Pod.Node.Name]
+		pairs[1] += zones[m.Pod.Node.Zone]
+		nodes[m.Pod.Node.Name]++
+		zones[m.Pod.Node.Zone]++
+	}
+	return pairs
+}

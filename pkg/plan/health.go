@@ -1,0 +1,189 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/slots"
+)
+
+// trouble says what is wrong with a member that waiting will not cure, or "".
+func (s *Snapshot) trouble(m Member) string {
+	switch {
+	case m.Pod == nil || m.Pod.Terminating && !m.onLostNode():
+		return ""
+	case m.onLostNode():
+		return "its node " + m.Pod.Node.Name + " does not answer"
+	case m.Report == nil:
+		return m.Pod.Trouble
+	case m.Report.State == protocol.Failed:
+		return "the server cannot start: " + m.Report.Problem
+	case m.Report.State == protocol.Unresponsive:
+		return "the server does not answer"
+	case m.Report.DiskProblem != "":
+		return "it cannot save, so its disk may be full: " + m.Report.DiskProblem
+	case m.Report.Problem != "":
+		return m.Report.Problem
+	}
+	return cmp.Or(s.downgrade(m), m.Pod.Trouble)
+}
+
+// downgrade says why a member on the wanted image must not take over from the others, or "".
+func (s *Snapshot) downgrade(m Member) string {
+	if m.Report == nil || m.Pod == nil || m.Pod.Stamp.Revision != s.spec().ServerShape().Stamp().Revision {
+		return ""
+	}
+	for _, other := range s.Members() {
+		if other.Report != nil && other.Report.Version.Major() > m.Report.Version.Major() && other.Report.Copy.Term != 0 {
+			return fmt.Sprintf("Valkey %s cannot read all that %s writes; set spec.image back", m.Report.Version, other.Report.Version)
+		}
+	}
+	return ""
+}
+
+// works reports whether a data member is in sync, or a Sentinel watches the primary.
+func (s *Snapshot) works(m Member) bool { return s.lag(m) == "" }
+
+// lag says what keeps a member from doing its job, or "". It asks nothing of the pod's readiness.
+func (s *Snapshot) lag(m Member) string {
+	switch {
+	case m.Pod == nil:
+		return "its pod does not exist yet; if that lasts, the StatefulSet's Events say why"
+	case m.Pod.Terminating || m.Report != nil && m.Report.Stopping:
+		return "its pod is shutting down"
+	case m.Report == nil && m.down():
+		return "its pod is starting"
+	case m.Report == nil:
+		return "its agent does not answer"
+	case m.Report.State == protocol.Starting:
+		return "it is loading its data"
+	case !m.Running():
+		return "its server is not running"
+	case m.Shard == NoShard:
+		return s.sentinelLag(m)
+	}
+	primary, hasPrimary := s.Shards[m.Shard].Primary()
+	switch r := m.Report; {
+	case !hasPrimary:
+		return "its shard has no primary"
+	case primary.Name == m.Name && !r.Accepting:
+		return "it refuses writes until it hears its authority or all its replicas"
+	case primary.Name == m.Name:
+		return ""
+	case !r.Linked || r.Following != primary.Name || !slices.Contains(primary.Report.Copy.InSync, m.Name):
+		return "it is syncing from " + primary.Name
+	case r.Copy.Unsaved:
+		return "it is writing its data to its volume"
+	}
+	return ""
+}
+
+// NoShard is the shard of a Sentinel.
+const NoShard = -1
+
+func (s *Snapshot) sentinelLag(m Member) string {
+	primary, hasPrimary := s.Shards[0].Primary()
+	if len(m.Report.Groups) == 0 || !hasPrimary {
+		return "it has no primary to watch"
+	}
+	if view := m.Report.Groups[0]; view.Primary != primary.Name || !view.Healthy || view.FailingOver {
+		return "it does not yet see " + primary.Name + " as the primary"
+	}
+	return ""
+}
+
+// unready says why a member does not count as ready, or "" if it does.
+func (s *Snapshot) unready(m Member) string {
+	for _, check := range []func(Member) string{s.trouble, s.lag, s.unfinished, s.disagreement} {
+		if why := check(m); why != "" {
+			return why
+		}
+	}
+	return ""
+}
+
+// unfinished is for a member that works.
+func (s *Snapshot) unfinished(m Member) string {
+	switch {
+	case m.Report.Generation != s.Generation:
+		return "it is taking its configuration"
+	case !m.Report.Open || m.Report.Demoted || !m.Pod.Ready || m.Pod.Role != s.role(m):
+		return "Services do not route to it yet"
+	}
+	return ""
+}
+
+// disagreement says how a working member's peers see it otherwise than it sees itself, or "".
+func (s *Snapshot) disagreement(m Member) string {
+	if m.Shard == NoShard {
+		view := m.Report.Groups[0]
+		if view.Peers < len(those(s.Sentinels.Members, Member.Running))-1 {
+			return "it has not met the other Sentinels"
+		}
+		for _, replica := range s.Shards[0].Members {
+			if replica.Name != view.Primary && s.works(replica) && !slices.Contains(view.Candidates, replica.Name) {
+				return "it has not met " + replica.Name
+			}
+		}
+	}
+	if !s.spec().IsCluster() {
+		return ""
+	}
+	if !m.cluster().OK {
+		return "its cluster state is not ok"
+	}
+	self := m.cluster().Self
+	for _, other := range those(s.Members(), Member.Running) {
+		seen, _ := other.cluster().Peer(self.ID)
+		agrees := seen.Connected && !seen.Failing && seen.PrimaryID == self.PrimaryID && slices.Equal(seen.Slots, self.Slots)
+		// A member that has only just come is the one that is behind, and says so itself.
+		if other.Name != m.Name && !agrees && s.works(other) {
+			return other.Name + " does not yet see it as it is"
+		}
+	}
+	return ""
+}
+
+// role returns the label that routes Services to a pod.
+func (s *Snapshot) role(m Member) api.Role {
+	if m.Shard == NoShard {
+		return api.RoleSentinel
+	}
+	primary, hasPrimary := s.Shards[m.Shard].Primary()
+	switch {
+	case hasPrimary && primary.Name == m.Name:
+		return api.RolePrimary
+	case hasPrimary && m.Pod.Role == api.RolePrimary && !m.Running():
+		return ""
+	case m.Report == nil && !m.down() || m.Report != nil && m.Report.State == protocol.Unresponsive:
+		return m.Pod.Role // That the operator cannot see it does not mean that clients cannot.
+	case m.Running() && m.Report.Copy.Live && !m.Report.Primary && (m.Report.Linked || !hasPrimary):
+		return api.RoleReplica
+	}
+	return ""
+}
+
+// unowned returns the slots that no shard's primary claims.
+func (s *Snapshot) unowned() slots.Set {
+	if !s.spec().IsCluster() {
+		return nil
+	}
+	unowned := slots.All()
+	primaries, _ := s.primaries()
+	for _, primary := range primaries {
+		unowned = unowned.Without(primary.cluster().Self.Slots)
+	}
+	return unowned
+}
+
+// available reports whether every key can be written.
+func (s *Snapshot) available() bool {
+	takesWrites := func(m Member) bool {
+		return m.Report.Accepting && m.Report.Open && m.Report.DiskProblem == "" && (m.Report.Cluster == nil || m.Report.Cluster.OK)
+	}
+	primaries, everyShard := s.primaries()
+	return (everyShard || s.spec().IsCluster()) && len(s.unowned()) == 0 && all(primaries, takesWrites)
+}

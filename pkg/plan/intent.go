@@ -1,0 +1,176 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/spec"
+	"valkeeper.dev/valkeeper/pkg/state"
+)
+
+// Found is what exists of an instance whose state is new or lost.
+type Found struct {
+	// Formed is true if the instance carries its finalizer, which it gets only once it has formed.
+	Formed bool
+	// Image is that of the pods, if there are any.
+	Image string
+	// Members counts, by shard, the members that have a StatefulSet's place or a volume.
+	Members []int
+}
+
+// Begin returns the first state of an instance. It makes room for every member that may hold data, so that retained
+// volumes are started and drained, never left out.
+func Begin(wanted spec.Spec, found Found) state.State {
+	s := state.State{Formed: found.Formed, DefaultImage: spec.DefaultImage}
+	if wanted.Image == "" && found.Image != "" {
+		s.DefaultImage = found.Image
+	}
+	s.Accepted = Complete(wanted, s)
+	s.ProvenServer, s.ProvenSentinel = s.Accepted.ServerShape(), s.Accepted.SentinelShape()
+	for _, members := range found.Members {
+		s.Shards = append(s.Shards, state.Shard{Members: max(members, 1)})
+	}
+	s.Shards = grown(s.Shards, s.Accepted.ShardCount(), func(int) int { return s.Accepted.ShardSize() })
+	return s
+}
+
+// Complete fills in the parts of a spec that depend on the past.
+func Complete(wanted spec.Spec, s state.State) spec.Spec {
+	wanted.Image = cmp.Or(wanted.Image, s.DefaultImage)
+	wanted.RestartedAt = cmp.Or(wanted.RestartedAt, s.Accepted.RestartedAt)
+	wanted.Paused = false
+	return wanted
+}
+
+// Trial is what servers have said of the wanted settings.
+type Trial struct {
+	// Passed is true when every kind of running member would start with them.
+	Passed bool
+	// Objection is a server's reason not to.
+	Objection string
+}
+
+// Intend returns the state that the instance should now work toward: as much of a valid spec as is safe to accept, and
+// the reasons for holding back the rest.
+func Intend(s *Snapshot, wanted spec.Spec, trial Trial) (state.State, []Stall) {
+	next, before := s.State.Clone(), s.spec()
+	var stalls []Stall
+
+	// Before anything has run there is no server to ask, and no data to lose.
+	if !trial.Passed && (s.State.Formed || trial.Objection != "") {
+		wanted.Config, wanted.Modules = before.Config, before.Modules
+		// While pods are still being replaced, the new ones may yet take what the old ones refuse.
+		if trial.Objection != "" && !s.rollPending(wanted) {
+			stalls = append(stalls, Stall{api.ReasonInvalidConfig, "the server refuses spec.config or spec.modules: " + trial.Objection})
+		}
+	}
+	if problem := s.misfit(wanted); problem != "" {
+		wanted.Shards, wanted.Resources, wanted.Config = before.Shards, before.Resources, before.Config
+		stalls = append(stalls, Stall{api.ReasonDataDoesNotFit, problem})
+	}
+	next.Accepted = wanted
+
+	if !s.State.Formed || s.proves(s.Members(), wanted.ServerShape()) {
+		next.ProvenServer = wanted.ServerShape()
+	}
+	sentinelsAreNew := before.SentinelCount() == 0 && next.ProvenServer.Stamp() == wanted.ServerShape().Stamp()
+	if !s.State.Formed || sentinelsAreNew || s.proves(s.Sentinels.Members, wanted.SentinelShape()) {
+		next.ProvenSentinel = wanted.SentinelShape()
+	}
+	with := *s
+	with.State = next
+	next.Shards = grown(next.Shards, wanted.ShardCount(), with.wantedMembers)
+	return next, stalls
+}
+
+// grown returns the shards with at least the given count and sizes.
+func grown(shards []state.Shard, count int, size func(shard int) int) []state.Shard {
+	for len(shards) < count {
+		shards = append(shards, state.Shard{})
+	}
+	for i := range count {
+		shards[i].Members = max(shards[i].Members, size(i))
+	}
+	return shards
+}
+
+// wantedMembers is the spec's shard size, but for a lone memory-only member that has to be replaced: it gets a replica
+// to keep its data meanwhile.
+func (s *Snapshot) wantedMembers(shard int) int {
+	size := s.spec().ShardSize()
+	if size > 1 || s.spec().Persistent() || !s.State.Formed || shard >= len(s.Shards) {
+		return size
+	}
+	lone := s.Shards[shard].Members[0]
+	mayRoll := shard == canaryShard || s.State.ProvenServer.Stamp() == s.spec().ServerShape().Stamp()
+	if mayRoll && needsReplacing(lone, s.spec().ServerShape().Stamp()) && lone.Running() {
+		return 2
+	}
+	return 1
+}
+
+// proves reports whether a pod of the given shape works.
+func (s *Snapshot) proves(members []Member, shape spec.Shape) bool {
+	stamp := shape.Stamp()
+	return slices.ContainsFunc(members, func(m Member) bool {
+		return m.Pod != nil && m.Pod.Stamp == stamp && m.Pod.Ready && !m.Pod.Resizing && !m.Pod.CannotResize &&
+			s.works(m) && s.trouble(m) == ""
+	})
+}
+
+func (s *Snapshot) rollPending(wanted spec.Spec) bool {
+	revision := wanted.ServerShape().Stamp().Revision
+	return slices.ContainsFunc(s.Members(), func(m Member) bool { return m.Pod != nil && m.Pod.Stamp.Revision != revision })
+}
+
+// misfit says why the data would not fit in fewer shards or less memory, or "" if it would.
+func (s *Snapshot) misfit(wanted spec.Spec) string {
+	capacity, before := wanted.Capacity(), s.spec().Capacity()
+	shrinks := before == 0 || capacity < before || wanted.ShardCount() < s.spec().ShardCount()
+	if capacity == 0 || !shrinks || wanted.Evicts() || !s.State.Formed {
+		return ""
+	}
+	var total, largest int64
+	primaries, _ := s.primaries()
+	for _, primary := range primaries {
+		total, largest = total+primary.Report.Gauges.UsedMemory, max(largest, primary.Report.Gauges.UsedMemory)
+	}
+	needed := max(largest, total/int64(wanted.ShardCount()))
+	if needed <= capacity {
+		return ""
+	}
+	const mebibyte = 1 << 20
+	return fmt.Sprintf("the change is held: with %d shard(s) each would hold %d MiB of data and has room for %d MiB; "+
+		"give them more memory, keep more shards or delete keys", wanted.ShardCount(), needed/mebibyte, capacity/mebibyte)
+}
+
+// canaryShard tries a new shape before any other shard.
+const canaryShard = 0
+
+// ShardShape returns the shape of a shard's pod template. An evicted pod comes back on that template, so an unproven
+// shape is on the canary shard's only, and only until a pod has failed with it.
+func (s *Snapshot) ShardShape(shard int) spec.Shape {
+	wanted := s.spec().ServerShape()
+	if shard != canaryShard || s.failedWith(s.Members(), wanted) {
+		return s.State.ProvenServer
+	}
+	return wanted
+}
+
+// SentinelShape returns the shape of the Sentinels' pod template. They try an image only after a data member has.
+func (s *Snapshot) SentinelShape() spec.Shape {
+	wanted := s.spec().SentinelShape()
+	if s.State.ProvenServer.Stamp() != s.spec().ServerShape().Stamp() || s.failedWith(s.Sentinels.Members, wanted) {
+		return s.State.ProvenSentinel
+	}
+	return wanted
+}
+
+func (s *Snapshot) failedWith(members []Member, shape spec.Shape) bool {
+	stamp := shape.Stamp()
+	return slices.ContainsFunc(members, func(m Member) bool {
+		return m.Pod != nil && m.Pod.Stamp == stamp && s.trouble(m) != ""
+	})
+}

@@ -1,0 +1,116 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/slots"
+)
+
+const reasonResharding = "Resharding"
+
+// move is slots that should go from one shard to another.
+type move struct {
+	from, to int
+	slots    slots.Set
+	progress string
+}
+
+func ownership(primaries []Member) []slots.Set {
+	owned := make([]slots.Set, len(primaries))
+	for i, primary := range primaries {
+		owned[i] = primary.cluster().Self.Slots
+	}
+	return owned
+}
+
+// quotas returns how many slots each shard should own when the first ones stay. Where that does not divide evenly,
+// the odd slots stay with shards that have them.
+func quotas(owned []slots.Set, staying int) []int {
+	quotas := make([]int, len(owned))
+	share := slots.Total / staying
+	order := make([]int, staying)
+	for i := range order {
+		order[i], quotas[i] = i, share
+	}
+	slices.SortStableFunc(order, func(a, b int) int {
+		return cmp.Or(
+			cmp.Compare(btoi(owned[b].Count() > share), btoi(owned[a].Count() > share)),
+			cmp.Compare(slots.Even(b, staying).Count(), slots.Even(a, staying).Count()),
+		)
+	})
+	for _, i := range order[:slots.Total%staying] {
+		quotas[i]++
+	}
+	return quotas
+}
+
+// planMove returns the next move toward an even spread. It depends only on who owns what now, so an interrupted or
+// redirected reshard needs no memory. Slots only go from shards above their quota to shards below it, which moves the
+// fewest, and preferably to the owner of the neighbouring slot, which keeps ranges whole.
+func planMove(owned []slots.Set, staying int) (move, bool) {
+	quotas := quotas(owned, staying)
+	var fallback move
+	for to, has := range owned {
+		for from, gives := range owned {
+			count := min(quotas[to]-has.Count(), gives.Count()-quotas[from])
+			if count <= 0 {
+				continue
+			}
+			next := move{from, to, gives.Tail(count), fmt.Sprintf("moving slots to shard %d: %d of %d", to, has.Count(), quotas[to])}
+			for _, r := range gives {
+				if has.Contains(r.First - 1) {
+					next.slots = slots.Set{r}.Head(count)
+					return next, true
+				}
+			}
+			if fallback.slots == nil {
+				fallback = next
+			}
+		}
+	}
+	return fallback, fallback.slots != nil
+}
+
+func (s *Snapshot) nextMove() (move, bool) {
+	primaries, everyShard := s.primaries()
+	if !s.spec().IsCluster() || !everyShard || len(s.unowned()) > 0 {
+		return move{}, false
+	}
+	return planMove(ownership(primaries), s.spec().ShardCount())
+}
+
+// reshard starts one move at a time: each takes a fraction of a second, and each ends with an epoch that no vote has
+// made unique.
+func (p *planner) reshard() {
+	next, ok := p.nextMove()
+	if !ok {
+		return
+	}
+	primaries, _ := p.primaries()
+	source, target := primaries[next.from], primaries[next.to]
+	if p.slotsMoving() {
+		p.progress("%s", next.progress)
+		return
+	}
+	// The target's replicas too, or its new keys would have fewer copies than they had.
+	involved := append([]Member{source}, p.Shards[next.to].Members...)
+	fit := func(m Member) bool { return p.works(m) && p.disagreement(m) == "" }
+	if len(p.openSlots()) > 0 || p.electing || p.disrupted[next.from] || p.disrupted[next.to] || !all(involved, fit) {
+		return
+	}
+	keyByKey := slices.ContainsFunc(p.nodes(), func(m Member) bool { return m.Report.Version.Major() < 9 })
+	p.export(source, protocol.Export{Slots: next.slots, To: target.Name, KeyByKey: keyByKey}, next.progress)
+}
+
+func (p *planner) export(source Member, export protocol.Export, why string) {
+	last := source.cluster().Move
+	if last.Error != "" {
+		p.progress("%s; the last attempt, from %s, failed and will be made again: %s", why, source.Name, last.Error)
+	}
+	if !last.BackingOff {
+		p.disrupt(Step{Member: source, Action: Order{Order: protocol.Order{Export: &export}}, Reason: reasonResharding, Why: why})
+	}
+}

@@ -1,0 +1,82 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"valkeeper.dev/valkeeper/pkg/slots"
+)
+
+const reasonScaling = "ScalingIn"
+
+// holdsNothing reports whether a member is known to have no copy.
+func (s *Snapshot) holdsNothing(m Member) bool {
+	if m.Report == nil {
+		return s.empty(m)
+	}
+	return m.Report.Copy.Term == 0
+}
+
+// retireShards drops the shards beyond the spec once the others own every slot and the last key has left.
+func (p *planner) retireShards() {
+	staying := p.spec().ShardCount()
+	if len(p.Shards) <= staying || p.slotsMoving() || len(p.openSlots()) > 0 || p.electing {
+		return
+	}
+	elsewhere := slots.Set{}
+	for _, shard := range p.Shards[:staying] {
+		if primary, ok := shard.Primary(); ok && p.disagreement(primary) == "" {
+			elsewhere = elsewhere.Union(primary.cluster().Self.Slots)
+		}
+	}
+	for _, shard := range p.Shards[staying:] {
+		primary, hasPrimary := shard.Primary()
+		drained := elsewhere.Count() == slots.Total && (!hasPrimary || primary.Report.Gauges.Keys == 0)
+		if !drained && (p.State.Formed || !all(shard.Members, p.holdsNothing)) {
+			return
+		}
+	}
+	p.plan.State.Shards = p.plan.State.Shards[:staying]
+	for _, shard := range p.Shards[staying:] {
+		p.disrupt(Step{
+			Member: shard.Members[0], Action: Announce{}, Reason: reasonScaling,
+			Why: fmt.Sprintf("removing shard %d, which has no slots and no keys", shard.Index),
+		})
+	}
+}
+
+// retiring reports whether a member is beyond the size that its shard should have.
+func (s *Snapshot) retiring(m Member) bool {
+	return slices.IndexFunc(s.Shards[m.Shard].Members, func(other Member) bool { return other.Name == m.Name }) >= s.wantedMembers(m.Shard)
+}
+
+// retireMembers shrinks shards. A StatefulSet drops its last pods, so the primary role first moves to one that stays.
+func (p *planner) retireMembers() {
+	for _, shard := range p.Shards[:min(len(p.Shards), p.spec().ShardCount())] {
+		size := p.wantedMembers(shard.Index)
+		if len(shard.Members) <= size || p.disrupted[shard.Index] {
+			continue
+		}
+		staying, leaving := shard.Members[:size], shard.Members[size:]
+		primary, hasPrimary := shard.Primary()
+		if hasPrimary && p.retiring(primary) {
+			if heirs := those(p.successors(shard), func(m Member) bool { return !p.retiring(m) }); len(heirs) > 0 {
+				p.handOver(heirs[0], primary.Name+" is being removed")
+			}
+			continue
+		}
+		if !all(leaving, p.holdsNothing) && (!hasPrimary || !all(staying, p.works) || !p.agreed(primary)) {
+			continue
+		}
+		p.plan.State.Shards[shard.Index].Members = size
+		p.disrupt(Step{
+			Member: leaving[0], Action: Announce{}, Reason: reasonScaling,
+			Why: fmt.Sprintf("shrinking shard %d to %d member(s)", shard.Index, size),
+		})
+	}
+}
+
+// agreed reports whether the authority has taken in who a shard's primary is, so that the old one may go.
+func (s *Snapshot) agreed(primary Member) bool {
+	return s.works(primary) && s.disagreement(primary) == "" && all(those(s.Sentinels.Members, Member.staying), s.works)
+}

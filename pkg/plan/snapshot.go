@@ -1,0 +1,210 @@
+// Package plan makes every decision about an instance: a snapshot goes in and steps come out. It does no I/O and reads
+// no clock, so the same snapshot always gives the same plan.
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/plan/election"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/spec"
+	"valkeeper.dev/valkeeper/pkg/state"
+)
+
+// Snapshot is an instance at one moment.
+type Snapshot struct {
+	Now, Created time.Time
+	// Phase is the one that the pass started from.
+	Phase api.Phase
+	State state.State
+	// AcceptDataLoss is the value of that annotation.
+	AcceptDataLoss string
+	// Generation is that of the published bundle.
+	Generation int64
+
+	Shards    []Set
+	Sentinels Set
+	// Leftovers counts the pods that are no longer wanted and have not gone yet.
+	Leftovers int
+
+	// Stalls are the problems that the pass has met so far.
+	Stalls []Stall
+	// LastVouch is the latest moment at which this operator, or one before it, may have extended a primary's lease.
+	LastVouch time.Time
+	// WholeSince is when the instance last became whole, or zero.
+	WholeSince time.Time
+	// LostNodeTimeout is how long a memory-only member may sit on a silent node.
+	LostNodeTimeout time.Duration
+}
+
+// Stall is a problem that needs a person.
+type Stall struct{ Reason, Message string }
+
+// Set is one StatefulSet and its members: a shard, or the Sentinels.
+type Set struct {
+	Index int
+	// Template is the stamp that a pod created now would get, or zero while the StatefulSet is catching up.
+	Template spec.Stamp
+	Members  []Member
+}
+
+// Member is one pod that should exist.
+type Member struct {
+	Name  string
+	Shard int
+	// Pod and Claim are nil when the object does not exist.
+	Pod   *Pod
+	Claim *Claim
+	// Report is nil when the agent did not answer. Refused is then true if nothing listens there, and LastReport is
+	// what it said last, if this operator ever heard it.
+	Report, LastReport *protocol.Report
+	Refused            bool
+}
+
+// Pod is what Kubernetes says about a member's pod.
+type Pod struct {
+	UID   types.UID
+	IP    string
+	Stamp spec.Stamp
+	// Role is the pod's role label.
+	Role api.Role
+	Node Node
+	// Running is true while the server's container runs, and HasRun once it ever has.
+	Running, HasRun, Ready, Terminating bool
+	// Trouble is why the pod does not run, in Kubernetes' words, when that is more than the time it takes to start.
+	Trouble string
+	// Resizing is true until the kubelet has applied the pod's resources, and CannotResize when it or the API will not.
+	Resizing, CannotResize bool
+	WantsPromotion         bool
+}
+
+// Node is where a pod runs. Its name is empty until the pod is scheduled.
+type Node struct {
+	Name, Zone string
+	Cordoned   bool
+	// SilentSince is when the node stopped being ready, or zero.
+	SilentSince time.Time
+	// Gone is true when the Node is deleted or tainted out-of-service, which is a person's word that nothing runs on it.
+	Gone bool
+}
+
+// Claim is a member's volume claim.
+type Claim struct {
+	UID types.UID
+	// Backed is true when the claim asks for a snapshot, a clone or a given volume, which may hold data before it is bound.
+	Bound, Backed bool
+	Created       time.Time
+	Terminating   bool
+	// Growing is true while the volume is smaller than its claim asks.
+	Growing bool
+}
+
+func (s *Snapshot) spec() spec.Spec { return s.State.Accepted }
+
+// Members returns every data member.
+func (s *Snapshot) Members() []Member {
+	var members []Member
+	for _, shard := range s.Shards {
+		members = append(members, shard.Members...)
+	}
+	return members
+}
+
+// Everyone returns every data member and Sentinel.
+func (s *Snapshot) Everyone() []Member { return append(s.Members(), s.Sentinels.Members...) }
+
+func (set Set) find(name string) (Member, bool) {
+	if i := slices.IndexFunc(set.Members, func(m Member) bool { return m.Name == name }); i >= 0 {
+		return set.Members[i], true
+	}
+	return Member{}, false
+}
+
+// Running reports whether the member's server answers.
+func (m Member) Running() bool { return m.Report != nil && m.Report.State == protocol.Running }
+
+// staying reports whether the member answers and nothing has told it to stop.
+func (m Member) staying() bool {
+	return m.Running() && !m.Report.Stopping && m.Pod != nil && !m.Pod.Terminating
+}
+
+// down reports whether a member that does not answer is known not to run.
+func (m Member) down() bool {
+	if m.Pod == nil || m.Pod.Node.Gone || m.Refused {
+		return true
+	}
+	return !m.Pod.Running && (m.Pod.Node.SilentSince.IsZero() || !m.Pod.HasRun)
+}
+
+func (m Member) onLostNode() bool {
+	return m.Report == nil && m.Pod != nil && (m.Pod.Node.Gone || !m.Pod.Node.SilentSince.IsZero())
+}
+
+// empty reports whether a member that does not answer is known to hold no copy.
+func (s *Snapshot) empty(m Member) bool {
+	switch {
+	case !m.down():
+		return false
+	case !s.spec().Persistent():
+		// An append-only file in the pod's own folder outlives the container.
+		return m.Pod == nil || m.Pod.Node.Gone || !m.Pod.HasRun || s.spec().Option("appendonly") != "yes"
+	case m.Claim == nil:
+		return true
+	case m.Claim.Backed:
+		return false
+	}
+	return !m.Claim.Bound || !s.State.Formed && !m.Claim.Created.Before(s.Created)
+}
+
+// ballot returns a shard as the election sees it.
+func (s *Snapshot) ballot(shard Set) election.Shard {
+	ballot := make(election.Shard, len(shard.Members))
+	for i, m := range shard.Members {
+		ballot[i] = election.Member{Name: m.Name, Report: m.Report}
+		if m.Report == nil {
+			ballot[i].Down, ballot[i].Empty = m.down(), s.empty(m)
+		}
+	}
+	return ballot
+}
+
+// Primary returns a shard's confirmed primary.
+func (set Set) Primary() (Member, bool) {
+	ballot := make(election.Shard, len(set.Members))
+	for i, m := range set.Members {
+		ballot[i] = election.Member{Name: m.Name, Report: m.Report}
+	}
+	primary, _ := ballot.Primary()
+	return set.find(primary.Name)
+}
+
+// primaries returns each shard's primary, and false if any shard has none.
+func (s *Snapshot) primaries() ([]Member, bool) {
+	var primaries []Member
+	for _, shard := range s.Shards {
+		if primary, ok := shard.Primary(); ok {
+			primaries = append(primaries, primary)
+		}
+	}
+	return primaries, len(primaries) == len(s.Shards)
+}
+
+// cluster returns the member's view of the cluster, which is empty if it has none.
+func (m Member) cluster() *protocol.ClusterView {
+	if m.Report == nil || m.Report.Cluster == nil {
+		return &protocol.ClusterView{}
+	}
+	return m.Report.Cluster
+}
+
+func all[T any](items []T, holds func(T) bool) bool {
+	return !slices.ContainsFunc(items, func(item T) bool { return !holds(item) })
+}
+
+func those[T any](items []T, holds func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !holds(item) })
+}

@@ -1,0 +1,156 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/slots"
+)
+
+// nodes returns the members that are cluster nodes and answer.
+func (s *Snapshot) nodes() []Member {
+	return those(s.Members(), func(m Member) bool { return m.Running() && m.Report.Cluster != nil })
+}
+
+// introduceNodes has every node meet every other that it has no link to. Both ways round, that takes a second; left to
+// gossip, it takes many.
+func (p *planner) introduceNodes() {
+	// A founder can take its epoch only while it knows no one.
+	if !p.State.Formed && (p.electing || !slices.ContainsFunc(p.nodes(), func(m Member) bool { return m.Report.Primary })) {
+		return
+	}
+	nodes := those(p.nodes(), func(m Member) bool {
+		_, hasPrimary := p.Shards[m.Shard].Primary()
+		return m.staying() && (hasPrimary || p.State.Formed || m.Report.Copy.Term != 0)
+	})
+	for _, m := range nodes {
+		var strangers []string
+		for _, other := range nodes {
+			if peer, _ := m.cluster().Peer(other.cluster().Self.ID); other.Name != m.Name && (!peer.Connected || peer.Failing) {
+				strangers = append(strangers, other.Name)
+			}
+		}
+		if len(strangers) > 0 {
+			p.routine(m, Order{Order: protocol.Order{Meet: strangers}}, fmt.Sprintf("introducing %s to %s", m.Name, strings.Join(strangers, ", ")))
+		}
+	}
+}
+
+// ghosts returns, by member, the nodes that it lists and that are certainly no member.
+func (s *Snapshot) ghosts() map[string][]protocol.ClusterNode {
+	nodes := s.nodes()
+	everyoneAnswers := len(nodes) == len(s.Members())
+	known := map[string]bool{}
+	for _, m := range nodes {
+		known[m.cluster().Self.ID] = true
+	}
+	ghosts := map[string][]protocol.ClusterNode{}
+	for _, m := range nodes {
+		for _, peer := range m.cluster().Peers {
+			if !known[peer.ID] && (everyoneAnswers || peer.Replaced) {
+				ghosts[m.Name] = append(ghosts[m.Name], peer)
+			}
+		}
+	}
+	return ghosts
+}
+
+// forgetGhosts drops a node that is gone, but only once no one lists slots or a replica under it: its replica needs
+// the voters to know it in order to be elected.
+func (p *planner) forgetGhosts() {
+	needed := map[string]bool{}
+	for _, m := range p.nodes() {
+		needed[m.cluster().Self.PrimaryID] = true
+		for _, peer := range m.cluster().Peers {
+			needed[peer.ID] = needed[peer.ID] || len(peer.Slots) > 0
+		}
+	}
+	ghosts := p.ghosts()
+	for _, m := range p.nodes() {
+		var ids []string
+		for _, ghost := range those(ghosts[m.Name], func(n protocol.ClusterNode) bool { return !needed[n.ID] }) {
+			ids = append(ids, ghost.ID)
+		}
+		if len(ids) > 0 {
+			p.routine(m, Order{Order: protocol.Order{Forget: ids}}, fmt.Sprintf("%s forgets %d node(s) that are gone", m.Name, len(ids)))
+		}
+	}
+}
+
+// coverSlots gives the slots of lost shards to the primaries that have too few. It waits until every shard has a
+// primary, since until then a slot that looks free may belong to a copy that is still to come.
+func (p *planner) coverSlots() {
+	primaries, everyShard := p.primaries()
+	free := p.unowned()
+	if !everyShard || len(free) == 0 || p.electing || p.slotsMoving() {
+		return
+	}
+	// Reports are not taken at one instant: a slot that has just moved may be in neither end's own list.
+	isPrimary := map[string]bool{}
+	for _, primary := range primaries {
+		isPrimary[primary.cluster().Self.ID] = true
+		if len(primary.cluster().Peers) < len(primaries)-1 {
+			return
+		}
+	}
+	for _, primary := range primaries {
+		for _, peer := range those(primary.cluster().Peers, func(n protocol.ClusterNode) bool { return isPrimary[n.ID] }) {
+			free = free.Without(peer.Slots)
+		}
+	}
+	quotas := quotas(ownership(primaries), p.spec().ShardCount())
+	for i, primary := range primaries {
+		if claim := free.Head(quotas[i] - primary.cluster().Self.Slots.Count()); len(claim) > 0 {
+			free = free.Without(claim)
+			p.disrupt(Step{
+				Member: primary, Action: Order{Order: protocol.Order{Claim: claim}}, Reason: reasonResharding,
+				Why: fmt.Sprintf("giving slots %s, which have no owner, to shard %d", claim, i),
+			})
+		}
+	}
+}
+
+// openSlots returns the slots that a key-by-key move has marked on some primary.
+func (s *Snapshot) openSlots() []int {
+	var open []int
+	primaries, _ := s.primaries()
+	for _, primary := range primaries {
+		open = slices.AppendSeq(slices.AppendSeq(open, maps.Keys(primary.cluster().Importing)), maps.Keys(primary.cluster().Migrating))
+	}
+	slices.Sort(open)
+	return slices.Compact(open)
+}
+
+// slotsMoving reports whether a move runs, or this plan starts one.
+func (p *planner) slotsMoving() bool {
+	return slices.ContainsFunc(p.Members(), func(m Member) bool { return m.cluster().Move.Running }) ||
+		slices.ContainsFunc(p.plan.Steps, func(step Step) bool { order, ok := step.Action.(Order); return ok && order.Export != nil })
+}
+
+// finishOpenSlots completes a key-by-key move that was cut short. Keys may be on both sides, so it always goes forward.
+func (p *planner) finishOpenSlots() {
+	primaries, everyShard := p.primaries()
+	open := p.openSlots()
+	if !everyShard || len(open) == 0 || p.slotsMoving() {
+		return
+	}
+	slot := open[0]
+	ownerAt := slices.IndexFunc(primaries, func(m Member) bool { return m.cluster().Self.Slots.Contains(slot) })
+	if ownerAt < 0 {
+		return
+	}
+	owner := primaries[ownerAt]
+	for _, target := range primaries {
+		_, importing := target.cluster().Importing[slot]
+		if target.Name != owner.Name && (importing || owner.cluster().Migrating[slot] == target.cluster().Self.ID) {
+			p.export(owner, protocol.Export{Slots: slots.One(slot), To: target.Name, KeyByKey: true}, fmt.Sprintf("finishing the move of slot %d", slot))
+			return
+		}
+	}
+	for _, primary := range primaries {
+		p.routine(primary, Order{Order: protocol.Order{CloseSlots: []int{slot}}}, fmt.Sprintf("closing slot %d, which is moving nowhere", slot))
+	}
+}

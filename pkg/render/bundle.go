@@ -1,0 +1,78 @@
+package render
+
+import (
+	"valkeeper.dev/valkeeper/pkg/acl"
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/names"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/spec"
+	"valkeeper.dev/valkeeper/pkg/state"
+)
+
+// Placement is what Kubernetes has given one pod.
+type Placement struct {
+	Name      string
+	Sentinel  bool
+	Shard     int
+	ServiceIP string
+	Zone      string
+	// MemoryLimit is the limit that the container really has, or 0.
+	MemoryLimit int64
+}
+
+// Bundle returns what the agents need, with no generation yet. Pods that have no address are left out.
+func (in Instance) Bundle(credentials state.Credentials, accounts []protocol.Account, pods []Placement) *protocol.Bundle {
+	settings, _ := in.Spec.Settings() // A spec with errors is never accepted.
+	bundle := &protocol.Bundle{
+		Version: protocol.Version, Instance: in.Name, Authority: in.Spec.Authority(), Keys: credentials.Keys,
+		FailureTimeout: in.Spec.Timeout(), Fencing: in.Spec.Fencing != api.FencingOff, Persistent: in.Spec.Persistent(),
+		Settings: settings,
+	}
+	anonymous := in.Spec.Reach().Anonymous
+	bundle.Accounts = Accounts(accounts, anonymous)
+	for _, pod := range pods {
+		switch member := in.member(pod); {
+		case pod.ServiceIP == "":
+		case pod.Sentinel:
+			bundle.Sentinels = append(bundle.Sentinels, member)
+		default:
+			bundle.Members = append(bundle.Members, member)
+		}
+	}
+	if bundle.Authority == protocol.BySentinel {
+		options, _ := in.Spec.SentinelOptions()
+		bundle.SentinelClient = acl.SentinelClientAccount(credentials.SentinelPassword, anonymous)
+		bundle.Groups = []protocol.Group{{
+			Name: names.Group(in.Namespace, in.Name), Keys: credentials.Keys, Members: bundle.Members,
+			Quorum: in.Spec.Quorum(in.Spec.SentinelCount()), FailureTimeout: bundle.FailureTimeout, Options: options,
+		}}
+	}
+	return bundle
+}
+
+// Accounts returns the accounts with the default user open to anyone, or not.
+func Accounts(accounts []protocol.Account, anonymous bool) []protocol.Account {
+	result := make([]protocol.Account, len(accounts))
+	for i, account := range accounts {
+		result[i] = acl.Opened(account, anonymous && account.Name == acl.DefaultUser)
+	}
+	return result
+}
+
+func (in Instance) member(pod Placement) protocol.Member {
+	member := protocol.Member{
+		Name: pod.Name, Shard: pod.Shard, IP: pod.ServiceIP,
+		Endpoint: protocol.Endpoint{Host: pod.ServiceIP, Port: int(clientPort(pod.Sentinel).Port)},
+	}
+	if pod.Sentinel {
+		return member
+	}
+	// The lower of the limit that it has and the one it is to get, so that maxmemory falls before a limit does, and
+	// rises after.
+	limit := in.Spec.MemoryLimit()
+	if pod.MemoryLimit != 0 && (limit == 0 || pod.MemoryLimit < limit) {
+		limit = pod.MemoryLimit
+	}
+	member.Zone, member.MaxMemory = pod.Zone, spec.SafeMaxMemory(limit)
+	return member
+}

@@ -1,0 +1,52 @@
+package render
+
+import (
+	"net/url"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"valkeeper.dev/valkeeper/pkg/names"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+// PasswordKey is the key of the password in connection Secrets and in users' own.
+const PasswordKey = "password"
+
+// Connection is how any client reaches an instance.
+type Connection struct {
+	Server protocol.Endpoint
+	// Sentinel is zero for an instance without Sentinels.
+	Sentinel                        protocol.Endpoint
+	SentinelGroup, SentinelPassword string
+}
+
+// Connection returns how clients reach the instance.
+func (in Instance) Connection(sentinelPassword string) Connection {
+	c := Connection{Server: protocol.Endpoint{Host: names.Host(in.Namespace, in.Name), Port: protocol.ServerPort}}
+	if in.Spec.Authority() == protocol.BySentinel {
+		c.Sentinel = protocol.Endpoint{Host: names.Host(in.Namespace, names.Sentinels(in.Name)), Port: protocol.SentinelPort}
+		c.SentinelGroup, c.SentinelPassword = names.Group(in.Namespace, in.Name), sentinelPassword
+	}
+	return c
+}
+
+// Secret returns a connection Secret for one account.
+func (c Connection) Secret(meta metav1.ObjectMeta, username, password string) *corev1.Secret {
+	// Every client library knows this scheme; few know valkey://.
+	uri := url.URL{Scheme: "redis", User: url.UserPassword(username, password), Host: c.Server.String()}
+	values := map[string]string{
+		"type": "valkey", "host": c.Server.Host, "port": strconv.Itoa(c.Server.Port),
+		"username": username, PasswordKey: password, "uri": uri.String(),
+	}
+	if c.SentinelGroup != "" {
+		values["sentinelHost"], values["sentinelPort"] = c.Sentinel.Host, strconv.Itoa(c.Sentinel.Port)
+		values["sentinelGroup"], values["sentinelPassword"] = c.SentinelGroup, c.SentinelPassword
+	}
+	secret := &corev1.Secret{ObjectMeta: meta, Data: map[string][]byte{}}
+	for key, value := range values {
+		secret.Data[key] = []byte(value)
+	}
+	return secret
+}

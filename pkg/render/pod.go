@@ -1,0 +1,167 @@
+package render
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/names"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/spec"
+)
+
+// The annotations that hold a pod's stamp.
+const (
+	AnnotationRevision = "valkeeper.dev/revision"
+	AnnotationSize     = "valkeeper.dev/size"
+)
+
+// StampOf reads the stamp from the annotations of a pod or a template.
+func StampOf(annotations map[string]string) spec.Stamp {
+	return spec.Stamp{Revision: annotations[AnnotationRevision], Size: annotations[AnnotationSize]}
+}
+
+const (
+	agentContainer = "valkeeper-agent"
+	agentDir       = "/valkeeper/bin"
+	agentVolume    = "valkeeper-bin"
+	runVolume      = "valkeeper-run"
+	bundleVolume   = "valkeeper-config"
+
+	// valkeyUID is the user of the stock image, which would start as root if left to itself. Any other works as well.
+	valkeyUID = 999
+	// gracePeriod covers a handover and a save.
+	gracePeriod = 60
+)
+
+// basePod is a set's pod template before the user's patch.
+func (in Instance) basePod(set Set) corev1.PodTemplateSpec {
+	stamp := set.Shape.Stamp()
+	pod := corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: in.setLabels(set), Annotations: map[string]string{
+			AnnotationRevision: stamp.Revision, AnnotationSize: stamp.Size,
+			"kubectl.kubernetes.io/default-container": names.ServerContainer,
+		}},
+		Spec: corev1.PodSpec{
+			AutomountServiceAccountToken:  ptr.To(false),
+			EnableServiceLinks:            ptr.To(false),
+			TerminationGracePeriodSeconds: ptr.To[int64](gracePeriod),
+			ImagePullSecrets:              set.Shape.PullSecrets,
+			SecurityContext: &corev1.PodSecurityContext{
+				RunAsNonRoot: ptr.To(true), RunAsUser: ptr.To[int64](valkeyUID), RunAsGroup: ptr.To[int64](valkeyUID),
+				FSGroup: ptr.To[int64](valkeyUID), FSGroupChangePolicy: ptr.To(corev1.FSGroupChangeOnRootMismatch),
+				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			},
+			Affinity:       in.affinity(set),
+			InitContainers: []corev1.Container{in.agentInstaller(set)},
+			Containers:     []corev1.Container{in.server(set)},
+			Volumes: []corev1.Volume{
+				emptyDir(agentVolume, corev1.StorageMediumDefault),
+				// In memory, because the files there hold passwords.
+				emptyDir(runVolume, corev1.StorageMediumMemory),
+				{Name: bundleVolume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
+					SecretName: names.Config(in.Name),
+					Items:      []corev1.KeyToPath{{Key: protocol.BundleFile, Path: protocol.BundleFile}},
+				}}},
+			},
+		},
+	}
+	if set.Sentinel {
+		pod.Labels[api.LabelRole] = string(api.RoleSentinel)
+	}
+	if set.Sentinel || !in.Spec.Persistent() {
+		pod.Spec.Volumes = append(pod.Spec.Volumes, emptyDir(names.DataVolume, corev1.StorageMediumDefault))
+	}
+	return pod
+}
+
+func emptyDir(name string, medium corev1.StorageMedium) corev1.Volume {
+	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: medium}}}
+}
+
+func restricted() *corev1.SecurityContext {
+	return &corev1.SecurityContext{
+		AllowPrivilegeEscalation: ptr.To(false),
+		ReadOnlyRootFilesystem:   ptr.To(true),
+		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+	}
+}
+
+func (in Instance) agentInstaller(set Set) corev1.Container {
+	// It sets what the server sets, so that quotas admit the pod and its QoS class is the server's; but little of it,
+	// because an init container cannot be resized and would hold the pod's size up.
+	small := func(server corev1.ResourceList) corev1.ResourceList {
+		list := corev1.ResourceList{}
+		for name, most := range map[corev1.ResourceName]string{corev1.ResourceCPU: "200m", corev1.ResourceMemory: "48Mi"} {
+			if quantity, ok := server[name]; ok {
+				if list[name] = resource.MustParse(most); quantity.Cmp(list[name]) < 0 {
+					list[name] = quantity
+				}
+			}
+		}
+		return list
+	}
+	return corev1.Container{
+		Name: agentContainer, Image: in.AgentImage, ImagePullPolicy: corev1.PullIfNotPresent,
+		Command:         []string{"/valkeeper-agent", "install", agentDir},
+		Resources:       corev1.ResourceRequirements{Limits: small(set.Shape.Resources.Limits), Requests: small(set.Shape.Resources.Requests)},
+		SecurityContext: restricted(),
+		VolumeMounts:    []corev1.VolumeMount{{Name: agentVolume, MountPath: agentDir}},
+	}
+}
+
+func (in Instance) server(set Set) corev1.Container {
+	mode := "server"
+	if set.Sentinel {
+		mode = "sentinel"
+	}
+	var ports []corev1.ContainerPort
+	for _, port := range in.memberPorts(set) {
+		ports = append(ports, corev1.ContainerPort{Name: port.Name, ContainerPort: port.Port, Protocol: port.Protocol})
+	}
+	fromPod := func(name, path string) corev1.EnvVar {
+		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: path}}}
+	}
+	probe := func(path string, period, failures int32) *corev1.Probe {
+		return &corev1.Probe{
+			ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt32(protocol.ProbePort)}},
+			PeriodSeconds: period, TimeoutSeconds: 5, FailureThreshold: failures,
+		}
+	}
+	return corev1.Container{
+		Name: names.ServerContainer, Image: set.Shape.Image, ImagePullPolicy: set.Shape.PullPolicy,
+		Command:         []string{agentDir + "/valkeeper-agent", mode},
+		Env:             []corev1.EnvVar{fromPod("POD_NAME", "metadata.name"), fromPod("POD_IP", "status.podIP")},
+		Ports:           ports,
+		Resources:       set.Shape.Resources,
+		SecurityContext: restricted(),
+		ReadinessProbe:  probe(protocol.PathReady, 1, 3),
+		LivenessProbe:   probe(protocol.PathLive, 20, 6),
+		VolumeMounts: []corev1.VolumeMount{
+			{Name: agentVolume, MountPath: agentDir, ReadOnly: true},
+			{Name: runVolume, MountPath: protocol.RunDir},
+			{Name: bundleVolume, MountPath: protocol.BundleDir, ReadOnly: true},
+			{Name: names.DataVolume, MountPath: protocol.DataDir},
+		},
+	}
+}
+
+func (in Instance) affinity(set Set) *corev1.Affinity {
+	if set.Shape.Spread == api.SpreadNone {
+		return nil
+	}
+	apartBy := func(topology string) corev1.PodAffinityTerm {
+		return corev1.PodAffinityTerm{TopologyKey: topology, LabelSelector: &metav1.LabelSelector{MatchLabels: in.selector(set)}}
+	}
+	apart := &corev1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{
+		{Weight: 100, PodAffinityTerm: apartBy(corev1.LabelHostname)},
+		{Weight: 100, PodAffinityTerm: apartBy(corev1.LabelTopologyZone)},
+	}}
+	if set.Shape.Spread == api.SpreadRequired {
+		apart.RequiredDuringSchedulingIgnoredDuringExecution = []corev1.PodAffinityTerm{apartBy(corev1.LabelHostname)}
+	}
+	return &corev1.Affinity{PodAntiAffinity: apart}
+}

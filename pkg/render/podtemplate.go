@@ -1,0 +1,133 @@
+package render
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+	strictjson "sigs.k8s.io/json"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/names"
+)
+
+// ValidatePods returns what is wrong with the spec's pod templates.
+func (in Instance) ValidatePods() field.ErrorList {
+	_, errs := in.pod(Set{Shape: in.Spec.ServerShape()})
+	if in.Spec.SentinelCount() > 0 {
+		_, sentinelErrs := in.pod(Set{Sentinel: true, Shape: in.Spec.SentinelShape()})
+		errs = append(errs, sentinelErrs...)
+	}
+	return errs
+}
+
+// pod is a set's pod template with the user's patch applied.
+func (in Instance) pod(set Set) (corev1.PodTemplateSpec, field.ErrorList) {
+	base := in.basePod(set)
+	if set.Shape.PodTemplate == nil {
+		return base, nil
+	}
+	path := field.NewPath("spec", "podTemplate")
+	if set.Sentinel {
+		path = field.NewPath("spec", "sentinel", "podTemplate")
+	}
+	patched, err := patch(base, set.Shape.PodTemplate.Raw)
+	if err != nil {
+		return base, field.ErrorList{field.Forbidden(path, fmt.Sprintf("%v: it must be a patch of a pod template, with metadata and spec", err))}
+	}
+	// A patch puts what it adds first, but tools take the first container for the main one.
+	if i := slices.IndexFunc(patched.Spec.Containers, named(names.ServerContainer)); i > 0 {
+		server := patched.Spec.Containers[i]
+		patched.Spec.Containers = slices.Insert(slices.Delete(patched.Spec.Containers, i, i+1), 0, server)
+	}
+	var errs field.ErrorList
+	for _, name := range protectedChanges(base, patched) {
+		errs = append(errs, field.Forbidden(path.Child(name), "Valkeeper sets this itself: remove it"))
+	}
+	return patched, errs
+}
+
+func patch(base corev1.PodTemplateSpec, raw []byte) (corev1.PodTemplateSpec, error) {
+	var patched corev1.PodTemplateSpec
+	original, err := json.Marshal(base)
+	if err != nil {
+		return patched, err
+	}
+	result, err := strategicpatch.StrategicMergePatch(original, raw, base)
+	if err != nil {
+		return patched, err
+	}
+	unknown, err := strictjson.UnmarshalStrict(result, &patched)
+	if err == nil && len(unknown) > 0 {
+		err = unknown[0]
+	}
+	return patched, err
+}
+
+func named(name string) func(corev1.Container) bool {
+	return func(c corev1.Container) bool { return c.Name == name }
+}
+
+// protectedChanges returns the paths of the fields that a patch changed and may not.
+func protectedChanges(base, patched corev1.PodTemplateSpec) []string {
+	var paths []string
+	protect := func(path string, unchanged bool) {
+		if !unchanged {
+			paths = append(paths, path)
+		}
+	}
+	for section, pair := range map[string][2]map[string]string{
+		"labels": {base.Labels, patched.Labels}, "annotations": {base.Annotations, patched.Annotations},
+	} {
+		for key := range merged(pair[0], pair[1]) {
+			_, ours := pair[0][key]
+			if strings.HasPrefix(key, api.GroupName+"/") || ours && section == "labels" {
+				protect("metadata."+section+"["+key+"]", pair[0][key] == pair[1][key])
+			}
+		}
+	}
+	for _, volume := range patched.Spec.Volumes {
+		protect("spec.volumes["+volume.Name+"]", volume.Name != names.DataVolume || containsAll(base.Spec.Volumes, volume))
+	}
+	for _, volume := range base.Spec.Volumes {
+		protect("spec.volumes["+volume.Name+"]", containsAll(patched.Spec.Volumes, volume))
+	}
+	protect("spec.hostNetwork", !patched.Spec.HostNetwork)
+	protect("spec.hostPID", !patched.Spec.HostPID)
+	protect("spec.shareProcessNamespace", !ptr.Deref(patched.Spec.ShareProcessNamespace, false))
+
+	protectContainer := func(list string, before corev1.Container, containers []corev1.Container) {
+		path := "spec." + list + "[" + before.Name + "]"
+		i := slices.IndexFunc(containers, named(before.Name))
+		if protect(path, i >= 0); i < 0 {
+			return
+		}
+		after, same := containers[i], equality.Semantic.DeepEqual
+		protect(path+".image", before.Image == after.Image)
+		protect(path+".command", same(before.Command, after.Command))
+		protect(path+".args", same(before.Args, after.Args))
+		protect(path+".livenessProbe", same(before.LivenessProbe, after.LivenessProbe))
+		protect(path+".readinessProbe", same(before.ReadinessProbe, after.ReadinessProbe))
+		protect(path+".startupProbe", same(before.StartupProbe, after.StartupProbe))
+		protect(path+".resources", before.Name != names.ServerContainer || same(before.Resources, after.Resources))
+		protect(path+".env", containsAll(after.Env, before.Env...))
+		protect(path+".ports", containsAll(after.Ports, before.Ports...))
+		protect(path+".volumeMounts", containsAll(after.VolumeMounts, before.VolumeMounts...))
+	}
+	protectContainer("containers", base.Spec.Containers[0], patched.Spec.Containers)
+	protectContainer("initContainers", base.Spec.InitContainers[0], patched.Spec.InitContainers)
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+func containsAll[T any](list []T, items ...T) bool {
+	return !slices.ContainsFunc(items, func(item T) bool {
+		return !slices.ContainsFunc(list, func(other T) bool { return equality.Semantic.DeepEqual(item, other) })
+	})
+}

@@ -1,0 +1,116 @@
+// Package spec reads a ValkeySpec: its defaults, what it means for the server, and what is wrong with it. It is pure.
+package spec
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+// DefaultImage is the newest release that the e2e tests run.
+const DefaultImage = "docker.io/valkey/valkey:9.1.0"
+
+// Spec is a ValkeySpec that answers with its defaults filled in.
+type Spec struct{ api.ValkeySpec }
+
+// IsCluster reports whether the instance is sharded.
+func (s Spec) IsCluster() bool { return s.Arch == api.ArchCluster }
+
+// Authority returns who names the primary.
+func (s Spec) Authority() protocol.Authority {
+	switch s.Arch {
+	case api.ArchCluster:
+		return protocol.ByCluster
+	case api.ArchFailover:
+		return protocol.BySentinel
+	default:
+		return protocol.ByOperator
+	}
+}
+
+// ShardCount returns the number of shards.
+func (s Spec) ShardCount() int {
+	if !s.IsCluster() {
+		return 1
+	}
+	return int(ptr.Deref(s.Shards, 3))
+}
+
+// ShardSize returns the number of members in each shard.
+func (s Spec) ShardSize() int { return 1 + int(ptr.Deref(s.ReplicasPerShard, 1)) }
+
+// Timeout returns the silence after which a primary counts as dead.
+func (s Spec) Timeout() time.Duration {
+	if s.FailureTimeout == nil {
+		return 3 * time.Second
+	}
+	return s.FailureTimeout.Duration
+}
+
+// Persistent reports whether members have volumes.
+func (s Spec) Persistent() bool { return s.Storage != nil }
+
+// RetainsVolumes reports whether volumes outlive the instance.
+func (s Spec) RetainsVolumes() bool { return s.Storage == nil || ptr.Deref(s.Storage.Retain, true) }
+
+// HasBudgets reports whether the instance has PodDisruptionBudgets.
+func (s Spec) HasBudgets() bool {
+	return s.DisruptionBudget == nil || ptr.Deref(s.DisruptionBudget.Enabled, true)
+}
+
+// Reach returns the access settings, which may be all defaults.
+func (s Spec) Reach() api.Access { return ptr.Deref(s.Access, api.Access{}) }
+
+// Sentinels returns the Sentinels' settings, which may be all defaults.
+func (s Spec) Sentinels() api.Sentinel { return ptr.Deref(s.Sentinel, api.Sentinel{}) }
+
+// SentinelCount returns the number of Sentinels that the instance runs.
+func (s Spec) SentinelCount() int {
+	if s.Arch != api.ArchFailover {
+		return 0
+	}
+	return int(ptr.Deref(s.Sentinels().Replicas, 3))
+}
+
+// Quorum returns how many of the given number of Sentinels must find the primary down.
+func (s Spec) Quorum(sentinels int) int {
+	return min(cmp.Or(int(ptr.Deref(s.Sentinels().Quorum, 0)), sentinels/2+1), sentinels)
+}
+
+// MemoryLimit returns the server container's limit in bytes, or 0.
+func (s Spec) MemoryLimit() int64 { return s.Resources.Limits.Memory().Value() }
+
+// SafeMaxMemory returns the maxmemory for a memory limit: what is left after the agent, less a quarter for replication
+// buffers and the pages that a fork copies. No limit gives no maxmemory.
+func SafeMaxMemory(limit int64) int64 {
+	const agentAndBase = 16 << 20
+	return max((limit-agentAndBase)/4*3, limit/4)
+}
+
+// Digest returns a short hash of any value that encodes as JSON.
+func Digest[T any](value T) string {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		encoded = []byte(err.Error()) // Only malformed raw JSON fails, and the API server stores none.
+	}
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:8])
+}
+
+// withoutResizable returns the resources that only a new pod can change.
+func withoutResizable(resources corev1.ResourceRequirements) corev1.ResourceRequirements {
+	rest := *resources.DeepCopy()
+	for _, list := range []corev1.ResourceList{rest.Limits, rest.Requests} {
+		delete(list, corev1.ResourceCPU)
+		delete(list, corev1.ResourceMemory)
+	}
+	return rest
+}

@@ -1,0 +1,32 @@
+package spec
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+)
+
+// Validate returns what is wrong with a spec, apart from its pod templates, which only rendering can judge. It repeats
+// the rules of the CRD that protect data, since a CRD can be older than its operator. previous is the spec that was
+// last applied, if any.
+func (s Spec) Validate(previous *Spec) field.ErrorList {
+	_, errs := s.Settings()
+	_, sentinelErrs := s.SentinelOptions()
+	errs = append(errs, sentinelErrs...)
+	forbid := func(when bool, name, why string) {
+		if when {
+			errs = append(errs, field.Forbidden(field.NewPath("spec", name), why))
+		}
+	}
+	forbid(s.ShardCount() < 1, "shards", "must be at least 3")
+	forbid(s.ShardSize() < 1 || s.Arch == api.ArchFailover && s.ShardSize() < 2, "replicasPerShard", "is too low for this architecture")
+	forbid(s.Timeout() < time.Second, "failureTimeout", "must be at least 1s")
+	forbid(s.Stopped && !s.Persistent(), "stopped", "stopping an instance without storage would lose its data: remove it")
+	if previous != nil {
+		forbid(s.IsCluster() != previous.IsCluster(), "arch", "cannot change to or from cluster: set it back")
+		forbid(s.Persistent() != previous.Persistent(), "storage", "cannot be added or removed: set it back")
+	}
+	return errs
+}

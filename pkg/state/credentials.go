@@ -1,0 +1,72 @@
+package state
+
+import (
+	"strings"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+// The keys under which credentials are stored in a Secret.
+const (
+	keysKey             = "keys"
+	stagedKey           = "staged"
+	rotatedKey          = "rotated"
+	defaultPasswordKey  = "default-password"
+	sentinelPasswordKey = "sentinel-password"
+)
+
+// Credentials are an instance's generated secrets.
+type Credentials struct {
+	Keys protocol.Keys
+	// Staged is true while the second key is the coming one rather than the past one.
+	Staged bool
+	// Rotated is the value of the annotation that asked for the latest rotation.
+	Rotated                           string
+	DefaultPassword, SentinelPassword string
+}
+
+// Encode returns the data of a Secret.
+func (c Credentials) Encode() map[string][]byte {
+	keys := make([]string, len(c.Keys))
+	for i, key := range c.Keys {
+		keys[i] = string(key)
+	}
+	data := map[string][]byte{
+		keysKey:             []byte(strings.Join(keys, "\n")),
+		defaultPasswordKey:  []byte(c.DefaultPassword),
+		sentinelPasswordKey: []byte(c.SentinelPassword),
+	}
+	if c.Rotated != "" {
+		data[rotatedKey] = []byte(c.Rotated)
+	}
+	if c.Staged {
+		data[stagedKey] = []byte("true")
+	}
+	return data
+}
+
+// DecodeCredentials reads the data of a Secret, and reports false if anything is missing from it.
+func DecodeCredentials(data map[string][]byte) (Credentials, bool) {
+	c := Credentials{
+		Staged: len(data[stagedKey]) > 0, Rotated: string(data[rotatedKey]),
+		DefaultPassword: string(data[defaultPasswordKey]), SentinelPassword: string(data[sentinelPasswordKey]),
+	}
+	for key := range strings.FieldsSeq(string(data[keysKey])) {
+		c.Keys = append(c.Keys, protocol.Key(key))
+	}
+	return c, len(c.Keys) > 0 && c.DefaultPassword != "" && c.SentinelPassword != ""
+}
+
+// Rotate takes the next of a rotation's three steps: accept a fresh key, use it, drop the old one. The caller must know
+// that every member has the present keys, so that no two members are ever more than a step apart.
+func (c Credentials) Rotate(request string, fresh protocol.Key) Credentials {
+	switch {
+	case len(c.Keys) > 1 && c.Staged:
+		c.Keys, c.Staged = protocol.Keys{c.Keys[1], c.Keys[0]}, false
+	case len(c.Keys) > 1:
+		c.Keys = c.Keys[:1:1]
+	case request != "" && request != c.Rotated:
+		c.Keys, c.Staged, c.Rotated = protocol.Keys{c.Keys[0], fresh}, true, request
+	}
+	return c
+}
