@@ -65,7 +65,8 @@ spec:
           metadata:
             type: object
           spec:
-            default: {}
+            default:
+              arch: replica
             description: Spec is what the instance should be. Every field is optional.
             properties:
               access:

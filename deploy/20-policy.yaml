@@ -25,7 +25,7 @@ spec:
     - name: misnamed
       expression: variables.config.filter(key, !key.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$'))
     - name: nested
-      expression: variables.config.filter(key, !(type(variables.config[key]) in [string, int, double, bool]))
+      expression: variables.config.filter(key, type(variables.config[key]) == list || type(variables.config[key]) == map)
     - name: multiline
       expression: >-
         variables.config.filter(key, type(variables.config[key]) == string &&

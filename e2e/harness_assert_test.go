@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"regexp"
 	"testing"
@@ -12,6 +13,8 @@ import (
 
 // patience is how long anything may take. It tells a hang from a busy machine, and is no measure of speed.
 var patience = 2 * time.Minute
+
+func init() { flag.DurationVar(&patience, "patience", patience, "how long a test waits for anything") }
 
 // eventually polls until check passes. The pause grows with the wait, which keeps both the error of a benchmark
 // and the load of a long wait small.

@@ -80,7 +80,7 @@ func control(ctx context.Context, o Options, config *rest.Config, afterOrder fun
 	instances := instance.New(instance.Options{AgentImage: o.AgentImage, LostNodeTimeout: o.LostNodeTimeout, AfterOrder: afterOrder},
 		cluster, directory, board, log)
 	if cluster.Start(ctx) != nil {
-		return nil //nolint:nilerr // It was told to stop before it had started.
+		return nil // It was told to stop before it had started.
 	}
 	log.Info("started")
 	var running sync.WaitGroup

@@ -79,7 +79,7 @@ func (a *Assessment) add(s *Snapshot, m Member, ready bool) {
 	if ready {
 		a.Ready++
 	}
-	status := api.MemberStatus{Pod: m.Name, Shard: int32(m.Shard), Ready: ready} //nolint:gosec // The CRD bounds it.
+	status := api.MemberStatus{Pod: m.Name, Shard: int32(m.Shard), Ready: ready} // The CRD bounds it.
 	if m.Pod != nil {
 		status.Node, status.Role = m.Pod.Node.Name, s.role(m)
 		if m.Pod.IP != "" {

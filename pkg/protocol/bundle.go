@@ -27,8 +27,8 @@ const (
 // Where a member pod keeps its files.
 const (
 	DataDir    = "/data"
-	RunDir     = "/valkeeper/run"
-	BundleDir  = "/valkeeper/config"
+	RunDir     = "/opt/valkeeper/run"
+	BundleDir  = "/opt/valkeeper/config"
 	BundleFile = "bundle.json"
 )
 

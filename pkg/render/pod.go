@@ -26,7 +26,7 @@ func StampOf(annotations map[string]string) spec.Stamp {
 
 const (
 	agentContainer = "valkeeper-agent"
-	agentDir       = "/valkeeper/bin"
+	agentDir       = "/opt/valkeeper/bin"
 	agentVolume    = "valkeeper-bin"
 	runVolume      = "valkeeper-run"
 	bundleVolume   = "valkeeper-config"

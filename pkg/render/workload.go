@@ -17,7 +17,7 @@ func (in Instance) StatefulSet(set Set) (*appsv1.StatefulSet, error) {
 	if len(errs) > 0 {
 		return nil, errs.ToAggregate()
 	}
-	replicas := int32(set.Members) //nolint:gosec // The CRD bounds it.
+	replicas := int32(set.Members) // The CRD bounds it.
 	if in.Spec.Stopped {
 		replicas = 0
 	}

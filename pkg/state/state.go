@@ -68,7 +68,7 @@ func Decode(text string) (*State, error) {
 		return nil, &NewerFormatError{s.Format}
 	}
 	if err != nil || s.Format == 0 || len(s.Shards) == 0 {
-		return nil, nil //nolint:nilnil,nilerr // No state is a normal answer.
+		return nil, nil // No state is a normal answer.
 	}
 	return &s, nil
 }

@@ -84,7 +84,7 @@ func (a *agent) start(bundle *protocol.Bundle) (objection string, err error) {
 	}
 	options["appendonly"] = yesNo(next.AOF)
 	if err := a.volume.write(next); err != nil {
-		return err.Error(), nil //nolint:nilerr // A full or read-only volume is for the status, not for a crash loop.
+		return err.Error(), nil // A full or read-only volume is for the status, not for a crash loop.
 	}
 	a.tuning = tuning{options: options, modules: bundle.Settings.Modules}
 

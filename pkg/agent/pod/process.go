@@ -23,7 +23,7 @@ type Process struct {
 
 // Start runs the server and copies its output to out.
 func (p Pod) Start(out io.Writer, args ...string) (*Process, error) {
-	process := &Process{cmd: exec.Command(p.Server, args...), Done: make(chan struct{})} //nolint:noctx // It must outlive any context.
+	process := &Process{cmd: exec.Command(p.Server, args...), Done: make(chan struct{})} // It must outlive any context.
 	process.cmd.Stdout = io.MultiWriter(&process.tail, out)
 	process.cmd.Stderr = process.cmd.Stdout
 	// A child that saves a snapshot can outlive the server and keep its output open.

@@ -42,7 +42,7 @@ type Answer struct {
 
 // Links watches an instance's agents, and asks for a pass when one has news or its connection drops.
 type Links struct {
-	life   context.Context //nolint:containedctx // The watches outlive the passes that start them.
+	life   context.Context // The watches outlive the passes that start them.
 	notify func()
 
 	mu    sync.Mutex

@@ -35,7 +35,7 @@ type Controller struct {
 	board     *accounts.Board
 	log       *zap.Logger
 
-	life     context.Context //nolint:containedctx // Connections to agents outlive the passes that open them.
+	life     context.Context // Connections to agents outlive the passes that open them.
 	loop     *kube.Loop
 	memories kube.Memories[memory]
 }

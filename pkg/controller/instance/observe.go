@@ -101,7 +101,7 @@ func (p *pass) describePod(pod *corev1.Pod) *plan.Pod {
 		described.CannotResize = refused == accepted.ServerShape().Stamp().Size || refused == accepted.SentinelShape().Stamp().Size
 	}
 	for _, condition := range pod.Status.Conditions {
-		switch holds := condition.Status == corev1.ConditionTrue; condition.Type { //nolint:exhaustive // The others say nothing new.
+		switch holds := condition.Status == corev1.ConditionTrue; condition.Type { // The others say nothing new.
 		case corev1.PodReady:
 			described.Ready = holds
 		case corev1.PodResizePending:

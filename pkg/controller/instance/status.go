@@ -88,7 +88,7 @@ func (p *pass) writeStatus(ctx context.Context, v verdict) error {
 	}
 	status := &p.valkey.Status
 	status.Phase, status.ObservedGeneration, status.Message = p.phase, p.valkey.Generation, v.message
-	status.ReadyMembers, status.DesiredMembers = int32(v.Ready), int32(v.Desired) //nolint:gosec // The CRD bounds them.
+	status.ReadyMembers, status.DesiredMembers = int32(v.Ready), int32(v.Desired) // The CRD bounds them.
 	status.Members, status.Version, status.Binding = v.Members, cmp.Or(string(v.Version), status.Version), nil
 	if p.phase != api.PhasePending {
 		status.Binding = &api.Binding{Name: names.Connection(p.key.Name)}

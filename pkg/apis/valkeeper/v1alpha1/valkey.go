@@ -27,7 +27,7 @@ type Valkey struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// Spec is what the instance should be. Every field is optional.
-	// +kubebuilder:default={}
+	// +kubebuilder:default={arch: replica}
 	// +optional
 	Spec ValkeySpec `json:"spec"`
 	// Status is what the operator last saw. It is only a report: erasing it loses nothing.

@@ -22,7 +22,7 @@ const (
 	// AnnotationPromote on a member pod, set to "true", hands it the primary role.
 	AnnotationPromote = "valkeeper.dev/promote"
 	// AnnotationRotateInternalPasswords on a Valkey rotates the internal passwords whenever its value changes.
-	AnnotationRotateInternalPasswords = "valkeeper.dev/rotate-internal-passwords" //nolint:gosec // A name, not a credential.
+	AnnotationRotateInternalPasswords = "valkeeper.dev/rotate-internal-passwords" // A name, not a credential.
 )
 
 // Finalizer is the one finalizer that Valkeeper puts on instances, users and users' Secrets.
