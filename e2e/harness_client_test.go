@@ -27,15 +27,21 @@ func (ns *namespace) client(t testing.TB) *client {
 
 func (ns *namespace) clientOn(t testing.TB, node string) *client {
 	t.Helper()
-	if c, found := ns.clients[node]; found {
+	return ns.startClient(t, "client-"+node, node, "")
+}
+
+// startClient starts the pod on first use, with a further fragment of its spec.
+func (ns *namespace) startClient(t testing.TB, pod, node, spec string) *client {
+	t.Helper()
+	if c, found := ns.clients[pod]; found {
 		return c
 	}
-	c := &client{namespace: ns.name, pod: "client-" + node}
-	require(t, ns.create(t, pods, c.pod, fmt.Sprintf(`{nodeName: %s, terminationGracePeriodSeconds: 1, containers: [
+	c := &client{namespace: ns.name, pod: pod}
+	require(t, ns.create(t, pods, c.pod, spec, fmt.Sprintf(`{nodeName: %s, terminationGracePeriodSeconds: 1, containers: [
   {name: client, image: "valkeeper.dev/e2e-client:dev", imagePullPolicy: IfNotPresent, command: [/client], securityContext: %s}]}`,
 		node, restrictedContainer)))
 	eventually(t, "the client to answer", func() error { return c.order(wire.PathPing, struct{}{}) })
-	ns.clients[node] = c
+	ns.clients[pod] = c
 	return c
 }
 
@@ -95,6 +101,11 @@ func (c *client) hold(t testing.TB, target wire.Target) heldConnection {
 	held := heldConnection{client: c, id: rand.String(8)}
 	require(t, c.order(wire.PathHold, wire.Connection{ID: held.id, Target: target}))
 	return held
+}
+
+func (h heldConnection) isOpen() error {
+	words, err := call[[]string](h.client, wire.PathDoHeld, wire.HeldCommand{ID: h.id, Args: []string{"PING"}})
+	return matches("the answer on the held connection", orError(strings.Join(words, " "), err), pong)
 }
 
 func (h heldConnection) awaitClosed(t testing.TB) {

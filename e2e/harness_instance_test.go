@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
@@ -56,6 +57,13 @@ func forEachArch(t *testing.T, test func(t *testing.T, arch v1alpha1.Arch)) {
 type instance struct {
 	ns   *namespace
 	name string
+
+	// These follow from the spec at creation.
+	secure, ipv6   bool
+	sharedSentinel string
+
+	// identity is the client certificate to present, if not one that the operator issued.
+	identity keyPair
 }
 
 // newInstance returns a Ready instance in a namespace of its own.
@@ -69,7 +77,10 @@ func newInstance(t testing.TB, spec ...string) *instance {
 func (ns *namespace) createInstance(t testing.TB, name string, spec ...string) *instance {
 	t.Helper()
 	require(t, ns.create(t, valkeys, name, spec...))
-	return &instance{ns: ns, name: name}
+	fields := mergeYAML(t, spec...)
+	family, _, _ := unstructured.NestedString(fields, "access", "ipFamily")
+	shared, _, _ := unstructured.NestedString(fields, "sentinel", "sharedName")
+	return &instance{ns: ns, name: name, secure: fields["tls"] != nil, ipv6: family == "IPv6", sharedSentinel: shared}
 }
 
 func (in *instance) get(t testing.TB) *v1alpha1.Valkey {

@@ -39,13 +39,16 @@ var (
 	configMaps   = newKind("ConfigMap", "", "v1", "configmaps")
 	claims       = newKind("PersistentVolumeClaim", "", "v1", "persistentvolumeclaims")
 	events       = newKind("Event", "", "v1", "events")
+
+	valkeySentinels = newKind("ValkeySentinel", "valkeeper.dev", "v1alpha1", "valkeysentinels")
+	networkPolicies = newKind("NetworkPolicy", "networking.k8s.io", "v1", "networkpolicies")
 )
 
 // namespace belongs to one test, and enforces restricted Pod Security.
 type namespace struct {
 	name    string
 	created time.Time
-	clients map[string]*client // by node
+	clients map[string]*client // by pod name
 }
 
 var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)

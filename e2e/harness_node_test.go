@@ -21,11 +21,15 @@ import (
 const commandTimeout = 5 * time.Minute
 
 func runCommand(program string, args ...string) (string, error) {
+	return runWithInput("", program, args...)
+}
+
+func runWithInput(input, program string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Stderr = &stderr
+	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &stderr
 	cmd.WaitDelay = time.Second
 	out, err := cmd.Output()
 	if err != nil {
@@ -34,9 +38,11 @@ func runCommand(program string, args ...string) (string, error) {
 	return string(out), nil
 }
 
-func kubectl(args ...string) (string, error) {
+func kubectl(args ...string) (string, error) { return kubectlWithInput("", args...) }
+
+func kubectlWithInput(input string, args ...string) (string, error) {
 	global := []string{"--kubeconfig", kubeconfig, "--cache-dir", kubectlHome}
-	return runCommand(os.Getenv("VALKEEPER_KUBECTL"), append(global, args...)...)
+	return runWithInput(input, os.Getenv("VALKEEPER_KUBECTL"), append(global, args...)...)
 }
 
 func testCluster(t testing.TB, args ...string) string {

@@ -31,6 +31,7 @@ func (ns *namespace) report() string {
 	}
 
 	section("resources in "+ns.name, get("valkeys,valkeyusers", "--output", "yaml"), resourceLines)
+	section("shared Sentinels", get("valkeysentinels", "--output", "jsonpath={.items[*].status}"), resourceLines)
 	section("objects", get("pods,statefulsets,services,pvc,pdb", "--output", "wide"), resourceLines)
 	section("Events", get("events", "--sort-by", ".metadata.resourceVersion"), eventLines)
 	for _, log := range podLogs(ns.name, corev1.PodLogOptions{TailLines: new(int64(containerLines))}) {

@@ -42,10 +42,10 @@ func (in *instance) defaultLogin(t testing.TB) login {
 	return in.ns.loginFrom(t, in.name+"-connection")
 }
 
-// service is the way in for an application. It is an IP, so that no test depends on the node that runs DNS.
+// service is the way in for an application. Without TLS it is an IP, so that no test depends on the node that runs DNS.
 func (in *instance) service(t testing.TB, who login) wire.Target {
 	t.Helper()
-	target := wire.Target{Mode: wire.Plain, Address: net.JoinHostPort(in.ns.serviceIP(t, in.name), serverPort), Retry: true}
+	target := wire.Target{Mode: wire.Plain, Address: net.JoinHostPort(in.host(t, in.name), serverPort), Retry: true, TLS: must(in.clientTLS(""))(t)}
 	if in.arch(t) == v1alpha1.ArchCluster {
 		target.Mode = wire.Cluster
 	}
@@ -58,12 +58,13 @@ func (in *instance) throughSentinels(t testing.TB) wire.Target {
 	data := in.ns.secret(t, in.name+"-connection")
 	return wire.Target{
 		Mode:             wire.Sentinel,
-		Address:          net.JoinHostPort(in.ns.serviceIP(t, in.name+"-sentinel"), sentinelPort),
+		Address:          net.JoinHostPort(in.host(t, in.sentinelService()), sentinelPort),
 		Username:         string(data["username"]),
 		Password:         data["password"],
 		SentinelGroup:    string(data["sentinelGroup"]),
 		SentinelPassword: string(data["sentinelPassword"]),
 		Retry:            true,
+		TLS:              must(in.clientTLS(""))(t),
 	}
 }
 
@@ -73,10 +74,12 @@ func (in *instance) direct(who login, name, port string) (wire.Target, error) {
 	if err != nil {
 		return wire.Target{}, err
 	}
-	if pod.Status.PodIP == "" {
+	ip := in.podIP(pod)
+	if ip == "" {
 		return wire.Target{}, fmt.Errorf("%s has no IP", name)
 	}
-	return wire.Target{Mode: wire.Plain, Address: net.JoinHostPort(pod.Status.PodIP, port)}.As(who.username, who.password), nil
+	trust, err := in.clientTLS(in.ns.hostname(in.name))
+	return wire.Target{Mode: wire.Plain, Address: net.JoinHostPort(ip, port), TLS: trust}.As(who.username, who.password), err
 }
 
 func (in *instance) ask(t testing.TB, who login, pod string, args ...string) ([]string, error) {

@@ -72,8 +72,12 @@ func (in *instance) serversMatch(t testing.TB, valkey *v1alpha1.Valkey) error {
 
 func (in *instance) sentinelsName(t testing.TB, valkey *v1alpha1.Valkey, primary string) error {
 	t.Helper()
-	via, address := in.throughSentinels(t), in.ns.serviceIP(t, primary)+" "+serverPort
-	for _, pod := range sentinelPods(valkey) {
+	announced, err := in.announced(t, primary, serverPort)
+	if err != nil {
+		return err
+	}
+	via, address := in.throughSentinels(t), announced.words()
+	for _, pod := range in.watchers(valkey) {
 		target, err := in.direct(login{password: via.SentinelPassword}, pod, sentinelPort)
 		if err == nil {
 			err = in.ns.client(t).answers(target, "SENTINEL GET-MASTER-ADDR-BY-NAME "+via.SentinelGroup, "^"+regexp.QuoteMeta(address)+"$")

@@ -19,6 +19,7 @@ func connect(target wire.Target, timeout time.Duration) redis.UniversalClient {
 		Password:              string(target.Password),
 		MasterName:            target.SentinelGroup,
 		SentinelPassword:      target.SentinelPassword,
+		TLSConfig:             tlsConfig(target.TLS),
 		Protocol:              2,
 		DisableIdentity:       true,
 		ContextTimeoutEnabled: true,

@@ -33,6 +33,7 @@ func routes() http.Handler {
 	mux := http.NewServeMux()
 	handle(mux, wire.PathPing, func(context.Context, nothing) (nothing, error) { return nothing{}, nil })
 	handle(mux, wire.PathDo, do)
+	handle(mux, wire.PathHandshake, handshake)
 	handle(mux, wire.PathHold, held.open)
 	handle(mux, wire.PathDoHeld, held.do)
 	handle(mux, wire.PathSeed, seed)

@@ -11,6 +11,7 @@ const Port = 8080
 const (
 	PathPing        = "/ping"         // nothing, nothing
 	PathDo          = "/do"           // Command, []string
+	PathHandshake   = "/handshake"    // Target, the serial number of the server's certificate
 	PathHold        = "/hold"         // Connection, nothing
 	PathDoHeld      = "/held"         // HeldCommand, []string
 	PathSeed        = "/seed"         // Keys, nothing
@@ -48,6 +49,16 @@ type Target struct {
 	SentinelPassword string
 	// Retry keeps the retries that go-redis makes by default, as an application would.
 	Retry bool
+	// TLS is nil for plain text.
+	TLS *TLS
+}
+
+// TLS says whom a client trusts and who it is, in PEM. The server's name is always verified.
+type TLS struct {
+	CA               []byte
+	Certificate, Key []byte
+	// ServerName replaces the host of each address that is dialled as the name to verify.
+	ServerName string
 }
 
 // As returns the same target under other credentials.
