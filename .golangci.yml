@@ -3,6 +3,8 @@ version: "2"
 run:
   timeout: 15m
   allow-serial-runners: true
+  build-tags:
+    - sweep
 
 linters:
   default: standard

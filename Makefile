@@ -5,13 +5,14 @@ export GOFLAGS := $(strip $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimp
 TESTCLUSTER := $(CURDIR)/dist/bin/testcluster
 IMAGE_TOOL := $(CURDIR)/dist/bin/image
 E2E := hack/e2e.sh -timeout 40m -parallel 4
+SWEEP := $(E2E) -tags sweep -v
 
 # The targets share a cluster and the processors, and later ones rely on earlier ones.
 .NOTPARALLEL:
-.PHONY: help demo demo-down image push generate verify lint unit install e2e test e2e-kind bench chaos testcluster image-tool
+.PHONY: help demo demo-down image push generate verify lint unit install e2e test e2e-kind e2e-networks e2e-interop bench chaos matrix testcluster image-tool
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: testcluster image ## Start a local cluster with the operator and a Valkey cluster
 	hack/demo.sh
@@ -32,7 +33,7 @@ verify: ## Fail if generated files are out of date
 	hack/verify-codegen.sh
 
 lint: testcluster ## Run go vet, golangci-lint and actionlint
-	go vet ./...
+	go vet -tags sweep ./...
 	go -C hack vet ./...
 	linter=$$("$(TESTCLUSTER)" tool golangci-lint) && "$$linter" run ./... && cd hack && "$$linter" run ./...
 	linter=$$("$(TESTCLUSTER)" tool actionlint) && "$$linter"
@@ -56,12 +57,25 @@ test: lint verify unit e2e ## Run every check
 e2e-kind: export VALKEEPER_PROVIDER := kind
 e2e-kind: e2e ## Run the end-to-end tests on kind
 
+e2e-networks: testcluster ## Form and fail over on IPv6, then on dual stack with another DNS domain
+	KEEP= CLUSTER_FLAGS='--ip-family ipv6' $(SWEEP) -run '^TestNetwork' $(value E2E_FLAGS)
+	CLUSTER_FLAGS='--ip-family dual --dns-domain corp.test' VALKEEPER_IP_FAMILY=IPv6 \
+		$(SWEEP) -run '^TestNetwork' $(value E2E_FLAGS)
+
+e2e-interop: testcluster image-tool ## Test with cert-manager's controllers and Debian's python3-redis
+	go -C hack/certmanager build -o "$(CURDIR)/dist/bin/certmanager" .
+	"$(IMAGE_TOOL)" python
+	$(SWEEP) -run '^TestInterop' $(value E2E_FLAGS)
+
 bench: testcluster ## Print the benchmark table
 	$(E2E) -run '^$$' -bench . -benchtime 1x $(value E2E_FLAGS)
 
 chaos: testcluster ## Inject FAULTS random faults, replayable by SEED
-	VALKEEPER_CHAOS=1 VALKEEPER_SEED=$(SEED) VALKEEPER_FAULTS=$(FAULTS) \
-		$(E2E) -run '^TestChaos' -v -timeout 6h $(value E2E_FLAGS)
+	VALKEEPER_SEED=$(SEED) VALKEEPER_FAULTS=$(FAULTS) \
+		$(SWEEP) -run '^TestChaos' -timeout 6h $(value E2E_FLAGS)
+
+matrix: testcluster ## Run every Valkey version, and edit every field
+	$(SWEEP) -run '^TestMatrix' -timeout 4h $(value E2E_FLAGS)
 
 testcluster: ## Build dist/bin/testcluster
 	go -C hack build -o "$(TESTCLUSTER)" ./cmd/testcluster

@@ -10,5 +10,5 @@
 // described in the log if the test fails. Tests that stop the operator or disturb a node are not parallel, so that
 // they have the cluster to themselves.
 //
-// The build tag "sweep" adds the long runs: TestChaos… and TestMatrix….
+// The build tag "sweep" adds the long runs: TestChaos…, TestMatrix…, TestNetwork… and TestInterop….
 package e2e

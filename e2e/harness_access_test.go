@@ -326,6 +326,8 @@ func (c *client) isToldOf(sentinel wire.Target, list, group string, want []endpo
 	return equal("SENTINEL "+list+" at "+sentinel.Address, sorted(got), sorted(want))
 }
 
+var checkedMember = regexp.MustCompile(`[MS]: [0-9a-f]{40} `)
+
 // checkWithCLI runs valkey-cli's own check of a cluster in one of its members.
 func (in *instance) checkWithCLI(t testing.TB) {
 	t.Helper()
@@ -337,7 +339,7 @@ func (in *instance) checkWithCLI(t testing.TB) {
 	eventually(t, "valkey-cli to find the cluster sound", func() error {
 		out, err := kubectlWithInput(in.defaultLogin(t).password+"\n",
 			"exec", "--stdin", "--namespace", in.ns.name, in.primary(t, 0), "--container", serverContainer, "--", "sh", "-c", script)
-		reached := strings.Count(out, "\nM: ") + strings.Count(out, "\nS: ")
+		reached := len(checkedMember.FindAllString(out, -1))
 		return errors.Join(err,
 			matches("its report", out, "(?s)All nodes agree.*All 16384 slots covered"),
 			equal("the number of members that it reached", reached, int(in.get(t).Status.DesiredMembers)))

@@ -10,12 +10,16 @@ import (
 	"path/filepath"
 	"runtime"
 	"syscall"
+
+	"valkeeper.dev/valkeeper/hack/internal/cache"
+	"valkeeper.dev/valkeeper/hack/internal/nodeimage"
 )
 
 const outputDir = "dist"
 
 var errUsage = errors.New(`usage:
   image build [valkeeper|e2e-client]...   write dist/NAME.tar for this machine's architecture (default both)
+  image python                            write dist/e2e-python.tar, which holds Debian's python3-redis
   image push REGISTRY/NAME:TAG            push the operator for amd64 and arm64, and write dist/install.yaml`)
 
 func main() {
@@ -35,10 +39,24 @@ func run(ctx context.Context, args []string) error {
 		return writeArchives(ctx, []string{operator.name, e2eClient.name})
 	case len(args) > 1 && args[0] == "build":
 		return writeArchives(ctx, args[1:])
+	case len(args) == 1 && args[0] == "python":
+		return writePython(ctx)
 	case len(args) == 2 && args[0] == "push":
 		return publish(ctx, args[1])
 	}
 	return errUsage
+}
+
+func writePython(ctx context.Context) error {
+	store, err := cache.Default()
+	if err != nil {
+		return err
+	}
+	spec, err := nodeimage.Python(ctx, store)
+	if err != nil {
+		return err
+	}
+	return spec.WriteArchive(filepath.Join(outputDir, "e2e-python.tar"), "valkeeper.dev/e2e-python:dev")
 }
 
 func writeArchives(ctx context.Context, names []string) error {

@@ -17,6 +17,9 @@ var Runtime = Debian{Name: "runtime", Suites: []string{"bookworm"}, Packages: []
 	"containerd=1.6.20*", "nftables=1.0.6*", "catatonit=0.1.7*", "busybox-static=1:1.35.0*",
 }}
 
+// Python holds a Valkey client that shares no code with the operator or with the tests' own client.
+var Python = Debian{Name: "python", Suites: []string{"bookworm"}, Packages: []string{"python3-redis=4.3.4*"}}
+
 var valkeys = map[string]Bundle{
 	"9.1.0": Conda{Name: "valkey", Packages: []string{"valkey-server=9.1.0"}},
 	"9.0.3": Conda{Name: "valkey", Packages: []string{"valkey-server=9.0.3"}},
