@@ -1,0 +1,227 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/spec"
+)
+
+func TestTakeoverWaitsUntilOldPrimariesAreGone(t *testing.T) {
+	for name, gone := range map[string]func(*Member){
+		"node deleted or out of service": func(m *Member) { m.Pod.Node.Gone = true },
+		"container ended":                func(m *Member) { m.Pod.Running, m.Pod.Node.SilentSince = false, time.Time{} },
+		"nothing listens":                func(m *Member) { m.Refused = true },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := converged(api.ArchCluster, 3, 2, onVolumes)
+			w.silence("0-0").Pod.Node.SilentSince = noon.Add(-time.Hour)
+			w.silence("1-0").Pod.Node.SilentSince = noon.Add(-time.Hour)
+			w.expect(t)
+			gone(w.member("0-0"))
+			w.expect(t, "appoint 0-1")
+			gone(w.member("1-0"))
+			w.expect(t, "appoint 0-1", "appoint 1-1")
+		})
+	}
+}
+
+func TestMemoryOnlyMemberLeavesALostNode(t *testing.T) {
+	w := converged(api.ArchReplica, 1, 2, inMemory)
+	node := &w.silence("0-1").Pod.Node
+	node.SilentSince = noon.Add(-time.Minute)
+	if p := w.expect(t); p.Recheck != 4*time.Minute {
+		t.Errorf("it looks again in %s", p.Recheck)
+	}
+	node.Gone = true
+	w.expect(t, "delete 0-1")
+	node.Gone, node.SilentSince = false, noon.Add(-5*time.Minute)
+	w.expect(t, "delete 0-1")
+}
+
+func TestVolumeOnAnOutOfServiceNodeIsAwaitedUntilGivenUp(t *testing.T) {
+	w := converged(api.ArchReplica, 1, 2, onVolumes)
+	w.silence("0-0").Pod.Node.Gone = true
+	w.restart("0-1", protocol.Copy{})
+	if p := w.expect(t); p.Stall == nil || p.Stall.Reason != api.ReasonWaitingForCopy || !strings.Contains(p.Stall.Message, "0-0") {
+		t.Fatalf("the stall is %+v", p.Stall)
+	}
+	w.AcceptDataLoss = "0"
+	w.expect(t, "wipe 0-0", "delete 0-0")
+	w.member("0-0").Pod, w.member("0-0").Claim = nil, nil
+	w.expect(t, "appoint 0-1")
+}
+
+func TestStaleReplicaWaitsForTheVolume(t *testing.T) {
+	for _, arch := range archs {
+		t.Run(string(arch), func(t *testing.T) {
+			w := converged(arch, 3, 2, onVolumes)
+			w.member("0-1").Report.Copy.Term--
+			w.silence("0-0").Refused = true
+			w.expect(t)
+		})
+	}
+}
+
+// 0-0 was cut off and 0-1 took its place. Now 0-0 is back and has not heard of that.
+func TestSupersededPrimary(t *testing.T) {
+	for name, mishap := range map[string]func(world){
+		"its successor has restarted":     func(w world) { w.restart("0-1", protocol.Copy{Term: firstTerm + 1, WasPrimary: true}) },
+		"its successor cannot be reached": func(w world) { w.silence("0-1") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := converged(api.ArchReplica, 1, 2, onVolumes)
+			old := *w.member("0-0").Report
+			w.lead("0-1", firstTerm+1)
+			mishap(w)
+			old.Accepting, w.member("0-0").Report, w.member("0-0").Pod.Role = false, &old, ""
+			p := w.decide()
+			if record := p.State.Shards[0]; record.Primary != "0-1" {
+				t.Errorf("the record goes back to %+v", record)
+			}
+			if slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Member.Name == "0-0" && s.Action == Label{api.RolePrimary} }) {
+				t.Error("clients are routed to it")
+			}
+		})
+	}
+}
+
+func TestPromoteAnnotation(t *testing.T) {
+	for _, c := range []struct {
+		member, refusal string
+		spoil           func(*Member)
+	}{
+		{"s-0", "Sentinel", func(*Member) {}},
+		{"0-1", "syncing", func(m *Member) { m.Report.Linked = false }},
+		{"0-1", "cordoned", func(m *Member) { m.Pod.Node.Cordoned = true }},
+		{"0-1", "cannot save", func(m *Member) { m.Report.DiskProblem = "no space" }},
+	} {
+		t.Run(c.refusal, func(t *testing.T) {
+			w := converged(api.ArchFailover, 1, 2, inMemory)
+			w.member(c.member).Pod.WantsPromotion = true
+			if c.member == "0-1" {
+				w.expect(t, "succeed 0-1")
+			}
+			c.spoil(w.member(c.member))
+			if p := w.expect(t); !slices.ContainsFunc(p.Steps, func(s Step) bool {
+				return s.Action == ClearPromote{} && s.Warning && strings.Contains(s.Why, c.refusal)
+			}) {
+				t.Errorf("no step refuses it: %+v", p.Steps)
+			}
+		})
+	}
+}
+
+func TestSpreadingWaitsForCalmAndEnds(t *testing.T) {
+	w := converged(api.ArchCluster, 3, 2, inMemory)
+	for _, name := range []string{"0-0", "1-0", "2-0"} {
+		w.member(name).Pod.Node.Name = "crowded"
+	}
+	w.expect(t)
+	w.State.Rebalance, w.WholeSince = true, noon.Add(-time.Second)
+	if p := w.expect(t); p.Recheck != calm-time.Second {
+		t.Errorf("it looks again in %s", p.Recheck)
+	}
+	w.WholeSince = noon.Add(-calm)
+	for _, next := range []string{"0-1", "1-1"} {
+		w.expect(t, "succeed "+next)
+		w.lead(next, firstTerm+1)
+	}
+	if w.expect(t).State.Rebalance {
+		t.Error("it goes on rebalancing")
+	}
+}
+
+func TestRollTriesOneMemberAndThenABoundedNumberOfShards(t *testing.T) {
+	w := converged(api.ArchCluster, 8, 2, inMemory)
+	w.edit(newImage)
+	w.expect(t, "delete 0-1")
+	w.member("0-1").Pod.Stamp = w.Shards[0].Template
+	w.settle()
+	w.expect(t, "succeed 0-1", "delete 1-1", "delete 2-1", "delete 3-1")
+	for _, name := range []string{"4-1", "5-1", "6-1", "7-1"} {
+		w.member(name).Pod.Terminating = true
+	}
+	w.expect(t)
+}
+
+func TestRefusedResizeRolls(t *testing.T) {
+	w := converged(api.ArchReplica, 1, 2, inMemory)
+	w.edit(func(s *spec.Spec) { s.Resources = memory("2Gi") })
+	w.expect(t, "resize 0-1")
+	w.member("0-1").Pod.CannotResize = true
+	if got := changes(w.decide()); !slices.Equal(got, []string{"delete 0-1"}) {
+		t.Errorf("the plan is %q: a size that no member has proven is tried on the replica alone", got)
+	}
+}
+
+func TestFailedCanaryPutsTheTemplateBack(t *testing.T) {
+	w := converged(api.ArchCluster, 3, 2, onVolumes)
+	good := w.spec()
+	w.edit(newImage)
+	if w.Shards[0].Template == good.ServerShape().Stamp() || w.Shards[1].Template != good.ServerShape().Stamp() {
+		t.Fatal("the new template is not on the first shard alone")
+	}
+	canary := w.member("0-1")
+	canary.Report, canary.Pod = nil, &Pod{Stamp: w.Shards[0].Template, Trouble: "ErrImagePull"}
+	w.settle()
+	w.expect(t)
+	if stall := Assess(w.Snapshot).Stall; w.Shards[0].Template != good.ServerShape().Stamp() || stall == nil || !strings.Contains(stall.Message, "ErrImagePull") {
+		t.Fatalf("the template is %v and the stall %+v", w.Shards[0].Template, stall)
+	}
+	w.edit(func(s *spec.Spec) { *s = good })
+	w.expect(t, "delete 0-1")
+}
+
+func TestLoneMemoryOnlyMemberGetsATemporaryReplica(t *testing.T) {
+	w := converged(api.ArchReplica, 1, 1, inMemory)
+	w.edit(newImage)
+	if p := w.expect(t); p.State.Shards[0].Members != 2 {
+		t.Fatalf("the shard is to have %d members", p.State.Shards[0].Members)
+	}
+	w.add(&w.Shards[0])
+	w.lead("0-0", firstTerm)
+	w.settle()
+	w.expect(t, "succeed 0-1")
+	w.lead("0-1", firstTerm+1)
+	w.expect(t, "delete 0-0")
+	w.member("0-0").Pod.Stamp = w.Shards[0].Template
+	w.restart("0-0", protocol.Copy{})
+	w.expect(t)
+	w.lead("0-1", firstTerm+1)
+	w.expect(t, "succeed 0-0")
+	w.lead("0-0", firstTerm+2)
+	if p := w.expect(t, "retire 0-1"); p.State.Shards[0].Members != 1 {
+		t.Errorf("the shard keeps %d members", p.State.Shards[0].Members)
+	}
+}
+
+func TestChangeIsHeldWhenTheDataDoesNotFit(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*spec.Spec)
+		held   string
+	}{
+		"fewer shards":    {func(s *spec.Spec) { s.Shards = new(int32(3)) }, "800 MiB of data and has room for 756 MiB"},
+		"less memory":     {func(s *spec.Spec) { s.Resources = memory("512Mi") }, "600 MiB of data and has room for 372 MiB"},
+		"lower maxmemory": {func(s *spec.Spec) { s.Config = api.Config{"maxmemory": api.ConfigString("100Mi")} }, "room for 100 MiB"},
+		"fewer, larger":   {func(s *spec.Spec) { s.Shards, s.Resources = new(int32(3)), memory("2Gi") }, ""},
+		"keys may be evicted": {func(s *spec.Spec) {
+			s.Resources, s.Config = memory("512Mi"), api.Config{"maxmemory-policy": api.ConfigString("allkeys-lru")}
+		}, ""},
+	} {
+		w := converged(api.ArchCluster, 4, 2, inMemory)
+		for _, m := range w.Members() {
+			m.Report.Gauges.UsedMemory = 600 << 20
+		}
+		before := spec.Digest(w.spec())
+		stalls := w.edit(c.change)
+		held := spec.Digest(w.spec()) == before
+		if held != (c.held != "") || len(stalls) != btoi(held) || held && !strings.Contains(stalls[0].Message, c.held) {
+			t.Errorf("%s: held is %v, with %+v", name, held, stalls)
+		}
+	}
+}

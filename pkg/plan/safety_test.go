@@ -1,0 +1,338 @@
+package plan
+
+import (
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/lifecycle"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/slots"
+	"valkeeper.dev/valkeeper/pkg/spec"
+)
+
+func anyConverged(t *rapid.T) world {
+	arch := rapid.SampledFrom(archs).Draw(t, "arch")
+	size := rapid.IntRange(1+btoi(arch == api.ArchFailover), 3).Draw(t, "size")
+	w := converged(arch, rapid.IntRange(3, 4).Draw(t, "shards"), size, rapid.Bool().Draw(t, "persistent"))
+	for _, shard := range w.Shards {
+		w.lead(shard.Members[rapid.IntRange(0, size-1).Draw(t, "primary")].Name, firstTerm)
+	}
+	return w
+}
+
+// anyWorld is a converged instance after an edit and any number of mishaps.
+func anyWorld(t *rapid.T) world {
+	w := anyConverged(t)
+	pick := func(label string, from ...string) string { return rapid.SampledFrom(from).Draw(t, label) }
+	switch pick("edit", "none", "image", "proven image", "memory", "fewer replicas", "fewer shards", "drained shard", "forming") {
+	case "image":
+		w.edit(newImage)
+	case "proven image":
+		w.State.Accepted.Image = "valkey:next"
+		w.State.ProvenServer, w.State.ProvenSentinel = w.spec().ServerShape(), w.spec().SentinelShape()
+		w.settle()
+	case "memory":
+		w.edit(func(s *spec.Spec) { s.Resources = memory("2Gi") })
+	case "fewer replicas":
+		w.edit(func(s *spec.Spec) { s.ReplicasPerShard = new(int32(btoi(s.Arch == api.ArchFailover))) })
+	case "drained shard":
+		if w.spec().IsCluster() {
+			w.own(3)
+		}
+		fallthrough
+	case "fewer shards":
+		w.edit(func(s *spec.Spec) { s.Shards = new(int32(3)) })
+	case "forming":
+		w.State.Formed, w.Phase, w.Created = false, api.PhaseInitializing, noon // Its claims are retained ones.
+	}
+	for i := range w.Shards {
+		w.State.Shards[i].Members = len(w.Shards[i].Members)
+	}
+	w.State.Rebalance = rapid.Bool().Draw(t, "rebalance") && w.spec().IsCluster()
+	w.LastVouch = noon.Add(-time.Duration(rapid.IntRange(0, 6).Draw(t, "seconds since vouch")) * time.Second)
+
+	// Mishaps crowd into one shard, where they meet.
+	victims := w.Shards[rapid.IntRange(0, len(w.Shards)-1).Draw(t, "shard")].Members
+	if rapid.IntRange(0, 3).Draw(t, "anywhere") == 3 {
+		victims = w.Own()
+	}
+	for _, victim := range victims {
+		m := w.member(victim.Name)
+		r, pod := m.Report, m.Pod
+		term := firstTerm + rapid.Int64Range(-1, 1).Draw(t, m.Name+" term")
+		switch pick(m.Name+" pod", "fine", "fine", "cordoned", "promote", "terminating", "stale and broken", "current", "cannot resize") {
+		case "cordoned":
+			pod.Node.Cordoned = true
+		case "promote":
+			pod.WantsPromotion = true
+		case "terminating":
+			pod.Terminating, r.Stopping = true, true
+		case "stale and broken":
+			pod.Stamp.Revision, pod.Trouble = "earlier", "a sidecar ended"
+		case "current":
+			pod.Stamp = w.wantedShape(*m).Stamp()
+		case "cannot resize":
+			pod.CannotResize = true
+		}
+		switch pick(m.Name+" server", "fine", "fine", "unlinked", "unlinked", "files", "empty", "silent", "primary", "claiming",
+			"damaged", "loading", "frozen", "refused", "no pod", "silent node", "gone node", "open slot", "no slots") {
+		case "unlinked":
+			r.Primary, r.Accepting, r.Linked, r.Copy.Term = false, false, false, term
+			r.Gauges.Offset = rapid.Int64Range(98, 101).Draw(t, "offset")
+			r.Silence, r.Stranded = protocol.Silence(rapid.IntRange(0, 2).Draw(t, "silence")), rapid.Bool().Draw(t, "stranded")
+		case "files":
+			w.restart(m.Name, protocol.Copy{Term: term, WasPrimary: r.Copy.WasPrimary, InSync: r.Copy.InSync})
+		case "empty":
+			w.restart(m.Name, protocol.Copy{})
+		case "primary":
+			r.Primary, r.Linked, r.Following, r.Copy.Term, r.Copy.WasPrimary = true, false, "", term, true
+		case "claiming":
+			r.Primary, r.Accepting, r.Linked, r.Claiming = false, false, false, true
+		case "damaged":
+			w.restart(m.Name, protocol.Copy{Term: term, Damaged: true})
+			r.State, r.Problem, r.Cluster = protocol.Failed, "bad file format", nil
+		case "loading":
+			w.restart(m.Name, protocol.Copy{Term: term})
+			r.State, r.Cluster = protocol.Starting, nil
+		case "frozen":
+			r.State = protocol.Unresponsive
+		case "silent":
+			m.Report, m.LastReport = nil, r
+		case "refused":
+			m.Report, m.Refused = nil, true
+		case "no pod":
+			m.Report, m.Pod = nil, nil
+		case "silent node":
+			m.Report, pod.Node.SilentSince = nil, noon.Add(-time.Duration(rapid.IntRange(1, 9).Draw(t, "minutes"))*time.Minute)
+		case "gone node":
+			m.Report, pod.Node.Gone = nil, true
+		case "open slot":
+			m.cluster().Importing = map[int]string{0: "0-0"}
+		case "no slots":
+			m.cluster().Self.Slots = nil
+		}
+	}
+	return w
+}
+
+// What follows restates the rules in terms of raw observations, so that it shares no mistake with the planner.
+
+func heldTerm(m Member) int64 {
+	if m.Report == nil {
+		return 0
+	}
+	return m.Report.Copy.Term
+}
+
+func latestTerm(members []Member) int64 {
+	var term int64
+	for _, m := range members {
+		term = max(term, heldTerm(m))
+	}
+	return term
+}
+
+func leads(m Member) bool { return m.Running() && m.Report.Primary }
+
+func mayRunUnseen(m Member) bool {
+	if m.Report != nil {
+		return m.Report.State == protocol.Unresponsive
+	}
+	return m.Pod != nil && !m.Pod.Node.Gone && !m.Refused
+}
+
+func mayHoldUnseen(m Member) bool { return mayRunUnseen(m) || m.Report == nil && m.Claim != nil }
+
+// forEachChange checks every step that changes a data member, in plans for arbitrary snapshots.
+func forEachChange(t *testing.T, check func(t *rapid.T, w world, step Step, others []Member)) {
+	t.Helper()
+	rapid.Check(t, func(t *rapid.T) {
+		w := anyWorld(t)
+		for _, step := range w.decide().Steps {
+			if m := step.Member; verb(step) != "" && m.Shard != NoShard {
+				check(t, w, step, those(w.Shards[m.Shard].Members, func(other Member) bool { return other.Name != m.Name }))
+			}
+		}
+	})
+}
+
+func TestOnlyTheBestCopyIsAppointed(t *testing.T) {
+	forEachChange(t, func(t *rapid.T, _ world, step Step, others []Member) {
+		if verb(step) != "appoint" {
+			return
+		}
+		r, order := step.Member.Report, step.Action.(Order).Appoint
+		if r.Copy.Damaged || r.Copy.Term < latestTerm(others) || order.Term <= r.Copy.Term || order.Holding != r.Copy.Term {
+			t.Fatalf("%s: it holds %+v, another holds term %d, and the order is %+v", step.Why, r.Copy, latestTerm(others), order)
+		}
+		// A former primary's word on who kept up outranks offsets.
+		if r.Copy.WasPrimary || slices.ContainsFunc(others, func(m Member) bool { return m.Report != nil && m.Report.Copy.WasPrimary }) {
+			return
+		}
+		for _, m := range others {
+			if m.staying() && m.Report.Copy.Live && heldTerm(m) == r.Copy.Term && (!r.Copy.Live || m.Report.Gauges.Offset > r.Gauges.Offset) {
+				t.Fatalf("%s: %s is further ahead", step.Why, m.Name)
+			}
+		}
+	})
+}
+
+func TestEmptyMemberIsAppointedOnlyWhenEveryCopyIsGone(t *testing.T) {
+	forEachChange(t, func(t *rapid.T, w world, step Step, others []Member) {
+		if verb(step) != "appoint" || heldTerm(step.Member) != 0 {
+			return
+		}
+		if latestTerm(others) != 0 || slices.ContainsFunc(others, mayHoldUnseen) {
+			t.Fatalf("%s, though a copy may exist", step.Why)
+		}
+		if w.State.Formed && step.Reason != api.EventDataLost {
+			t.Fatalf("%s, with no warning", step.Why)
+		}
+	})
+}
+
+func TestBestCopyIsNeverRemoved(t *testing.T) {
+	forEachChange(t, func(t *rapid.T, w world, step Step, others []Member) {
+		m := step.Member
+		removed := []Member{m}
+		switch verb(step) {
+		case "wipe", "salvage":
+			t.Fatalf("%s, unasked", step.Why)
+		case "delete":
+			if w.spec().Persistent() || !w.State.Formed {
+				return
+			}
+		case "retire":
+			if m.Shard >= w.spec().ShardCount() {
+				kept := slots.Set{}
+				for _, owner := range those(w.Members(), func(o Member) bool { return leads(o) && o.Shard < w.spec().ShardCount() }) {
+					kept = kept.Union(owner.cluster().Self.Slots)
+				}
+				if w.State.Formed && kept.Count() != slots.Total {
+					t.Fatalf("%s, while the others own only %s", step.Why, kept)
+				}
+				return
+			}
+			members := w.Shards[m.Shard].Members
+			size := slices.IndexFunc(members, func(other Member) bool { return other.Name == m.Name })
+			others, removed = members[:size], members[size:]
+		default:
+			return
+		}
+		if latestTerm(removed) == 0 && !slices.ContainsFunc(removed, mayHoldUnseen) {
+			return
+		}
+		if latestTerm(others) < latestTerm(removed) || !slices.ContainsFunc(others, leads) {
+			t.Fatalf("%s: no primary with as new a copy stays", step.Why)
+		}
+	})
+}
+
+func TestNoSecondPrimary(t *testing.T) {
+	forEachChange(t, func(t *rapid.T, w world, step Step, others []Member) {
+		r := step.Member.Report
+		switch verb(step) {
+		case "appoint":
+			claims := func(m Member) bool { return m.staying() && m.Report.Claiming && m.Report.Copy.Live }
+			// One of an earlier term that refuses writes is no rival.
+			rivals := func(m Member) bool { return leads(m) && (m.Report.Accepting || heldTerm(m) >= r.Copy.Term) }
+			if slices.ContainsFunc(others, rivals) || r.Copy.Term != 0 && slices.ContainsFunc(others, claims) {
+				t.Fatalf("%s, beside another", step.Why)
+			}
+		case "succeed":
+			if !r.Copy.Live || !r.Linked || !slices.ContainsFunc(others, func(m Member) bool { return leads(m) && m.Name == r.Following }) {
+				t.Fatalf("%s, but it is not in sync with the primary", step.Why)
+			}
+		default:
+			return
+		}
+		if record := w.decide().State.Shards[0]; w.spec().Arch == api.ArchReplica && record.Primary != step.Member.Name {
+			t.Fatalf("%s, but the record names %s", step.Why, record.Primary)
+		}
+	})
+}
+
+// Only the operator as the authority may replace a primary that may still run, and only once every lease has ended.
+func TestSilenceAloneMakesNoPrimary(t *testing.T) {
+	forEachChange(t, func(t *rapid.T, w world, step Step, others []Member) {
+		if verb(step) != "appoint" || !slices.ContainsFunc(others, mayRunUnseen) {
+			return
+		}
+		if w.spec().Arch != api.ArchReplica {
+			t.Fatalf("%s, in place of the authority", step.Why)
+		}
+		r := step.Member.Report
+		leasesEnded := r.Copy.Live && r.Silence == protocol.Silent && w.Now.Sub(w.LastVouch) >= w.spec().Timeout() && step.Action.(Order).OutlastVouch
+		if old := w.member(w.State.Shards[0].Primary); old.Name != step.Member.Name && mayRunUnseen(*old) && !leasesEnded {
+			t.Fatalf("%s, while %s may hold a lease", step.Why, old.Name)
+		}
+	})
+}
+
+// Pods that hold no live copy may go together: the shard is no shorter for it.
+func TestAtMostOneDisruptionAShard(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		p := anyWorld(t).decide()
+		disruptions, promoted := map[int]int{}, map[string]bool{}
+		for _, step := range p.Steps {
+			switch m := step.Member; verb(step) {
+			case "", "resize":
+			case "delete":
+				disruptions[m.Shard] += btoi(m.Report != nil && m.Report.Copy.Live || promoted[m.Name])
+			default:
+				disruptions[m.Shard]++
+				promoted[m.Name] = verb(step) == "appoint"
+			}
+			if disruptions[step.Member.Shard] > 1 {
+				t.Fatalf("shard %d is disrupted twice: %q", step.Member.Shard, changes(p))
+			}
+		}
+	})
+}
+
+func TestAtMostOnePodIsLabelledPrimary(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := anyWorld(t)
+		for _, step := range w.decide().Steps {
+			if label, ok := step.Action.(Label); ok {
+				step.Member.Pod.Role = label.Role
+				labelled := those(w.Shards[step.Member.Shard].Members, func(m Member) bool { return m.Pod != nil && m.Pod.Role == api.RolePrimary })
+				if len(labelled) > 1 {
+					t.Fatalf("two pods are labelled primary after %s", step.Why)
+				}
+			}
+		}
+	})
+}
+
+func TestDecidingIsPure(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := anyWorld(t)
+		w.AcceptDataLoss = rapid.SampledFrom([]string{"", "0", "3", "-1", "all"}).Draw(t, "accept-data-loss")
+		before := spec.Digest(w.Snapshot)
+		Intend(w.Snapshot, w.spec(), Trial{Passed: true})
+		if !reflect.DeepEqual(w.decide(), w.decide()) || spec.Digest(w.Snapshot) != before {
+			t.Fatal("deciding changed the snapshot, or gave two plans")
+		}
+	})
+}
+
+func TestConvergedInstanceIsLeftAlone(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := anyConverged(t)
+		if a := Assess(w.Snapshot); a.Event != lifecycle.Whole || !a.Available || a.Ready != a.Desired || a.Stall != nil {
+			t.Fatalf("the assessment is %+v", a)
+		}
+		if next, stalls := Intend(w.Snapshot, w.spec(), Trial{Passed: true}); !reflect.DeepEqual(next, w.State) || stalls != nil {
+			t.Fatalf("the intent is %+v, %v", next, stalls)
+		}
+		if p := w.decide(); !reflect.DeepEqual(p, Plan{State: w.State}) {
+			t.Fatalf("the plan is %+v", p)
+		}
+	})
+}
