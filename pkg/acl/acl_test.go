@@ -1,0 +1,122 @@
+package acl
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"unicode"
+
+	"pgregory.net/rapid"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+func TestParse(t *testing.T) {
+	for _, c := range []struct {
+		text         string
+		admin        bool
+		words, named string
+	}{
+		{"", false, "-@admin", ""},
+		{"+@all  -get ~a:*\n", false, "+@all,-get,~a:*,-@admin", ""},
+		{"+@admin +config|set", true, "+@admin,+config|set", ""},
+		{"+GET (~a +Debug|sleep) ( &b )", false, "+GET,(~a +Debug|sleep -@admin),(&b -@admin),-@admin", "get,debug,debug|sleep"},
+		{"(%R~a +json.get)", true, "(%R~a +json.get)", ""},
+		{"+role", false, "+role,-@admin", ""},
+	} {
+		rules, err := Parse(c.text, c.admin)
+		if err != nil {
+			t.Fatal(err)
+		}
+		words := rules.Words[:len(rules.Words)-len(connecting)]
+		if strings.Join(words, ",") != c.words || strings.Join(rules.Named, ",") != c.named {
+			t.Errorf("%q gives %q and names %q", c.text, words, rules.Named)
+		}
+	}
+}
+
+func TestConnectingCanBeDeniedByName(t *testing.T) {
+	if rules, _ := Parse("-PING", false); slices.Contains(rules.Words, "+ping") || !slices.Contains(rules.Words, "+cluster|slots") {
+		t.Errorf("the rules are %q", rules.Words)
+	}
+}
+
+func TestParseNamesTheOffendingToken(t *testing.T) {
+	for _, token := range []string{
+		">word", "<word", "#abc", "!abc", "NoPass", "resetpass", "on", "OFF", "reset", "(off)", "(>word)", "+@Admin", "(+@admin)",
+		"~a\nuser", "~a\t+b", "~a\x00", "get", ")", "((+get))", "(+get", `(~"a")`, "(clearselectors)",
+	} {
+		_, err := Parse("+set "+token, false)
+		if refusal, ok := errors.AsType[*RuleError](err); !ok || refusal.Token != token {
+			t.Errorf("%q gives %v", token, err)
+		}
+	}
+}
+
+var vocabulary = strings.Fields(`+@all allcommands +@dangerous +@slow +@read -@all -@admin +@admin nocommands +get -get +GET +json.get
+	+config +config|get +client +client|kill +client|id +cluster +acl +acl|whoami +debug +debug|sleep +replicaof|no +select|0 +role +shutdown
+	~a ~b:* %R~c %X~c ~* allkeys resetkeys &d &* allchannels resetchannels clearselectors alldbs db=0 ~e) ~(f ~"g ~h\ ~é
+	on off reset nopass resetpass >word <word #abc !abc skip-sanitize-payload sanitize-payload get + - ( )`)
+
+var anyRules = rapid.Custom(func(t *rapid.T) string {
+	run := rapid.Map(rapid.SliceOfN(rapid.SampledFrom(vocabulary), 1, 3), func(words []string) string { return strings.Join(words, " ") })
+	selector := rapid.Map(run, func(words string) string { return "(" + words + ")" })
+	return strings.Join(rapid.SliceOfN(rapid.OneOf(run, selector), 1, 2).Draw(t, "parts"), " ")
+})
+
+// checkAccepted holds what Parse lets through to the grammar of ACL SETUSER.
+func checkAccepted(t rapid.TB, text string, admin bool) {
+	rules, err := Parse(text, admin)
+	if err != nil {
+		if _, ok := errors.AsType[*RuleError](err); !ok || rules.Words != nil {
+			t.Fatalf("%q gives %q and %v", text, rules.Words, err)
+		}
+		return
+	}
+	lastDenial := -1
+	for i, word := range rules.Words {
+		inner, isSelector := strings.CutPrefix(word, "(")
+		if isSelector && (!strings.HasSuffix(word, ")") || !admin && !strings.HasSuffix(word, "-@admin)")) || !isSelector && strings.Contains(word, " ") {
+			t.Fatalf("%q gives the word %q", text, word)
+		}
+		for rule := range strings.SplitSeq(strings.ToLower(inner), " ") {
+			if strings.IndexAny(rule, "><#!(") == 0 || strings.ContainsFunc(rule, unicode.IsControl) || slices.Contains([]string{"on", "off", "reset", "nopass", "resetpass"}, rule) {
+				t.Fatalf("%q lets %q through", text, rule)
+			}
+		}
+		if word == "-@admin" {
+			lastDenial = i
+		}
+	}
+	grantsMore := func(word string) bool { return !slices.Contains(connecting, strings.TrimPrefix(word, "+")) }
+	if !admin && (lastDenial < 0 || slices.ContainsFunc(rules.Words[lastDenial+1:], grantsMore)) {
+		t.Fatalf("%q does not end by losing administration: %q", text, rules.Words)
+	}
+}
+
+func TestAcceptedRulesOnlyGrantRights(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) { checkAccepted(t, anyRules.Draw(t, "rules"), rapid.Bool().Draw(t, "admin")) })
+}
+
+func FuzzParse(f *testing.F) {
+	for _, text := range []string{"~* &* +@all", "(~a +get) ( %R~b +@read )", "+get\non", "(~a)) >word", "(()", "+debug|sleep -ping\n"} {
+		f.Add(text, false)
+	}
+	f.Fuzz(func(t *testing.T, text string, admin bool) { checkAccepted(t, text, admin) })
+}
+
+func TestPassword(t *testing.T) {
+	for password, forms := range map[Password][]string{
+		"12345678": {"12345678"}, "12345678\n": {"12345678", "12345678\n"}, "12345678\r\n": {"12345678", "12345678\r\n"},
+		"1234567": nil, "1234567\n": nil, Password(strings.Repeat("x", 513)): nil, Password(strings.Repeat("x", 512)): {strings.Repeat("x", 512)},
+	} {
+		if err := password.Check(); (err != nil) != (forms == nil) {
+			t.Errorf("%q: %v", password, err)
+		}
+		hashes := Hashes(password)
+		if forms != nil && len(hashes) != len(forms) || slices.ContainsFunc(forms, func(form string) bool { return !slices.Contains(hashes, protocol.HashPassword(form)) }) {
+			t.Errorf("%q has the hashes %q", password, hashes)
+		}
+	}
+}

@@ -1,0 +1,112 @@
+package member
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// folder returns a volume's folder with the given record, if any, and empty data files.
+func folder(t *testing.T, record string, files ...string) string {
+	t.Helper()
+	dir := t.TempDir()
+	if record != "" {
+		must(t, os.WriteFile(filepath.Join(dir, recordFile), []byte(record), 0o600))
+	}
+	for _, name := range files {
+		must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
+		must(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
+	}
+	return dir
+}
+
+// format1 opens the fixture, which every later release must read as it stands.
+func format1(t *testing.T) volume {
+	t.Helper()
+	content, err := os.ReadFile("testdata/format-1.json")
+	must(t, err)
+	v, err := openVolume(folder(t, string(content), aofManifest), true)
+	must(t, err)
+	return v
+}
+
+func TestFormat1Record(t *testing.T) {
+	v := format1(t)
+	held := v.copy()
+	if want := (protocol.Copy{Term: 7, WasPrimary: true, InSync: []string{"cache-2-1"}, Written: held.Written}); !reflect.DeepEqual(held, want) || held.Written == 0 {
+		t.Errorf("the copy is %+v", held)
+	}
+	next := v.record
+	next.Term++
+	must(t, v.write(next))
+	if reopened, err := openVolume(v.dir, true); err != nil || !reflect.DeepEqual(reopened.record, v.record) || reopened.record.Term != 8 {
+		t.Errorf("%+v reads back as %+v, %v", next, reopened.record, err)
+	}
+}
+
+func TestWhatCountsAsACopy(t *testing.T) {
+	const snapshotted, logged = `{"format":1,"term":7}`, `{"format":1,"term":7,"aof":true}`
+	for name, c := range map[string]struct {
+		record, file string
+		persistent   bool
+		term         int64
+		kept         bool
+	}{
+		"a new volume":                  {"", "lost+found/a", true, 0, true},
+		"a snapshot":                    {snapshotted, snapshotFile, true, 7, true},
+		"a snapshot left by a sync":     {snapshotted, snapshotFile, false, 0, false},
+		"a log without storage":         {logged, aofManifest, false, 7, true},
+		"a snapshot in place of a log":  {logged, snapshotFile, true, 0, true},
+		"files that someone put there":  {"", snapshotFile, true, 1, true},
+		"files beside a garbled record": {"{", aofManifest, true, 1, true},
+	} {
+		v, err := openVolume(folder(t, c.record, c.file), c.persistent)
+		if err != nil || v.copy().Term != c.term || v.has(c.file) != c.kept {
+			t.Errorf("%s: the copy is %+v and the file kept: %v (%v)", name, v.copy(), v.has(c.file), err)
+		}
+	}
+}
+
+func TestNewerRecordIsRefused(t *testing.T) {
+	for _, record := range []string{`{"format":2}`, `{"format":2,"term":"of another type"}`} {
+		if v, err := openVolume(folder(t, record, aofManifest), true); err == nil {
+			t.Errorf("%s reads as %+v", record, v.record)
+		}
+	}
+}
+
+func TestObjection(t *testing.T) {
+	v := format1(t)
+	for _, c := range []struct {
+		instance string
+		shard    int
+		version  protocol.ServerVersion
+		says     string
+	}{
+		{"cache", 2, "9.0.0", ""}, {"cache", 2, "10.0.0", ""}, {"cache", 2, "8.1.4", "cannot read"},
+		{"cache", 1, "9.1.0", "shard 2"}, {"other", 2, "9.1.0", "instance cache"},
+	} {
+		if got := v.objection(c.instance, c.shard, c.version); (got == "") != (c.says == "") || !strings.Contains(got, c.says) {
+			t.Errorf("%+v: the objection is %q", c, got)
+		}
+	}
+}
+
+func TestSettingAsideKeepsTheFiles(t *testing.T) {
+	v := format1(t)
+	must(t, v.setAside())
+	if v.copy().Term != 0 || v.has(aofDir) || !v.has(filepath.Join(damagedDir, aofManifest)) || v.objection("cache", 2, "8.0.0") != "" {
+		t.Errorf("the volume is %+v", v)
+	}
+}

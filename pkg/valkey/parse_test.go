@@ -1,0 +1,69 @@
+package valkey
+
+import (
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+// recorded returns output of Valkey 9.1.0: a primary on port 27411 with a replica on 27413, and another primary.
+func recorded(t *testing.T, name string) string {
+	t.Helper()
+	content, err := os.ReadFile("testdata/" + name)
+	must(t, err)
+	return string(content)
+}
+
+func loopback(port int) protocol.Endpoint { return protocol.Endpoint{Host: "127.0.0.1", Port: port} }
+
+func TestParseInfo(t *testing.T) {
+	text := strings.ReplaceAll(recorded(t, "info-primary.txt"), "\n", "\r\n")
+	primary, replica := parseInfo(text), parseInfo(strings.ReplaceAll(recorded(t, "info-replica.txt"), "\n", "\r\n"))
+	if !primary.Primary || primary.DiskProblem != "" || len(primary.Replicas) != 1 || !primary.Replicas[0].Online || primary.Replicas[0].Endpoint != loopback(27413) {
+		t.Errorf("the primary is %+v", primary)
+	}
+	if replica.Primary || !replica.LinkUp || replica.Upstream != loopback(27411) || replica.Stream != primary.Stream || replica.Offset == 0 {
+		t.Errorf("the replica is %+v", replica)
+	}
+	for _, name := range []string{"aof_last_write_status", "aof_last_bgrewrite_status", "rdb_last_bgsave_status"} {
+		if parseInfo(strings.Replace(text, name+":ok", name+":err", 1)).DiskProblem == "" {
+			t.Errorf("%s:err is no problem", name)
+		}
+	}
+}
+
+func TestParseNodes(t *testing.T) {
+	text := recorded(t, "cluster-nodes.txt")
+	view, err := parseNodes(text)
+	must(t, err)
+	at := slices.IndexFunc(view.Peers, func(n protocol.ClusterNode) bool { return n.PrimaryID == "" })
+	other, replica := view.Peers[at], view.Peers[1-at]
+	if view.Self.Slots.String() != "0-99,105" || other.Slots.String() != "100-104,106-16383" || !other.Connected || replica.PrimaryID != view.Self.ID ||
+		!reflect.DeepEqual(view.Migrating, map[int]string{93: other.ID}) || !reflect.DeepEqual(view.Importing, map[int]string{200: other.ID}) {
+		t.Errorf("the view is %+v", view)
+	}
+	for flag, want := range map[string]protocol.ClusterNode{"fail": {Failing: true}, "fail?": {Failing: true}, "nofailover": {}, "noaddr": {Replaced: true}} {
+		view, err := parseNodes(strings.Replace(text, " slave ", " slave,"+flag+" ", 1))
+		must(t, err)
+		if got, _ := view.Peer(replica.ID); got.Failing != want.Failing || got.Replaced != want.Replaced {
+			t.Errorf("%s reads as %+v", flag, got)
+		}
+	}
+	if view, err := parseNodes(strings.Replace(text, " slave ", " handshake ", 1)); err != nil || len(view.Peers) != 1 {
+		t.Errorf("a handshake reads as %+v, %v", view, err)
+	}
+	if _, err := parseNodes(text[:60]); err == nil {
+		t.Error("a short line is no error")
+	}
+}
+
+func TestParseSentinelMemory(t *testing.T) {
+	want := SentinelMemory{CurrentEpoch: 5, Groups: map[string]GroupMemory{"shop.cache": {Primary: loopback(27411), ConfigEpoch: 3, LeaderEpoch: 4}}}
+	if got := ParseSentinelMemory(recorded(t, "sentinel.conf")); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v", got)
+	}
+}
