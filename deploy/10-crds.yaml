@@ -72,16 +72,217 @@ spec:
               access:
                 description: Access is how clients reach the instance.
                 properties:
+                  allowFrom:
+                    description: |-
+                      AllowFrom makes a NetworkPolicy that lets these peers reach the client ports, and only the instance's own pods
+                      and the operator reach anything else.
+                    items:
+                      description: |-
+                        NetworkPolicyPeer describes a peer to allow traffic to/from. Only certain combinations of
+                        fields are allowed
+                      properties:
+                        ipBlock:
+                          description: |-
+                            ipBlock defines policy on a particular IPBlock. If this field is set then
+                            neither of the other fields can be.
+                          properties:
+                            cidr:
+                              description: |-
+                                cidr is a string representing the IPBlock
+                                Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                              type: string
+                            except:
+                              description: |-
+                                except is a slice of CIDRs that should not be included within an IPBlock
+                                Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                                Except values will be rejected if they are outside the cidr range
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          description: |-
+                            namespaceSelector selects namespaces using cluster-scoped labels. This field follows
+                            standard label selector semantics; if present but empty, it selects all namespaces.
+
+                            If podSelector is also set, then the NetworkPolicyPeer as a whole selects
+                            the pods matching podSelector in the namespaces selected by namespaceSelector.
+                            Otherwise it selects all pods in the namespaces selected by namespaceSelector.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        podSelector:
+                          description: |-
+                            podSelector is a label selector which selects pods. This field follows standard label
+                            selector semantics; if present but empty, it selects all pods.
+
+                            If namespaceSelector is also set, then the NetworkPolicyPeer as a whole selects
+                            the pods matching podSelector in the Namespaces selected by NamespaceSelector.
+                            Otherwise it selects the pods matching podSelector in the policy's own namespace.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      type: object
+                    type: array
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      Annotations are put on the Services that clients use. `{pod}` in a value is filled in with the pod's name, or
+                      with the Service's own where it has no one pod.
+                    type: object
                   anonymous:
                     description: Anonymous lets the default user in without a password.
                     type: boolean
+                  clusterIP:
+                    description: ClusterIP is the IP of the client Service. If it
+                      is omitted, the Service keeps whatever it was given.
+                    maxLength: 45
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an IP address, or left out
+                      rule: self == '' || isIP(self)
+                  hostname:
+                    description: Hostname is announced for each pod on external access
+                      in place of an IP. `{pod}` is filled in.
+                    maxLength: 200
+                    pattern: ^([-a-z0-9.]|\{pod\})*$
+                    type: string
+                  ipFamily:
+                    description: |-
+                      IPFamily is the one family that members use and announce: IPv4 or IPv6. Default: the Kubernetes cluster's first.
+                      It cannot change.
+                    enum:
+                    - IPv4
+                    - IPv6
+                    type: string
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels are put on the Services that clients use.
+                    type: object
+                  loadBalancerClass:
+                    description: LoadBalancerClass is that of LoadBalancer Services.
+                    type: string
+                  loadBalancerSourceRanges:
+                    description: LoadBalancerSourceRanges are those of LoadBalancer
+                      Services.
+                    items:
+                      type: string
+                    type: array
+                  nodePorts:
+                    description: |-
+                      NodePorts are the node ports of the `<pod>-external` Services: one for each member, then one for each Sentinel.
+                      A pod keeps its port as the instance scales.
+                    items:
+                      format: int32
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    maxItems: 1024
+                    type: array
+                    x-kubernetes-list-type: set
                   serviceType:
-                    description: ServiceType is the type of the Services that clients
-                      use. Default ClusterIP.
+                    description: |-
+                      ServiceType is the type of the Services that clients use. Default ClusterIP. NodePort and LoadBalancer also give
+                      each pod a Service `<pod>-external`, whose address cluster redirects and Sentinel replies carry.
                     enum:
                     - ClusterIP
+                    - NodePort
+                    - LoadBalancer
                     type: string
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .nodePorts
+                  message: 'only NodePort and LoadBalancer Services have node ports:
+                    remove nodePorts, or set serviceType'
+                  rule: '!has(self.nodePorts) || has(self.serviceType) && self.serviceType
+                    != ''ClusterIP'''
               arch:
                 default: replica
                 description: |-
@@ -353,13 +554,22 @@ spec:
                           More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
                         type: object
                     type: object
+                  sharedName:
+                    description: SharedName is a ValkeySentinel, in this namespace,
+                      to use instead of Sentinels of the instance's own.
+                    maxLength: 35
+                    type: string
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .quorum
                   message: 'cannot exceed sentinel.replicas: lower it or leave it
                     out'
-                  rule: '!has(self.quorum) || self.quorum <= (has(self.replicas) ?
-                    self.replicas : 3)'
+                  rule: '!has(self.quorum) || self.?sharedName.orValue(”) != ” ||
+                    self.quorum <= self.?replicas.orValue(3)'
+                - fieldPath: .replicas
+                  message: 'shared Sentinels have their own count: set replicas on
+                    the ValkeySentinel'
+                  rule: self.?sharedName.orValue(”) == ” || !has(self.replicas)
               shards:
                 description: Shards is the number of shards of a `cluster`. Default
                   3.
@@ -420,6 +630,56 @@ spec:
                   message: 'cannot change: create a new instance and move the data'
                   rule: has(self.storageClassName) == has(oldSelf.storageClassName)
                     && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)
+              tls:
+                description: TLS puts TLS on every link. It cannot be added or removed
+                  later.
+                properties:
+                  caSecret:
+                    description: CASecret is a Secret whose `ca.crt` is trusted, for
+                      when the certificate's Secret has none.
+                    maxLength: 253
+                    type: string
+                  dnsNames:
+                    description: DNSNames are further names or IPs for issued certificates.
+                    items:
+                      maxLength: 253
+                      pattern: ^[-A-Za-z0-9.:*]+$
+                      type: string
+                    type: array
+                  issuerRef:
+                    description: IssuerRef has cert-manager issue the certificate.
+                    properties:
+                      group:
+                        description: Group is that of an external issuer.
+                        type: string
+                      kind:
+                        description: Kind is Issuer (the default), ClusterIssuer,
+                          or the kind of an external issuer.
+                        type: string
+                      name:
+                        description: Name is the issuer's name.
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  requireClientCert:
+                    description: |-
+                      RequireClientCert refuses clients that have no certificate from the CA. For issued certificates, the Secret
+                      `<name>-client-tls` holds one.
+                    type: boolean
+                  secretName:
+                    description: SecretName is your own `kubernetes.io/tls` Secret.
+                      Its certificate must be for both servers and clients.
+                    maxLength: 253
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .issuerRef
+                  message: 'secretName and issuerRef are two sources of one certificate:
+                    keep one'
+                  rule: '!has(self.issuerRef) || !has(self.secretName) || self.secretName
+                    == ”'
             type: object
             x-kubernetes-validations:
             - fieldPath: .arch
@@ -450,6 +710,23 @@ spec:
               message: 'stopping an instance without storage would lose its data:
                 remove stopped, or delete the instance'
               rule: '!has(self.stopped) || !self.stopped || has(self.storage)'
+            - fieldPath: .tls
+              message: 'cannot be added or removed: create a new instance and move
+                the data'
+              rule: has(self.tls) == has(oldSelf.tls)
+            - fieldPath: .access.ipFamily
+              message: 'cannot change: create a new instance and move the data'
+              rule: '(has(self.access) && has(self.access.ipFamily) ? self.access.ipFamily
+                : '''') == (has(oldSelf.access) && has(oldSelf.access.ipFamily) ?
+                oldSelf.access.ipFamily : '''')'
+            - fieldPath: .access.nodePorts
+              message: 'too few: list one port for each member and each Sentinel,
+                or none'
+              rule: '!has(self.access) || !has(self.access.nodePorts) || size(self.access.nodePorts)
+                == 0 || size(self.access.nodePorts) >= (self.arch == ''cluster'' ?
+                self.?shards.orValue(3) : 1) * (1 + self.?replicasPerShard.orValue(1))
+                + (self.arch == ''failover'' && self.?sentinel.?sharedName.orValue(”)
+                == ” ? self.?sentinel.?replicas.orValue(3) : 0)'
           status:
             description: 'Status is what the operator last saw. It is only a report:
               erasing it loses nothing.'
@@ -593,6 +870,523 @@ spec:
         - message: 'metadata.name must be at most 40 characters of a-z, 0-9 and ''-'',
             and start with a letter: choose a shorter or plainer name'
           rule: size(self.metadata.name) <= 40 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: valkeysentinels.valkeeper.dev
+spec:
+  group: valkeeper.dev
+  names:
+    categories:
+    - valkeeper
+    kind: ValkeySentinel
+    listKind: ValkeySentinelList
+    plural: valkeysentinels
+    shortNames:
+    - vks
+    singular: valkeysentinel
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.readyMembers
+      name: Ready
+      type: integer
+    - jsonPath: .status.desiredMembers
+      name: Desired
+      type: integer
+    - jsonPath: .status.instances
+      name: Instances
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: ValkeySentinel is a set of Sentinels that several `failover`
+          instances share.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            default: {}
+            description: Spec is what the Sentinels should be. Every field is optional.
+            properties:
+              access:
+                description: Access is how clients reach the Sentinels.
+                properties:
+                  allowFrom:
+                    description: |-
+                      AllowFrom makes a NetworkPolicy that lets these peers reach the client ports, and only the instance's own pods
+                      and the operator reach anything else.
+                    items:
+                      description: |-
+                        NetworkPolicyPeer describes a peer to allow traffic to/from. Only certain combinations of
+                        fields are allowed
+                      properties:
+                        ipBlock:
+                          description: |-
+                            ipBlock defines policy on a particular IPBlock. If this field is set then
+                            neither of the other fields can be.
+                          properties:
+                            cidr:
+                              description: |-
+                                cidr is a string representing the IPBlock
+                                Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                              type: string
+                            except:
+                              description: |-
+                                except is a slice of CIDRs that should not be included within an IPBlock
+                                Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                                Except values will be rejected if they are outside the cidr range
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          description: |-
+                            namespaceSelector selects namespaces using cluster-scoped labels. This field follows
+                            standard label selector semantics; if present but empty, it selects all namespaces.
+
+                            If podSelector is also set, then the NetworkPolicyPeer as a whole selects
+                            the pods matching podSelector in the namespaces selected by namespaceSelector.
+                            Otherwise it selects all pods in the namespaces selected by namespaceSelector.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        podSelector:
+                          description: |-
+                            podSelector is a label selector which selects pods. This field follows standard label
+                            selector semantics; if present but empty, it selects all pods.
+
+                            If namespaceSelector is also set, then the NetworkPolicyPeer as a whole selects
+                            the pods matching podSelector in the Namespaces selected by NamespaceSelector.
+                            Otherwise it selects the pods matching podSelector in the policy's own namespace.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      type: object
+                    type: array
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      Annotations are put on the Services that clients use. `{pod}` in a value is filled in with the pod's name, or
+                      with the Service's own where it has no one pod.
+                    type: object
+                  anonymous:
+                    description: Anonymous lets the default user in without a password.
+                    type: boolean
+                  clusterIP:
+                    description: ClusterIP is the IP of the client Service. If it
+                      is omitted, the Service keeps whatever it was given.
+                    maxLength: 45
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an IP address, or left out
+                      rule: self == '' || isIP(self)
+                  hostname:
+                    description: Hostname is announced for each pod on external access
+                      in place of an IP. `{pod}` is filled in.
+                    maxLength: 200
+                    pattern: ^([-a-z0-9.]|\{pod\})*$
+                    type: string
+                  ipFamily:
+                    description: |-
+                      IPFamily is the one family that members use and announce: IPv4 or IPv6. Default: the Kubernetes cluster's first.
+                      It cannot change.
+                    enum:
+                    - IPv4
+                    - IPv6
+                    type: string
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels are put on the Services that clients use.
+                    type: object
+                  loadBalancerClass:
+                    description: LoadBalancerClass is that of LoadBalancer Services.
+                    type: string
+                  loadBalancerSourceRanges:
+                    description: LoadBalancerSourceRanges are those of LoadBalancer
+                      Services.
+                    items:
+                      type: string
+                    type: array
+                  nodePorts:
+                    description: |-
+                      NodePorts are the node ports of the `<pod>-external` Services: one for each member, then one for each Sentinel.
+                      A pod keeps its port as the instance scales.
+                    items:
+                      format: int32
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    maxItems: 1024
+                    type: array
+                    x-kubernetes-list-type: set
+                  serviceType:
+                    description: |-
+                      ServiceType is the type of the Services that clients use. Default ClusterIP. NodePort and LoadBalancer also give
+                      each pod a Service `<pod>-external`, whose address cluster redirects and Sentinel replies carry.
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .nodePorts
+                  message: 'only NodePort and LoadBalancer Services have node ports:
+                    remove nodePorts, or set serviceType'
+                  rule: '!has(self.nodePorts) || has(self.serviceType) && self.serviceType
+                    != ''ClusterIP'''
+              image:
+                description: Image is a Valkey image, 8.0 or later. If it is omitted,
+                  the operator's default is pinned at creation.
+                pattern: ^\S*$
+                type: string
+              podTemplate:
+                description: PodTemplate is a strategic-merge patch of the Sentinels'
+                  pod template, with the limits of a Valkey's.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              replicas:
+                description: Replicas is the number of Sentinels. Default 3.
+                format: int32
+                maximum: 9
+                minimum: 1
+                type: integer
+              resources:
+                description: Resources are those of the Sentinel container.
+                properties:
+                  claims:
+                    description: |-
+                      Claims lists the names of resources, defined in spec.resourceClaims,
+                      that are used by this container.
+
+                      This field depends on the
+                      DynamicResourceAllocation feature gate.
+
+                      This field is immutable. It can only be set for containers.
+                    items:
+                      description: ResourceClaim references one entry in PodSpec.ResourceClaims.
+                      properties:
+                        name:
+                          description: |-
+                            Name must match the name of one entry in pod.spec.resourceClaims of
+                            the Pod where this field is used. It makes that resource available
+                            inside a container.
+                          type: string
+                        request:
+                          description: |-
+                            Request is the name chosen for a request in the referenced claim.
+                            If empty, everything from the claim is made available, otherwise
+                            only the result of this request.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  limits:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: |-
+                      Limits describes the maximum amount of compute resources allowed.
+                      More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                    type: object
+                  requests:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: |-
+                      Requests describes the minimum amount of compute resources required.
+                      If Requests is omitted for a container, it defaults to Limits if that is explicitly specified,
+                      otherwise to an implementation-defined value. Requests cannot exceed Limits.
+                      More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                    type: object
+                type: object
+              tls:
+                description: TLS puts TLS on every link. The instances that use the
+                  Sentinels must all have it, or none.
+                properties:
+                  caSecret:
+                    description: CASecret is a Secret whose `ca.crt` is trusted, for
+                      when the certificate's Secret has none.
+                    maxLength: 253
+                    type: string
+                  dnsNames:
+                    description: DNSNames are further names or IPs for issued certificates.
+                    items:
+                      maxLength: 253
+                      pattern: ^[-A-Za-z0-9.:*]+$
+                      type: string
+                    type: array
+                  issuerRef:
+                    description: IssuerRef has cert-manager issue the certificate.
+                    properties:
+                      group:
+                        description: Group is that of an external issuer.
+                        type: string
+                      kind:
+                        description: Kind is Issuer (the default), ClusterIssuer,
+                          or the kind of an external issuer.
+                        type: string
+                      name:
+                        description: Name is the issuer's name.
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  requireClientCert:
+                    description: |-
+                      RequireClientCert refuses clients that have no certificate from the CA. For issued certificates, the Secret
+                      `<name>-client-tls` holds one.
+                    type: boolean
+                  secretName:
+                    description: SecretName is your own `kubernetes.io/tls` Secret.
+                      Its certificate must be for both servers and clients.
+                    maxLength: 253
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .issuerRef
+                  message: 'secretName and issuerRef are two sources of one certificate:
+                    keep one'
+                  rule: '!has(self.issuerRef) || !has(self.secretName) || self.secretName
+                    == ”'
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .tls
+              message: 'cannot be added or removed: create another ValkeySentinel'
+              rule: has(self.tls) == has(oldSelf.tls)
+            - fieldPath: .access.ipFamily
+              message: 'cannot change: create another ValkeySentinel'
+              rule: '(has(self.access) && has(self.access.ipFamily) ? self.access.ipFamily
+                : '''') == (has(oldSelf.access) && has(oldSelf.access.ipFamily) ?
+                oldSelf.access.ipFamily : '''')'
+          status:
+            description: Status is what the operator last saw.
+            properties:
+              conditions:
+                description: Conditions are Ready, Available (a majority runs), Reconciling
+                  and Stalled.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              desiredMembers:
+                description: DesiredMembers counts the Sentinels that the spec asks
+                  for.
+                format: int32
+                type: integer
+              instances:
+                description: Instances names the Valkeys that the Sentinels watch.
+                items:
+                  type: string
+                type: array
+              message:
+                description: Message says in one sentence what the operator is doing
+                  or waiting for.
+                type: string
+              observedGeneration:
+                description: ObservedGeneration is the generation of the spec that
+                  this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: Phase is Pending, Initializing, Ready, Updating, Degraded
+                  or Deleting.
+                type: string
+              readyMembers:
+                description: ReadyMembers counts the Sentinels that are up and configured.
+                format: int32
+                type: integer
+            type: object
+        type: object
+        x-kubernetes-validations:
+        - message: 'metadata.name must be at most 35 characters of a-z, 0-9 and ''-'',
+            and start with a letter: choose a shorter or plainer name'
+          rule: size(self.metadata.name) <= 35 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
     served: true
     storage: true
     subresources:

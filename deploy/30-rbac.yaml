@@ -10,10 +10,10 @@ metadata:
   name: valkeeper
 rules:
   - apiGroups: [valkeeper.dev]
-    resources: [valkeys, valkeyusers]
+    resources: [valkeys, valkeyusers, valkeysentinels]
     verbs: [get, list, watch, patch]
   - apiGroups: [valkeeper.dev]
-    resources: [valkeys/status, valkeyusers/status]
+    resources: [valkeys/status, valkeyusers/status, valkeysentinels/status]
     verbs: [update]
   # Server-side apply needs create and patch. Changing an object's owner needs delete.
   - apiGroups: [""]
@@ -25,6 +25,12 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [cert-manager.io]
+    resources: [certificates]
+    verbs: [get, create, patch, delete]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, update, patch, delete]

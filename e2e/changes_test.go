@@ -187,7 +187,7 @@ func TestBadSpecHurtsNothing(t *testing.T) {
 		{"bad value", "config: {maxmemory-policy: sometimes}", "config: null", v1alpha1.ReasonInvalidConfig, "must be one of", 0},
 		{"image", absentImage, "image: null", v1alpha1.ReasonMemberFailed, "(?i)pull", 1},
 		{"affinity", nowhere, "podTemplate: null", v1alpha1.ReasonMemberFailed, noNodeFits, 1},
-		{"module", "modules: [{path: /no-such-module.so}]", "modules: null", v1alpha1.ReasonMemberFailed, "(?i)module", 1},
+		{"module", "modules: [{path: /no-such-module.so}]", "modules: null", v1alpha1.ReasonInvalidConfig, "(?i)module", 0},
 	}
 	for _, test := range tests {
 		step(t, test.name, func(t *testing.T) {

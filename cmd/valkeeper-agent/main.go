@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"go.uber.org/zap"
@@ -37,7 +38,7 @@ func run(args []string, log *zap.Logger) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	here := pod.Pod{
-		Name: os.Getenv("POD_NAME"), IP: os.Getenv("POD_IP"), Server: "valkey-server", Log: log,
+		Name: os.Getenv("POD_NAME"), IPs: strings.Split(os.Getenv("POD_IPS"), ","), Server: "valkey-server", Log: log,
 		DataDir: protocol.DataDir, RunDir: protocol.RunDir, BundleDir: protocol.BundleDir,
 	}
 	switch {

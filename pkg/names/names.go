@@ -53,3 +53,29 @@ func Ordinal(name string) (int, bool) {
 	n, err := strconv.Atoi(name[strings.LastIndexByte(name, '-')+1:])
 	return n, err == nil
 }
+
+const (
+	externalSuffix = "-external"
+	sharedSuffix   = "-shared"
+)
+
+// External names the Service through which clients outside the cluster reach a pod.
+func External(pod string) string { return pod + externalSuffix }
+
+// PodOfExternal is the reverse of External.
+func PodOfExternal(service string) (string, bool) { return strings.CutSuffix(service, externalSuffix) }
+
+// Shared is the name that a ValkeySentinel's objects are named and labelled after, as an instance's are after its own.
+func Shared(sentinel string) string { return sentinel + sharedSuffix }
+
+// OfShared is the reverse of Shared.
+func OfShared(name string) (string, bool) { return strings.CutSuffix(name, sharedSuffix) }
+
+// CA names the Secret that holds the CA which the operator keeps for an instance.
+func CA(instance string) string { return instance + "-ca" }
+
+// TLS names the Secret that holds the servers' issued certificate.
+func TLS(instance string) string { return instance + "-tls" }
+
+// ClientTLS names the Secret that holds an issued certificate for clients.
+func ClientTLS(instance string) string { return instance + "-client-tls" }

@@ -35,7 +35,7 @@ func Run(ctx context.Context, o Options, log *zap.Logger) error {
 	if !o.LeaderElect {
 		return work(ctx)
 	}
-	return lead(ctx, config, o.LeaseNamespace, log, work)
+	return lead(ctx, config, o.OwnNamespace, log, work)
 }
 
 func connection(o Options) (*rest.Config, error) {
@@ -77,8 +77,9 @@ func control(ctx context.Context, o Options, config *rest.Config, afterOrder fun
 	}
 	directory, board := accounts.NewDirectory(cluster), &accounts.Board{}
 	users := user.New(cluster, directory, board, log)
-	instances := instance.New(instance.Options{AgentImage: o.AgentImage, LostNodeTimeout: o.LostNodeTimeout, AfterOrder: afterOrder},
-		cluster, directory, board, log)
+	instances := instance.New(instance.Options{
+		AgentImage: o.AgentImage, LostNodeTimeout: o.LostNodeTimeout, Namespace: o.OwnNamespace, ClusterDomain: o.ClusterDomain, AfterOrder: afterOrder,
+	}, cluster, directory, board, log)
 	if cluster.Start(ctx) != nil {
 		return nil // It was told to stop before it had started.
 	}

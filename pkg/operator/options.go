@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"os"
+	"strings"
 	"time"
 
 	"go.uber.org/zap/zapcore"
@@ -18,7 +19,8 @@ type Options struct {
 	Workers         int
 	LostNodeTimeout time.Duration
 	LeaderElect     bool
-	LeaseNamespace  string
+	OwnNamespace    string
+	ClusterDomain   string
 	HealthAddress   string
 	LogLevel        zapcore.Level
 
@@ -36,7 +38,8 @@ func Parse(args []string) (Options, error) {
 	flags.IntVar(&o.Workers, "workers", 32, "how many instances are worked on at once")
 	flags.DurationVar(&o.LostNodeTimeout, "lost-node-timeout", 5*time.Minute, "how long a memory-only member may sit on a silent node before it is replaced")
 	flags.BoolVar(&o.LeaderElect, "leader-elect", true, "work only while holding the Lease")
-	flags.StringVar(&o.LeaseNamespace, "lease-namespace", cmp.Or(os.Getenv("POD_NAMESPACE"), "valkeeper-system"), "the namespace of the Lease")
+	flags.StringVar(&o.OwnNamespace, "operator-namespace", cmp.Or(os.Getenv("POD_NAMESPACE"), "valkeeper-system"), "the operator's own namespace, for its Lease and for NetworkPolicies")
+	flags.StringVar(&o.ClusterDomain, "cluster-domain", searchedDomain(), "the DNS domain of Services, for issued certificates")
 	flags.StringVar(&o.HealthAddress, "health-address", ":8081", "where /healthz and /readyz are served")
 	flags.Var(&o.LogLevel, "log-level", "debug, info, warn or error")
 	flags.IntVar(&o.CrashAfterWrites, "crash-after-writes", 0, "for fault tests: crash after this many API writes and orders to members")
@@ -53,4 +56,15 @@ func Parse(args []string) (Options, error) {
 		return o, errors.New("--crash-mode must be exit or restart")
 	}
 	return o, nil
+}
+
+// searchedDomain finds the cluster's DNS domain among the search domains that the kubelet gives a pod.
+func searchedDomain() string {
+	conf, _ := os.ReadFile("/etc/resolv.conf") // Without it there is the usual default.
+	for word := range strings.FieldsSeq(string(conf)) {
+		if domain, ok := strings.CutPrefix(word, "svc."); ok && !strings.HasPrefix(domain, "svc.") {
+			return strings.TrimSuffix(domain, ".")
+		}
+	}
+	return "cluster.local"
 }

@@ -27,9 +27,9 @@ type Assessment struct {
 
 // Assess judges a snapshot.
 func Assess(s *Snapshot) Assessment {
-	a := Assessment{Available: s.available(), Desired: s.spec().ShardCount() * s.spec().ShardSize()}
+	a := Assessment{Available: s.available(), Desired: s.spec().MemberCount()}
 	var firstUnready, firstTrouble string
-	for _, m := range s.Everyone() {
+	for _, m := range s.Own() {
 		why := s.unready(m)
 		if why != "" {
 			firstUnready = cmp.Or(firstUnready, m.Name+": "+why)
@@ -38,8 +38,13 @@ func Assess(s *Snapshot) Assessment {
 			firstTrouble = m.Name + ": " + trouble
 			a.Stall = s.memberStall(m, firstTrouble)
 		}
-		if m.Shard != NoShard {
+		if m.Shard != NoShard || s.spec().SentinelsOnly {
 			a.add(s, m, why == "")
+		}
+	}
+	for _, m := range s.SharedSentinels {
+		if why := s.lag(m); why != "" || s.disagreement(m) != "" {
+			firstUnready = cmp.Or(firstUnready, m.Name+": "+cmp.Or(why, "it has not met everyone"))
 		}
 	}
 	a.Ready = min(a.Ready, a.Desired)
@@ -56,7 +61,7 @@ func Assess(s *Snapshot) Assessment {
 	if detail := cmp.Or(firstTrouble, firstUnready, change); detail != "" {
 		a.Message += "; " + detail
 	}
-	switch pods := len(those(s.Everyone(), func(m Member) bool { return m.Pod != nil })) + s.Leftovers; {
+	switch pods := len(those(s.Own(), func(m Member) bool { return m.Pod != nil })) + s.Leftovers; {
 	case s.spec().Stopped && pods == 0:
 		a.Event, a.Message, a.Members = lifecycle.Halted, "stopped; the volumes are kept", nil
 	case s.spec().Stopped:
@@ -128,7 +133,7 @@ func (s *Snapshot) pendingChange() string {
 	if slices.ContainsFunc(s.Members(), func(m Member) bool { return m.cluster().Move.Running }) || len(s.openSlots()) > 0 {
 		return "slots are moving"
 	}
-	if behind := those(s.Everyone(), s.outdated); len(behind) > 0 {
+	if behind := those(s.Own(), s.outdated); len(behind) > 0 {
 		return fmt.Sprintf("%d pod(s) to update", len(behind))
 	}
 	for _, m := range s.Members() {
@@ -139,5 +144,5 @@ func (s *Snapshot) pendingChange() string {
 	if s.Leftovers > 0 {
 		return fmt.Sprintf("%d pod(s) are shutting down", s.Leftovers)
 	}
-	return ""
+	return s.Awaited
 }

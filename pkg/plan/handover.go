@@ -45,6 +45,10 @@ func (p *planner) handOver(to Member, reason string) {
 	if p.disrupted[to.Shard] || p.electing || primary.cluster().Move.Running {
 		return
 	}
+	// A cluster holds no election for a shard without slots.
+	if p.spec().IsCluster() && len(primary.cluster().Self.Slots) == 0 {
+		return
+	}
 	// Voters refuse a replica whose primary they do not know as such, and the primary's writes would be held in vain.
 	if p.spec().IsCluster() && (!p.works(to) || p.disagreement(to) != "" || p.disagreement(primary) != "" || p.slotsMoving()) {
 		return
@@ -59,16 +63,19 @@ func (p *planner) handOver(to Member, reason string) {
 
 // relieveStoppingPrimaries is for the operator's own shards. Under another authority the agent arranges it.
 func (p *planner) relieveStoppingPrimaries() {
+	if !p.operatorIsAuthority() {
+		return
+	}
 	shard := p.Shards[0]
 	primary, ok := shard.Primary()
-	if successors := p.successors(shard); ok && p.operatorIsAuthority() && !primary.staying() && len(successors) > 0 {
+	if successors := p.successors(shard); ok && !primary.staying() && len(successors) > 0 {
 		p.handOver(successors[0], "the pod of "+primary.Name+" is shutting down")
 	}
 }
 
 // honourPromotions acts on the promote annotation.
 func (p *planner) honourPromotions() {
-	for _, m := range those(p.Everyone(), func(m Member) bool { return m.Pod != nil && m.Pod.WantsPromotion }) {
+	for _, m := range those(p.Own(), func(m Member) bool { return m.Pod != nil && m.Pod.WantsPromotion }) {
 		refuse := func(why string) {
 			p.tell(Step{Member: m, Action: ClearPromote{}, Reason: api.ReasonRefused, Warning: true, Why: "not promoting " + m.Name + ": " + why})
 		}

@@ -85,6 +85,13 @@ func (s *Snapshot) lag(m Member) string {
 const NoShard = -1
 
 func (s *Snapshot) sentinelLag(m Member) string {
+	if s.spec().SentinelsOnly {
+		// It has caught up once it watches as much as any other. Whether that is right is for each instance to judge.
+		if slices.ContainsFunc(s.watchers(), func(other Member) bool { return other.Running() && len(other.Report.Groups) > len(m.Report.Groups) }) {
+			return "it has not found every primary yet"
+		}
+		return ""
+	}
 	primary, hasPrimary := s.Shards[0].Primary()
 	if len(m.Report.Groups) == 0 || !hasPrimary {
 		return "it has no primary to watch"
@@ -118,9 +125,9 @@ func (s *Snapshot) unfinished(m Member) string {
 
 // disagreement says how a working member's peers see it otherwise than it sees itself, or "".
 func (s *Snapshot) disagreement(m Member) string {
-	if m.Shard == NoShard {
+	if m.Shard == NoShard && !s.spec().SentinelsOnly {
 		view := m.Report.Groups[0]
-		if view.Peers < len(those(s.Sentinels.Members, Member.Running))-1 {
+		if view.Peers < len(those(s.watchers(), Member.Running))-1 || view.Strangers > 0 {
 			return "it has not met the other Sentinels"
 		}
 		for _, replica := range s.Shards[0].Members {
@@ -154,6 +161,8 @@ func (s *Snapshot) role(m Member) api.Role {
 	}
 	primary, hasPrimary := s.Shards[m.Shard].Primary()
 	switch {
+	case hasPrimary && s.mayBeSuperseded(s.Shards[m.Shard], primary):
+		return m.Pod.Role
 	case hasPrimary && primary.Name == m.Name:
 		return api.RolePrimary
 	case hasPrimary && m.Pod.Role == api.RolePrimary && !m.Running():
@@ -181,6 +190,9 @@ func (s *Snapshot) unowned() slots.Set {
 
 // available reports whether every key can be written.
 func (s *Snapshot) available() bool {
+	if s.spec().SentinelsOnly {
+		return 2*len(those(s.watchers(), Member.Running)) > len(s.watchers())
+	}
 	takesWrites := func(m Member) bool {
 		return m.Report.Accepting && m.Report.Open && m.Report.DiskProblem == "" && (m.Report.Cluster == nil || m.Report.Cluster.OK)
 	}

@@ -72,7 +72,7 @@ func Intend(s *Snapshot, wanted spec.Spec, trial Trial) (state.State, []Stall) {
 	}
 	next.Accepted = wanted
 
-	if !s.State.Formed || s.proves(s.Members(), wanted.ServerShape()) {
+	if !s.State.Formed || wanted.SentinelsOnly || s.proves(s.Members(), wanted.ServerShape()) {
 		next.ProvenServer = wanted.ServerShape()
 	}
 	sentinelsAreNew := before.SentinelCount() == 0 && next.ProvenServer.Stamp() == wanted.ServerShape().Stamp()
@@ -129,7 +129,7 @@ func (s *Snapshot) rollPending(wanted spec.Spec) bool {
 func (s *Snapshot) misfit(wanted spec.Spec) string {
 	capacity, before := wanted.Capacity(), s.spec().Capacity()
 	shrinks := before == 0 || capacity < before || wanted.ShardCount() < s.spec().ShardCount()
-	if capacity == 0 || !shrinks || wanted.Evicts() || !s.State.Formed {
+	if capacity == 0 || wanted.SentinelsOnly || !shrinks || wanted.Evicts() || !s.State.Formed {
 		return ""
 	}
 	var total, largest int64
@@ -137,6 +137,8 @@ func (s *Snapshot) misfit(wanted spec.Spec) string {
 	for _, primary := range primaries {
 		total, largest = total+primary.Report.Gauges.UsedMemory, max(largest, primary.Report.Gauges.UsedMemory)
 	}
+	// A shard that has no primary just now is taken to be as full as the fullest.
+	total += largest * int64(len(s.Shards)-len(primaries))
 	needed := max(largest, total/int64(wanted.ShardCount()))
 	if needed <= capacity {
 		return ""

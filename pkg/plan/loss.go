@@ -57,7 +57,7 @@ func (p *planner) lost(m Member) bool {
 // replaceLostMembers frees pods that have nothing to lose from nodes that do not come back. Kubernetes would leave
 // them Terminating for ever.
 func (p *planner) replaceLostMembers() {
-	for _, m := range those(p.Everyone(), Member.onLostNode) {
+	for _, m := range those(p.Own(), Member.onLostNode) {
 		if m.Shard != NoShard {
 			_, hasPrimary := p.Shards[m.Shard].Primary()
 			if p.spec().Persistent() || !hasPrimary || p.disrupted[m.Shard] {

@@ -36,9 +36,9 @@ func (p *planner) recordPrimaries() {
 
 // mayBeSuperseded reports whether a later primary has been recorded that cannot be asked. Going back to the earlier
 // one would have the operator vouch for both.
-func (p *planner) mayBeSuperseded(shard Set, primary Member) bool {
-	record := p.State.Shards[shard.Index]
-	return record.Term > primary.Report.Copy.Term && record.Primary != primary.Name && isUnaccounted(p.ballot(shard), record.Primary)
+func (s *Snapshot) mayBeSuperseded(shard Set, primary Member) bool {
+	record := s.State.Shards[shard.Index]
+	return record.Term > primary.Report.Copy.Term && record.Primary != primary.Name && isUnaccounted(s.ballot(shard), record.Primary)
 }
 
 func isUnaccounted(ballot election.Shard, name string) bool {
@@ -87,6 +87,12 @@ func (p *planner) fillVacancies() {
 }
 
 func (p *planner) promoteReplica(shard Set, ballot election.Shard, chosen Member) {
+	record := p.State.Shards[shard.Index]
+	old, _ := shard.find(record.Primary)
+	if old.Name != chosen.Name && isUnaccounted(ballot, old.Name) && p.missedWrites(chosen, old, record.Term) {
+		p.waitForCopies(shard, ballot)
+		return
+	}
 	anyMayServe := slices.ContainsFunc(ballot, election.Member.MayServe)
 	if !p.operatorIsAuthority() {
 		// Only the operator can know that the silent members are gone, which is what makes skipping the vote safe.
@@ -95,14 +101,8 @@ func (p *planner) promoteReplica(shard Set, ballot election.Shard, chosen Member
 		}
 		return
 	}
-
-	record := p.State.Shards[shard.Index]
-	old, _ := shard.find(record.Primary)
-	if old.Name != chosen.Name && isUnaccounted(ballot, old.Name) && p.missedWrites(chosen, old, record.Term) {
-		p.waitForCopies(shard, ballot)
-		return
-	}
-	if anyMayServe && (ballot.Find(record.Primary).MayServe() || chosen.Report.Linked || old.Name == chosen.Name) {
+	// A link that is still up leads to a server that may still run, whatever has become of its pod.
+	if chosen.Report.Linked || anyMayServe && (ballot.Find(record.Primary).MayServe() || old.Name == chosen.Name) {
 		if chosen.Report.Silence != protocol.Silent {
 			return
 		}

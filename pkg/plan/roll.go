@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"valkeeper.dev/valkeeper/pkg/spec"
@@ -49,13 +50,14 @@ func (s *Snapshot) dueForReplacing(m Member) bool {
 // replaceBrokenPods replaces a pod that failed on a spec which has since changed. It waits for nothing to be healthy,
 // because the change is often the cure.
 func (p *planner) replaceBrokenPods() {
-	for _, m := range p.Everyone() {
+	busy := maps.Clone(p.disrupted)
+	for _, m := range p.Own() {
 		template := p.setOf(m).Template
-		if m.Pod == nil || m.Pod.Terminating || m.onLostNode() || template == (spec.Stamp{}) {
+		if m.Pod == nil || m.Pod.Terminating || m.onLostNode() || template == (spec.Stamp{}) || busy[m.Shard] {
 			continue
 		}
 		stale := m.Pod.Stamp != template && m.Pod.Stamp != p.wantedShape(m).Stamp()
-		holdsLiveCopy := m.Report == nil && !m.down() || m.Report != nil && m.Report.Copy.Live
+		holdsLiveCopy := m.Report == nil && !m.down() || m.Report != nil && m.Report.Copy.Live || m.Shard == NoShard && m.Running()
 		holdsFiles := m.Shard != NoShard && !p.spec().Persistent() && !p.holdsNothing(m)
 		if stale && p.trouble(m) != "" && !holdsLiveCopy && !holdsFiles {
 			p.disrupt(Step{
@@ -81,7 +83,7 @@ func (p *planner) resize() {
 		for _, m := range members {
 			shape := p.wantedShape(m)
 			wanted := shape.Stamp()
-			tried := slices.ContainsFunc(members, func(m Member) bool { return m.Pod != nil && m.Pod.Stamp == wanted })
+			tried := slices.ContainsFunc(members, func(m Member) bool { return m.Pod == nil || m.Pod.Stamp == wanted || m.Pod.CannotResize })
 			if set.Template != wanted || proven.Stamp() != wanted && tried {
 				break
 			}
@@ -150,7 +152,7 @@ func (p *planner) rollSentinels() {
 		return
 	}
 	// A Sentinel can be replaced while a data member is, but a handover needs them all.
-	if primary, ok := p.Shards[0].Primary(); ok && p.dueForReplacing(primary) && all(p.Members(), p.works) {
+	if primaries, _ := p.primaries(); slices.ContainsFunc(primaries, p.dueForReplacing) && all(p.Members(), p.works) {
 		return
 	}
 	next := slices.MinFunc(due, func(a, b Member) int { return btoi(p.works(a)) - btoi(p.works(b)) })

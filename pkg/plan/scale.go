@@ -78,5 +78,5 @@ func (p *planner) retireMembers() {
 
 // agreed reports whether the authority has taken in who a shard's primary is, so that the old one may go.
 func (s *Snapshot) agreed(primary Member) bool {
-	return s.works(primary) && s.disagreement(primary) == "" && all(those(s.Sentinels.Members, Member.staying), s.works)
+	return s.works(primary) && s.disagreement(primary) == "" && all(those(s.watchers(), Member.staying), s.works)
 }

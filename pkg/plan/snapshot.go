@@ -28,6 +28,10 @@ type Snapshot struct {
 
 	Shards    []Set
 	Sentinels Set
+	// SharedSentinels are a ValkeySentinel's. They are watched, and never changed.
+	SharedSentinels []Member
+	// Awaited is something outside the members that is not there yet, such as a load balancer's address.
+	Awaited string
 	// Leftovers counts the pods that are no longer wanted and have not gone yet.
 	Leftovers int
 
@@ -114,8 +118,11 @@ func (s *Snapshot) Members() []Member {
 	return members
 }
 
-// Everyone returns every data member and Sentinel.
-func (s *Snapshot) Everyone() []Member { return append(s.Members(), s.Sentinels.Members...) }
+// Own returns every data member and Sentinel that the instance runs.
+func (s *Snapshot) Own() []Member { return append(s.Members(), s.Sentinels.Members...) }
+
+// watchers returns the Sentinels that watch the instance, whoever runs them.
+func (s *Snapshot) watchers() []Member { return slices.Concat(s.Sentinels.Members, s.SharedSentinels) }
 
 func (set Set) find(name string) (Member, bool) {
 	if i := slices.IndexFunc(set.Members, func(m Member) bool { return m.Name == name }); i >= 0 {

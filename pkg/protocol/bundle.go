@@ -55,16 +55,40 @@ type Bundle struct {
 	Fencing        bool          `json:"fencing,omitempty"`
 	Persistent     bool          `json:"persistent,omitempty"`
 
+	// TLS is nil for an instance without it.
+	TLS *TLS `json:"tls,omitempty"`
+
 	Settings Settings  `json:"settings"`
 	Accounts []Account `json:"accounts,omitempty"`
 	Members  []Member  `json:"members,omitempty"`
 
 	Sentinels []Member `json:"sentinels,omitempty"`
+	// SharedSentinels names the ValkeySentinel that Sentinels belong to, if they are not the instance's own.
+	SharedSentinels string `json:"sharedSentinels,omitempty"`
 	// Groups are the shards that the Sentinels watch.
 	Groups []Group `json:"groups,omitempty"`
 	// SentinelClient is the account with which clients ask Sentinels for the primary.
 	SentinelClient Account `json:"sentinelClient,omitzero"`
 }
+
+// TLS is what servers present and trust, in PEM.
+type TLS struct {
+	Certificate string `json:"certificate"`
+	Key         string `json:"key"`
+	CA          string `json:"ca"`
+	// OtherCA is trusted too while the CA changes: the coming one, and then the past one until OtherUntil.
+	OtherCA    string    `json:"otherCA,omitempty"`
+	OtherUntil time.Time `json:"otherUntil,omitzero"`
+	// PeerCAs are those of shared Sentinels, or of the instances that share them.
+	PeerCAs           string `json:"peerCAs,omitempty"`
+	RequireClientCert bool   `json:"requireClientCert,omitempty"`
+}
+
+// OwnCAs returns the CAs that the instance's own certificates may be from.
+func (t *TLS) OwnCAs() string { return t.CA + t.OtherCA }
+
+// Trusted returns every CA that the instance and its clients must trust.
+func (t *TLS) Trusted() string { return t.OwnCAs() + t.PeerCAs }
 
 // Settings are the user's part of a server's configuration.
 type Settings struct {
@@ -97,7 +121,9 @@ type Member struct {
 	IP string `json:"ip"`
 	// Endpoint is where replicas and Sentinels reach the server.
 	Endpoint Endpoint `json:"endpoint"`
-	Zone     string   `json:"zone,omitempty"`
+	// Client is where a cluster sends its clients. Zero means the pod's IP.
+	Client Endpoint `json:"client,omitzero"`
+	Zone   string   `json:"zone,omitempty"`
 	// MaxMemory applies unless Settings has its own.
 	MaxMemory int64 `json:"maxMemory,omitempty"`
 }

@@ -69,12 +69,13 @@ type FailOver struct {
 // Heartbeat is a primary's request that a replica not take its place for one more failure timeout.
 type Heartbeat struct {
 	From string `json:"from"`
+	Term int64  `json:"term"`
 }
 
 // Promise answers a Heartbeat.
 type Promise struct {
 	Granted bool `json:"granted,omitempty"`
-	// RivalTerm is set when the member that was asked is itself a confirmed primary.
+	// RivalTerm is set when the member that was asked is itself a confirmed primary, or holds a later one's copy.
 	RivalTerm int64 `json:"rivalTerm,omitempty"`
 }
 

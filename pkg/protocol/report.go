@@ -168,6 +168,8 @@ type GroupView struct {
 	Preferred  []string `json:"preferred,omitempty"`
 	// Peers counts the other Sentinels that it is connected to.
 	Peers int `json:"peers,omitempty"`
+	// Strangers counts the replicas that it lists at addresses which no member has.
+	Strangers int `json:"strangers,omitempty"`
 	// LastPong is how long ago the primary answered. It changes all the time.
 	LastPong time.Duration `json:"lastPong,omitempty"`
 }
@@ -187,6 +189,25 @@ func (r *Report) SameNews(other *Report) bool {
 	return other != nil && reflect.DeepEqual(r.news(), other.news())
 }
 
+// SameButForSlots is SameNews for a caller that can wait to hear who has which slot.
+func (r *Report) SameButForSlots(other *Report) bool {
+	return other != nil && r.withoutSlots().SameNews(other.withoutSlots())
+}
+
+func (r *Report) withoutSlots() *Report {
+	if r.Cluster == nil {
+		return r
+	}
+	report, view := *r, *r.Cluster
+	view.Self.Slots, view.Importing, view.Migrating, view.Peers = nil, nil, nil, nil
+	for _, peer := range r.Cluster.Peers {
+		peer.Slots = nil
+		view.Peers = append(view.Peers, peer)
+	}
+	report.Cluster = &view
+	return &report
+}
+
 func (r *Report) news() Report {
 	news := *r
 	news.Gauges, news.Groups = Gauges{}, nil
@@ -202,6 +223,9 @@ type ServerVersion string
 
 // Major returns the first number, or 0 if the version is unknown.
 func (v ServerVersion) Major() int { return v.Number() / 1e6 }
+
+// AtLeast reports whether the version is the given one or later.
+func (v ServerVersion) AtLeast(other ServerVersion) bool { return v.Number() >= other.Number() }
 
 // Number orders versions.
 func (v ServerVersion) Number() int {

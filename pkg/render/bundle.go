@@ -15,21 +15,22 @@ type Placement struct {
 	Sentinel  bool
 	Shard     int
 	ServiceIP string
-	Zone      string
+	// External is where clients outside the cluster reach the pod, or zero.
+	External protocol.Endpoint
+	Zone     string
 	// MemoryLimit is the limit that the container really has, or 0.
 	MemoryLimit int64
 }
 
-// Bundle returns what the agents need, with no generation yet. Pods that have no address are left out.
+// Bundle returns what the agents need, with no generation and no certificate yet. Pods that have no address are left out.
 func (in Instance) Bundle(credentials state.Credentials, accounts []protocol.Account, pods []Placement) *protocol.Bundle {
 	settings, _ := in.Spec.Settings() // A spec with errors is never accepted.
+	anonymous := in.Spec.Reach().Anonymous
 	bundle := &protocol.Bundle{
 		Version: protocol.Version, Instance: in.Name, Authority: in.Spec.Authority(), Keys: credentials.Keys,
 		FailureTimeout: in.Spec.Timeout(), Fencing: in.Spec.Fencing != api.FencingOff, Persistent: in.Spec.Persistent(),
-		Settings: settings,
+		Settings: settings, Accounts: Accounts(accounts, anonymous), SharedSentinels: in.Spec.SharedSentinels(),
 	}
-	anonymous := in.Spec.Reach().Anonymous
-	bundle.Accounts = Accounts(accounts, anonymous)
 	for _, pod := range pods {
 		switch member := in.member(pod); {
 		case pod.ServiceIP == "":
@@ -39,9 +40,11 @@ func (in Instance) Bundle(credentials state.Credentials, accounts []protocol.Acc
 			bundle.Members = append(bundle.Members, member)
 		}
 	}
-	if bundle.Authority == protocol.BySentinel {
-		options, _ := in.Spec.SentinelOptions()
+	if in.Spec.SentinelCount() > 0 {
 		bundle.SentinelClient = acl.SentinelClientAccount(credentials.SentinelPassword, anonymous)
+	}
+	if bundle.Authority == protocol.BySentinel && !in.Spec.SentinelsOnly {
+		options, _ := in.Spec.SentinelOptions()
 		bundle.Groups = []protocol.Group{{
 			Name: names.Group(in.Namespace, in.Name), Keys: credentials.Keys, Members: bundle.Members,
 			Quorum: in.Spec.Quorum(in.Spec.SentinelCount()), FailureTimeout: bundle.FailureTimeout, Options: options,
@@ -60,9 +63,18 @@ func Accounts(accounts []protocol.Account, anonymous bool) []protocol.Account {
 }
 
 func (in Instance) member(pod Placement) protocol.Member {
-	member := protocol.Member{
-		Name: pod.Name, Shard: pod.Shard, IP: pod.ServiceIP,
-		Endpoint: protocol.Endpoint{Host: pod.ServiceIP, Port: int(clientPort(pod.Sentinel).Port)},
+	port := int(clientPort(pod.Sentinel).Port)
+	member := protocol.Member{Name: pod.Name, Shard: pod.Shard, IP: pod.ServiceIP, Endpoint: protocol.Endpoint{Host: pod.ServiceIP, Port: port}}
+	announced := pod.External
+	if announced.Host == "" && in.Spec.TLS != nil {
+		announced = protocol.Endpoint{Host: names.Host(in.Namespace, pod.Name), Port: port} // Clients verify names.
+	}
+	switch {
+	case announced.Host == "":
+	case in.Spec.Arch == api.ArchFailover:
+		member.Endpoint = announced // Sentinel gives clients the address that it monitors.
+	default:
+		member.Client = announced
 	}
 	if pod.Sentinel {
 		return member

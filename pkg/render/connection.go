@@ -20,13 +20,22 @@ type Connection struct {
 	// Sentinel is zero for an instance without Sentinels.
 	Sentinel                        protocol.Endpoint
 	SentinelGroup, SentinelPassword string
+	// CA is what clients trust, or "" without TLS.
+	CA string
 }
 
 // Connection returns how clients reach the instance.
-func (in Instance) Connection(sentinelPassword string) Connection {
+func (in Instance) Connection(sentinelPassword string, material *protocol.TLS) Connection {
 	c := Connection{Server: protocol.Endpoint{Host: names.Host(in.Namespace, in.Name), Port: protocol.ServerPort}}
+	if material != nil {
+		c.CA = material.Trusted()
+	}
 	if in.Spec.Authority() == protocol.BySentinel {
-		c.Sentinel = protocol.Endpoint{Host: names.Host(in.Namespace, names.Sentinels(in.Name)), Port: protocol.SentinelPort}
+		keeper := in.Name
+		if shared := in.Spec.SharedSentinels(); shared != "" {
+			keeper = names.Shared(shared)
+		}
+		c.Sentinel = protocol.Endpoint{Host: names.Host(in.Namespace, names.Sentinels(keeper)), Port: protocol.SentinelPort}
 		c.SentinelGroup, c.SentinelPassword = names.Group(in.Namespace, in.Name), sentinelPassword
 	}
 	return c
@@ -38,8 +47,12 @@ func (c Connection) Secret(meta metav1.ObjectMeta, username, password string) *c
 	uri := url.URL{Scheme: "redis", User: url.UserPassword(username, password), Host: c.Server.String()}
 	values := map[string]string{
 		"type": "valkey", "host": c.Server.Host, "port": strconv.Itoa(c.Server.Port),
-		"username": username, PasswordKey: password, "uri": uri.String(),
+		"username": username, PasswordKey: password,
 	}
+	if c.CA != "" {
+		uri.Scheme, values["ca.crt"] = "rediss", c.CA
+	}
+	values["uri"] = uri.String()
 	if c.SentinelGroup != "" {
 		values["sentinelHost"], values["sentinelPort"] = c.Sentinel.Host, strconv.Itoa(c.Sentinel.Port)
 		values["sentinelGroup"], values["sentinelPassword"] = c.SentinelGroup, c.SentinelPassword

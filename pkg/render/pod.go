@@ -134,7 +134,7 @@ func (in Instance) server(set Set) corev1.Container {
 	return corev1.Container{
 		Name: names.ServerContainer, Image: set.Shape.Image, ImagePullPolicy: set.Shape.PullPolicy,
 		Command:         []string{agentDir + "/valkeeper-agent", mode},
-		Env:             []corev1.EnvVar{fromPod("POD_NAME", "metadata.name"), fromPod("POD_IP", "status.podIP")},
+		Env:             []corev1.EnvVar{fromPod("POD_NAME", "metadata.name"), fromPod("POD_IPS", "status.podIPs")},
 		Ports:           ports,
 		Resources:       set.Shape.Resources,
 		SecurityContext: restricted(),

@@ -2,6 +2,7 @@ package render
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -53,8 +54,13 @@ func (in Instance) pod(set Set) (corev1.PodTemplateSpec, field.ErrorList) {
 	return patched, errs
 }
 
-func patch(base corev1.PodTemplateSpec, raw []byte) (corev1.PodTemplateSpec, error) {
-	var patched corev1.PodTemplateSpec
+func patch(base corev1.PodTemplateSpec, raw []byte) (patched corev1.PodTemplateSpec, err error) {
+	// The library panics on some malformed patches, such as one whose merge keys are maps.
+	defer func() {
+		if recover() != nil {
+			err = errors.New("it is malformed")
+		}
+	}()
 	original, err := json.Marshal(base)
 	if err != nil {
 		return patched, err

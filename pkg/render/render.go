@@ -17,7 +17,7 @@ import (
 // Instance is what every object of one instance is rendered from.
 type Instance struct {
 	Namespace, Name string
-	UID             types.UID
+	Owner           metav1.OwnerReference
 	Spec            spec.Spec
 	// AgentImage is the image that the agent is copied out of.
 	AgentImage string
@@ -59,7 +59,7 @@ func Owner(kind, name string, uid types.UID) metav1.OwnerReference {
 func (in Instance) Meta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Namespace: in.Namespace, Name: name, Labels: Labels(in.Name),
-		OwnerReferences: []metav1.OwnerReference{Owner("Valkey", in.Name, in.UID)},
+		OwnerReferences: []metav1.OwnerReference{in.Owner},
 	}
 }
 

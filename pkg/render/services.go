@@ -1,8 +1,11 @@
 package render
 
 import (
+	"strings"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
@@ -32,38 +35,73 @@ func (in Instance) memberPorts(set Set) []corev1.ServicePort {
 	return ports
 }
 
-// MemberService gives a pod an address that outlives it.
-func (in Instance) MemberService(set Set, pod string) *corev1.Service {
-	return &corev1.Service{
-		ObjectMeta: in.setMeta(pod, set),
-		Spec: corev1.ServiceSpec{
-			Type:                     corev1.ServiceTypeClusterIP,
-			Selector:                 map[string]string{api.LabelInstance: in.Name, appsv1.StatefulSetPodNameLabel: pod},
-			Ports:                    in.memberPorts(set),
-			PublishNotReadyAddresses: true,
-		},
+func (in Instance) service(meta metav1.ObjectMeta, label, value string, ports ...corev1.ServicePort) *corev1.Service {
+	service := &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{
+		Type: corev1.ServiceTypeClusterIP, Selector: map[string]string{api.LabelInstance: in.Name, label: value}, Ports: ports,
+	}}
+	if family := in.Spec.Reach().IPFamily; family != "" {
+		service.Spec.IPFamilies = []corev1.IPFamily{family}
 	}
+	return service
 }
 
-// ClientServices returns the Services that clients use.
+// forClients gives a Service what spec.access asks for. subject is what {pod} stands for.
+func (in Instance) forClients(service *corev1.Service, subject string) *corev1.Service {
+	access := in.Spec.Reach()
+	service.Labels, service.Annotations = merged(access.Labels, service.Labels), map[string]string{}
+	for key, value := range access.Annotations {
+		service.Annotations[key] = strings.ReplaceAll(value, "{pod}", subject)
+	}
+	if in.Spec.External() {
+		service.Spec.Type = access.ServiceType
+	}
+	if access.ServiceType == corev1.ServiceTypeLoadBalancer {
+		service.Spec.LoadBalancerSourceRanges = access.LoadBalancerSourceRanges
+		if access.LoadBalancerClass != "" {
+			service.Spec.LoadBalancerClass = &access.LoadBalancerClass
+		}
+	}
+	return service
+}
+
+// MemberService gives a pod an address that outlives it.
+func (in Instance) MemberService(set Set, pod string) *corev1.Service {
+	service := in.service(in.setMeta(pod, set), appsv1.StatefulSetPodNameLabel, pod, in.memberPorts(set)...)
+	service.Spec.PublishNotReadyAddresses = true
+	return service
+}
+
+// ExternalService lets clients outside the cluster reach one pod. It has the client port only: the cluster bus has no
+// password. A node port of 0 leaves the choice to Kubernetes.
+func (in Instance) ExternalService(set Set, pod string, nodePort int32) *corev1.Service {
+	port := clientPort(set.Sentinel)
+	port.NodePort = nodePort
+	service := in.service(in.setMeta(names.External(pod), set), appsv1.StatefulSetPodNameLabel, pod, port)
+	service.Spec.PublishNotReadyAddresses = true
+	return in.forClients(service, pod)
+}
+
+// ClientServices returns the Services that clients use, the main one first.
 func (in Instance) ClientServices(open bool) []*corev1.Service {
-	service := func(name string, sentinel bool, label, value string) *corev1.Service {
-		selector := map[string]string{api.LabelInstance: in.Name, label: value}
+	var services []*corev1.Service
+	add := func(name string, sentinel bool, label, value string) {
+		service := in.forClients(in.service(in.Meta(name), label, value, clientPort(sentinel)), name)
 		if !open {
-			selector[labelNowhere] = "true"
+			service.Spec.Selector[labelNowhere] = "true"
 		}
-		return &corev1.Service{
-			ObjectMeta: in.Meta(name),
-			Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeClusterIP, Selector: selector, Ports: []corev1.ServicePort{clientPort(sentinel)}},
-		}
+		services = append(services, service)
 	}
-	main := service(in.Name, false, api.LabelRole, string(api.RolePrimary))
 	if in.Spec.IsCluster() {
-		main = service(in.Name, false, api.LabelComponent, api.ComponentServer)
+		add(in.Name, false, api.LabelComponent, api.ComponentServer)
+	} else if !in.Spec.SentinelsOnly {
+		add(in.Name, false, api.LabelRole, string(api.RolePrimary))
 	}
-	services := []*corev1.Service{main, service(names.Replicas(in.Name), false, api.LabelRole, string(api.RoleReplica))}
+	if !in.Spec.SentinelsOnly {
+		add(names.Replicas(in.Name), false, api.LabelRole, string(api.RoleReplica))
+	}
 	if in.Spec.SentinelCount() > 0 {
-		services = append(services, service(names.Sentinels(in.Name), true, api.LabelComponent, api.ComponentSentinel))
+		add(names.Sentinels(in.Name), true, api.LabelComponent, api.ComponentSentinel)
 	}
+	services[0].Spec.ClusterIP = in.Spec.Reach().ClusterIP
 	return services
 }

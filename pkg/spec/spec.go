@@ -19,7 +19,19 @@ import (
 const DefaultImage = "docker.io/valkey/valkey:9.1.0"
 
 // Spec is a ValkeySpec that answers with its defaults filled in.
-type Spec struct{ api.ValkeySpec }
+type Spec struct {
+	api.ValkeySpec
+	// SentinelsOnly is true for a ValkeySentinel: a failover instance with no shards.
+	SentinelsOnly bool `json:"sentinelsOnly,omitempty"`
+}
+
+// OfSentinel returns the spec of shared Sentinels.
+func OfSentinel(s api.ValkeySentinelSpec) Spec {
+	return Spec{SentinelsOnly: true, ValkeySpec: api.ValkeySpec{
+		Arch: api.ArchFailover, Image: s.Image, Access: s.Access, TLS: s.TLS,
+		Sentinel: &api.Sentinel{Replicas: s.Replicas, Resources: s.Resources, PodTemplate: s.PodTemplate},
+	}}
+}
 
 // IsCluster reports whether the instance is sharded.
 func (s Spec) IsCluster() bool { return s.Arch == api.ArchCluster }
@@ -38,6 +50,9 @@ func (s Spec) Authority() protocol.Authority {
 
 // ShardCount returns the number of shards.
 func (s Spec) ShardCount() int {
+	if s.SentinelsOnly {
+		return 0
+	}
 	if !s.IsCluster() {
 		return 1
 	}
@@ -46,6 +61,14 @@ func (s Spec) ShardCount() int {
 
 // ShardSize returns the number of members in each shard.
 func (s Spec) ShardSize() int { return 1 + int(ptr.Deref(s.ReplicasPerShard, 1)) }
+
+// MemberCount returns the number of data members, or of shared Sentinels.
+func (s Spec) MemberCount() int {
+	if s.SentinelsOnly {
+		return s.SentinelCount()
+	}
+	return s.ShardCount() * s.ShardSize()
+}
 
 // Timeout returns the silence after which a primary counts as dead.
 func (s Spec) Timeout() time.Duration {
@@ -72,9 +95,22 @@ func (s Spec) Reach() api.Access { return ptr.Deref(s.Access, api.Access{}) }
 // Sentinels returns the Sentinels' settings, which may be all defaults.
 func (s Spec) Sentinels() api.Sentinel { return ptr.Deref(s.Sentinel, api.Sentinel{}) }
 
+// External reports whether clients outside the Kubernetes cluster are served.
+func (s Spec) External() bool {
+	return s.Reach().ServiceType == corev1.ServiceTypeNodePort || s.Reach().ServiceType == corev1.ServiceTypeLoadBalancer
+}
+
+// SharedSentinels returns the name of the ValkeySentinel that the instance uses, or "".
+func (s Spec) SharedSentinels() string {
+	if s.Arch != api.ArchFailover {
+		return ""
+	}
+	return s.Sentinels().SharedName
+}
+
 // SentinelCount returns the number of Sentinels that the instance runs.
 func (s Spec) SentinelCount() int {
-	if s.Arch != api.ArchFailover {
+	if s.Arch != api.ArchFailover || s.SharedSentinels() != "" {
 		return 0
 	}
 	return int(ptr.Deref(s.Sentinels().Replicas, 3))

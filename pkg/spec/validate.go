@@ -1,8 +1,11 @@
 package spec
 
 import (
+	"fmt"
+	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
@@ -20,12 +23,17 @@ func (s Spec) Validate(previous *Spec) field.ErrorList {
 			errs = append(errs, field.Forbidden(field.NewPath("spec", name), why))
 		}
 	}
-	forbid(s.ShardCount() < 1, "shards", "must be at least 3")
+	forbid(s.ShardCount() < 1 && !s.SentinelsOnly, "shards", "must be at least 3")
+	access, pods := s.Reach(), s.ShardCount()*s.ShardSize()+s.SentinelCount()
+	forbid(len(access.NodePorts) > 0 && len(access.NodePorts) < pods, "access.nodePorts", fmt.Sprintf("too few: list %d ports, one for each pod, or none", pods))
+	forbid(access.ServiceType == corev1.ServiceTypeLoadBalancer && access.Hostname != "" && pods > 1 && !strings.Contains(access.Hostname, "{pod}"),
+		"access.hostname", "each pod has a load balancer of its own: put {pod} in the name")
 	forbid(s.ShardSize() < 1 || s.Arch == api.ArchFailover && s.ShardSize() < 2, "replicasPerShard", "is too low for this architecture")
 	forbid(s.Timeout() < time.Second, "failureTimeout", "must be at least 1s")
 	forbid(s.Stopped && !s.Persistent(), "stopped", "stopping an instance without storage would lose its data: remove it")
 	if previous != nil {
 		forbid(s.IsCluster() != previous.IsCluster(), "arch", "cannot change to or from cluster: set it back")
+		forbid((s.TLS == nil) != (previous.TLS == nil), "tls", "cannot be added or removed: set it back")
 		forbid(s.Persistent() != previous.Persistent(), "storage", "cannot be added or removed: set it back")
 	}
 	return errs

@@ -67,7 +67,7 @@ func Decode(text string) (*State, error) {
 	if s.Format > Format {
 		return nil, &NewerFormatError{s.Format}
 	}
-	if err != nil || s.Format == 0 || len(s.Shards) == 0 {
+	if err != nil || s.Format == 0 || len(s.Shards) == 0 && !s.Accepted.SentinelsOnly {
 		return nil, nil // No state is a normal answer.
 	}
 	return &s, nil

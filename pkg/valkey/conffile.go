@@ -37,6 +37,12 @@ func (f *ConfFile) AddOptions(options map[string]string) {
 	}
 }
 
+// Comment appends a line that the server ignores.
+func (f *ConfFile) Comment(text string) {
+	f.text.WriteString("# ")
+	f.Add(text)
+}
+
 // Bytes returns the file.
 func (f *ConfFile) Bytes() []byte { return []byte(f.text.String()) }
 
@@ -66,8 +72,9 @@ func Complaint(output string) string {
 func ComplainsOfData(output string) bool {
 	return slices.ContainsFunc([]string{
 		"Bad file format reading the append only file", "Unexpected end of file reading the append only file",
-		"Unknown command '", "Error reading the RDB base file", "Error reading the RDB preamble",
-		"FATAL AOF MANIFEST FILE ERROR", "doesn't exist: No such file", "the truncated file is not the last file",
+		"Error reading the RDB base file", "Error reading the RDB preamble",
+		"FATAL AOF MANIFEST FILE ERROR", "doesn't exist: No such file", "stat: No such file",
+		"the truncated file is not the last file",
 		"Wrong signature trying to load DB", "Short read or OOM loading DB", "Internal error in RDB reading",
 		"Wrong RDB checksum", "corrupted cluster config file",
 	}, func(phrase string) bool { return strings.Contains(output, phrase) })

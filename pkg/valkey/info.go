@@ -18,9 +18,9 @@ type Info struct {
 	Stream string
 	Offset int64
 	// Upstream is the server that a replica follows, and LinkUp is true once it has synced and while it is connected.
-	Upstream protocol.Endpoint
-	LinkUp   bool
-	Replicas []Replica
+	Upstream        protocol.Endpoint
+	LinkUp, Syncing bool
+	Replicas        []Replica
 
 	AOFEnabled bool
 	// AOFWhole is true when no rewrite of the append-only file is pending and the last one succeeded.
@@ -55,6 +55,7 @@ func parseInfo(text string) Info {
 		Offset:     f.number("master_repl_offset"),
 		Upstream:   f.endpoint("master_host", "master_port"),
 		LinkUp:     f["master_link_status"] == "up",
+		Syncing:    f.flag("master_sync_in_progress"),
 		AOFEnabled: f.flag("aof_enabled"),
 		AOFWhole: !f.flag("aof_rewrite_in_progress") && !f.flag("aof_rewrite_scheduled") &&
 			f["aof_last_bgrewrite_status"] == "ok",

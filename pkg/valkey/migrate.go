@@ -68,6 +68,18 @@ const (
 	batchTimeoutMS = "10000"
 )
 
+// WithOwnConnections returns a mover that can work beside this one. The caller must close it.
+func (m KeyMover) WithOwnConnections() KeyMover {
+	m.Source, m.Target = Connect(m.Source.target), Connect(m.Target.target)
+	return m
+}
+
+// Close ends both connections.
+func (m KeyMover) Close() {
+	m.Source.Close()
+	m.Target.Close()
+}
+
 // Move moves one slot. It also finishes a move of that slot that was cut short at any point.
 func (m KeyMover) Move(ctx context.Context, slot int) error {
 	setSlot := func(conn *Conn, state, id string) error {

@@ -45,6 +45,9 @@ func (c *Conn) Watched(ctx context.Context, group protocol.Group) (protocol.Grou
 	}
 	for _, replica := range replicas {
 		name := protocol.NameAt(group.Members, replica.endpoint("ip", "port"))
+		if name == "" {
+			view.Strangers++
+		}
 		if name == "" || replica["flags"] != "slave" || replica["runid"] == "" || replica["role-reported"] != "slave" {
 			continue
 		}
@@ -70,9 +73,10 @@ func (c *Conn) ForceFailover(ctx context.Context, group string) error {
 	return c.run(ctx, "SENTINEL", "FAILOVER", group)
 }
 
-// Quicken makes the Sentinel look at servers more often. By default what it knows of a replica may be ten seconds old.
+// Quicken makes the Sentinel look at servers more often. By default what it knows of a replica may be ten seconds old,
+// and it spends fifteen on a connection to a pod that has gone.
 func (c *Conn) Quicken(ctx context.Context) error {
-	return c.run(ctx, "SENTINEL", "DEBUG", "INFO-PERIOD", "1000", "PING-PERIOD", "500")
+	return c.run(ctx, "SENTINEL", "DEBUG", "INFO-PERIOD", "1000", "PING-PERIOD", "500", "MIN-LINK-RECONNECT-PERIOD", "1500")
 }
 
 // SentinelMemory is what a Sentinel has written to its configuration file about its past decisions.

@@ -48,5 +48,10 @@ func (c *Conn) DropClients(ctx context.Context) error {
 	return c.run(ctx, "CLIENT", "KILL", "TYPE", "pubsub")
 }
 
+// Reconnect makes a replica introduce itself to its primary again. It resumes where it was.
+func (c *Conn) Reconnect(ctx context.Context) error {
+	return c.run(ctx, "CLIENT", "KILL", "TYPE", "master")
+}
+
 // Save starts a snapshot in the background.
 func (c *Conn) Save(ctx context.Context) error { return c.run(ctx, "BGSAVE", "SCHEDULE") }

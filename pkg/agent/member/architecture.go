@@ -47,9 +47,16 @@ func (r replicated) lead(ctx context.Context) error  { return r.server.Lead(ctx)
 
 func (r replicated) follow(ctx context.Context, primary election.Member) (bool, error) {
 	member, _ := r.bundle.Member(primary.Name)
-	if r.read().info.Upstream == member.Endpoint {
-		return false, nil
+	if info := r.read().info; info.Upstream == member.Endpoint {
+		if info.LinkUp || info.Syncing || r.followedTerm == primary.Report.Copy.Term {
+			return false, nil
+		}
+		// The primary is back in a new pod, and the server may be a minute into dialling the old one.
+		if err := r.server.Follow(ctx, nowhere); err != nil {
+			return false, err
+		}
 	}
+	r.followedTerm = primary.Report.Copy.Term
 	err := r.server.Follow(ctx, member.Endpoint)
 	return err == nil, err
 }

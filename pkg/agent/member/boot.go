@@ -88,6 +88,9 @@ func (a *agent) start(bundle *protocol.Bundle) (objection string, err error) {
 	}
 	a.tuning = tuning{options: options, modules: bundle.Settings.Modules}
 
+	if err := a.WriteTLS(bundle.TLS); err != nil {
+		return "", err
+	}
 	path := filepath.Join(a.RunDir, "valkey.conf")
 	if err := pod.WriteFile(path, a.bootFile(bundle, self, options)); err != nil {
 		return "", err
@@ -100,9 +103,11 @@ func (a *agent) start(bundle *protocol.Bundle) (objection string, err error) {
 func (a *agent) bootFile(bundle *protocol.Bundle, self protocol.Member, tunable map[string]string) []byte {
 	options := maps.Clone(tunable)
 	maps.Copy(options, a.identityOptions(bundle, self))
+	maps.Copy(options, a.TLSOptions(bundle.TLS))
 	maps.Copy(options, gateOptions(state{}, bundle))
 	maps.Copy(options, map[string]string{
-		"dir": a.DataDir, "unixsocket": a.socket(), "unixsocketperm": "600", "protected-mode": "no",
+		"port": "0",
+		"dir":  a.DataDir, "unixsocket": a.socket(), "unixsocketperm": "600", "protected-mode": "no",
 		// Shutdown must not hang on a failed save, and must save when no append-only file does.
 		"shutdown-on-sigterm": "force",
 	})
@@ -110,10 +115,14 @@ func (a *agent) bootFile(bundle *protocol.Bundle, self protocol.Member, tunable 
 	if bundle.Authority == protocol.ByCluster {
 		maps.Copy(options, map[string]string{
 			"cluster-enabled": "yes", "cluster-port": strconv.Itoa(protocol.BusPort),
-			"cluster-announce-port": strconv.Itoa(protocol.ServerPort), "cluster-announce-bus-port": strconv.Itoa(protocol.BusPort),
+			"cluster-announce-" + pod.PortOption(bundle.TLS): strconv.Itoa(protocol.ServerPort),
+			"cluster-announce-bus-port":                      strconv.Itoa(protocol.BusPort),
 			// Otherwise a primary that gives away its last slot becomes a replica in another shard.
 			"cluster-allow-replica-migration": "no",
 		})
+		if bundle.TLS != nil {
+			options["tls-cluster"] = "yes"
+		}
 	} else {
 		file.Add("replicaof", nowhere.Host, strconv.Itoa(nowhere.Port))
 	}
@@ -131,13 +140,11 @@ func (a *agent) bootFile(bundle *protocol.Bundle, self protocol.Member, tunable 
 
 // awaitCure returns when another start is worth a try.
 func (a *agent) awaitCure(ctx context.Context, failedWith *protocol.Bundle, damaged bool) error {
-	for since := time.Now(); damaged || time.Since(since) < bootRetry; {
+	for since := time.Now(); time.Since(since) < bootRetry && a.bundles.Current() == failedWith; {
 		if damaged {
 			if cured, err := a.cureDamage(ctx); cured || err != nil {
 				return err
 			}
-		} else if a.bundles.Current() != failedWith {
-			return nil
 		}
 		select {
 		case <-ctx.Done():

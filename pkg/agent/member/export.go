@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
+	"valkeeper.dev/valkeeper/pkg/agent/pod"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/slots"
 	"valkeeper.dev/valkeeper/pkg/valkey"
@@ -17,7 +20,8 @@ const (
 	firstExportRetry = time.Second
 	lastExportRetry  = time.Minute
 	// slotLimit bounds the key-by-key move of one slot.
-	slotLimit = 10 * time.Minute
+	slotLimit   = 10 * time.Minute
+	slotsAtOnce = 32
 )
 
 // startExport begins to move slots and returns. The report tells how it goes.
@@ -34,10 +38,14 @@ func (a *agent) startExport(ctx context.Context, order protocol.Export, s state)
 	if foreign := order.Slots.Without(s.cluster.Self.Slots); len(foreign) > 0 {
 		return protocol.Refuse("it does not own slots %s", foreign)
 	}
+	secure, err := pod.ClientTLS(bundle.TLS)
+	if err != nil {
+		return err
+	}
 	mover := valkey.KeyMover{
 		Source: a.server, SourceID: s.cluster.Self.ID, TargetID: target.Report.Cluster.Self.ID, TargetEndpoint: to.Endpoint,
 		Target: valkey.Connect(valkey.Target{
-			Network: "tcp", Address: to.Endpoint.String(),
+			Network: "tcp", Address: to.Endpoint.String(), TLS: secure,
 			Username: protocol.ReplicationAccount, Password: bundle.Keys[0].Password(protocol.ReplicationAccount),
 		}),
 	}
@@ -75,21 +83,30 @@ func (a *agent) export(ctx context.Context, mover valkey.KeyMover, order protoco
 	}
 }
 
+// exportKeyByKey moves several slots at a time. Each mark on a slot waits for a replica and for the disk, and would
+// hold up any other command on its connection.
 func (a *agent) exportKeyByKey(ctx context.Context, mover valkey.KeyMover, set slots.Set) error {
-	for _, r := range set {
-		for slot := r.First; slot <= r.Last; slot++ {
-			if a.read().stopping {
-				return errors.New("the pod is shutting down")
+	var next atomic.Int64
+	moving, ctx := errgroup.WithContext(ctx)
+	for range min(slotsAtOnce, set.Count()) {
+		moving.Go(func() error {
+			own := mover.WithOwnConnections()
+			defer own.Close()
+			for n := int(next.Add(1)); n <= set.Count() && ctx.Err() == nil; n = int(next.Add(1)) {
+				if a.read().stopping {
+					return errors.New("the pod is shutting down")
+				}
+				// A slot that has been opened is finished even if another has failed.
+				limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), slotLimit)
+				err := own.Move(limited, set.Head(n).Tail(1)[0].First)
+				if cancel(); err != nil {
+					return err
+				}
 			}
-			ctx, cancel := context.WithTimeout(ctx, slotLimit)
-			err := mover.Move(ctx, slot)
-			cancel()
-			if err != nil {
-				return err
-			}
-		}
+			return nil
+		})
 	}
-	return nil
+	return moving.Wait()
 }
 
 func (a *agent) endExport(err error) {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"valkeeper.dev/valkeeper/pkg/agent/pod"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/valkey"
 )
@@ -52,9 +53,10 @@ func (s state) wantsFence(bundle *protocol.Bundle) bool {
 
 func gateOptions(s state, bundle *protocol.Bundle) map[string]string {
 	user := func(name, fallback string) string { return cmp.Or(bundle.Settings.Options[name], fallback) }
-	options := map[string]string{"port": "0"}
+	port := pod.PortOption(bundle.TLS)
+	options := map[string]string{port: "0"}
 	if s.wantsOpen() {
-		options["port"] = strconv.Itoa(protocol.ServerPort)
+		options[port] = strconv.Itoa(protocol.ServerPort)
 	}
 	if bundle.Authority == protocol.ByCluster {
 		timeout := bundle.FailureTimeout
@@ -106,7 +108,7 @@ func (a *agent) keepGates(ctx context.Context) error {
 
 	var closed bool
 	a.update(func(s *state) {
-		open := wanted["port"] != "0"
+		open := wanted[pod.PortOption(bundle.TLS)] != "0"
 		closed = s.open && !open
 		s.open, s.fenced = open, wanted["min-replicas-to-write"] == moreReplicasThanAny
 	})

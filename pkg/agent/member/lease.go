@@ -73,7 +73,7 @@ func (a *agent) applyGates(ctx context.Context) {
 
 func (a *agent) renewLease(ctx context.Context, bundle *protocol.Bundle, term int64) {
 	asked := time.Now()
-	granted, rivalTerm := a.askReplicas(ctx, bundle)
+	granted, rivalTerm := a.askReplicas(ctx, bundle, term)
 	if !granted && bundle.Authority == protocol.BySentinel && bundle.Fencing {
 		group := bundle.Groups[0]
 		asked = time.Now()
@@ -101,7 +101,7 @@ func (s *state) extendLease(from time.Time, bundle *protocol.Bundle) {
 }
 
 // askReplicas reports whether every other member promised, and the highest term of any that is a primary itself.
-func (a *agent) askReplicas(ctx context.Context, bundle *protocol.Bundle) (all bool, rivalTerm int64) {
+func (a *agent) askReplicas(ctx context.Context, bundle *protocol.Bundle, term int64) (all bool, rivalTerm int64) {
 	ctx, cancel := context.WithTimeout(ctx, bundle.FailureTimeout/4)
 	defer cancel()
 	self, others := a.self(bundle)
@@ -109,7 +109,7 @@ func (a *agent) askReplicas(ctx context.Context, bundle *protocol.Bundle) (all b
 	var asking sync.WaitGroup
 	for i, other := range others {
 		asking.Go(func() {
-			promises[i], _ = a.peers.Link(other, bundle.Keys).Heartbeat(ctx, protocol.Heartbeat{From: a.Name}) // No answer is no promise.
+			promises[i], _ = a.peers.Link(other, bundle.Keys).Heartbeat(ctx, protocol.Heartbeat{From: a.Name, Term: term}) // No answer is no promise.
 		})
 	}
 	asking.Wait()
@@ -125,7 +125,7 @@ func (a *agent) promise(_ context.Context, beat protocol.Heartbeat) (protocol.Pr
 	var promise protocol.Promise
 	a.update(func(s *state) {
 		switch {
-		case s.confirmed:
+		case s.confirmed || s.copy.Term > beat.Term:
 			promise.RivalTerm = s.copy.Term
 		case !s.promoting && !s.info.Primary:
 			if s.promisedTo != beat.From {

@@ -48,13 +48,15 @@ type agent struct {
 	accounts accounts
 	asked    ask
 	salvage  bool
+	// followedTerm is that of the primary which the server was last pointed at.
+	followedTerm int64
 
 	gates gates
 
-	// looking keeps an older look at the server from being stored after a newer one.
-	looking sync.Mutex
-	mu      sync.Mutex
-	state   state
+	looks pod.Looks
+
+	mu    sync.Mutex
+	state state
 }
 
 // Run is the life of the container. It returns nil after ctx has ended and the server has shut down, and an error if

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/netip"
 	"reflect"
 	"slices"
 	"strconv"
@@ -18,6 +17,7 @@ import (
 type tuning struct {
 	options, identity map[string]string
 	modules           [][]string
+	tls               protocol.TLS
 	// pending are the options that differ from the bundle's until a restart.
 	pending map[string]bool
 	// tried is the generation that was last attempted, so that a refused option is not set twice a second.
@@ -42,28 +42,6 @@ func tunableOptions(bundle *protocol.Bundle, self protocol.Member) map[string]st
 	return options
 }
 
-// identityOptions tell the server who and where it is.
-func (a *agent) identityOptions(bundle *protocol.Bundle, self protocol.Member) map[string]string {
-	options := map[string]string{
-		"primaryuser":           protocol.ReplicationAccount,
-		"primaryauth":           bundle.Keys[0].Password(protocol.ReplicationAccount),
-		"replica-announce-ip":   self.Endpoint.Host,
-		"replica-announce-port": strconv.Itoa(self.Endpoint.Port),
-	}
-	if _, set := bundle.Settings.Options["availability-zone"]; !set && a.version.Number() >= protocol.ServerVersion("8.1").Number() {
-		options["availability-zone"] = self.Zone
-	}
-	if bundle.Authority == protocol.ByCluster {
-		options["cluster-announce-ip"] = self.IP
-		family := "cluster-announce-client-ipv4"
-		if ip, err := netip.ParseAddr(a.IP); err == nil && ip.Is6() {
-			family = "cluster-announce-client-ipv6"
-		}
-		options[family] = a.IP
-	}
-	return options
-}
-
 // configure applies the current bundle.
 func (a *agent) configure(ctx context.Context) error {
 	bundle := a.bundles.Current()
@@ -79,11 +57,8 @@ func (a *agent) configure(ctx context.Context) error {
 		}
 		problem = err.Error()
 	}
-	if identity := a.identityOptions(bundle, self); !maps.Equal(identity, a.tuning.identity) {
-		if err := a.server.SetOptions(ctx, identity); err != nil {
-			return err
-		}
-		a.tuning.identity = identity
+	if err := a.keepIdentity(ctx, bundle, self); err != nil {
+		return err
 	}
 	a.tuning.tried = bundle.Generation
 	restartNeeded := len(a.tuning.pending) > 0 || !reflect.DeepEqual(a.tuning.modules, bundle.Settings.Modules)
@@ -126,7 +101,8 @@ func (a *agent) retune(ctx context.Context, bundle *protocol.Bundle, self protoc
 			return fmt.Errorf("setting %s: %w", name, err)
 		}
 	}
-	a.tuning.options, a.tuning.identity = wanted, nil // The user's availability-zone may just have gone.
+	a.tuning.options = wanted
+	delete(a.tuning.identity, "availability-zone") // The user's own may just have gone.
 	return nil
 }
 

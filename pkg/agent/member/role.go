@@ -44,7 +44,12 @@ func (a *agent) keepRole(ctx context.Context) error {
 	case election.Follow:
 		return a.follow(ctx, bundle, view.Shard.Find(move.Member), move.Reason)
 	case election.Hold:
-		a.Log.Warn("undoing a promotion", zap.String("why", move.Reason))
+		a.Log.Warn("making the server a replica", zap.String("why", move.Reason))
+		if a.read().confirmed {
+			if err := a.demote(ctx, bundle); err != nil {
+				return err
+			}
+		}
 		return a.server.Follow(ctx, nowhere)
 	case election.Confirm:
 		why := protocol.Promotion{Reason: move.Reason}

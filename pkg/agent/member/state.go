@@ -105,15 +105,12 @@ func (s state) settled(bundle *protocol.Bundle, name string) bool {
 	return s.linked() && following == s.promisedTo && s.silence(bundle) == protocol.Heard
 }
 
-// lookTimeout is well within what callers allow for a report.
-const lookTimeout = 300 * time.Millisecond
-
 // look refreshes what is known of the server. One slow answer changes nothing; a run of them makes it Unresponsive.
 func (a *agent) look(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
-	defer cancel()
-	a.looking.Lock()
-	defer a.looking.Unlock()
+	return a.looks.Take(ctx, a.lookNow)
+}
+
+func (a *agent) lookNow(ctx context.Context) error {
 	if s := a.read(); s.server == protocol.Failed || s.server == protocol.Exited {
 		return nil
 	}

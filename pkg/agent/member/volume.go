@@ -62,7 +62,7 @@ func openVolume(dir string, persistent bool) (volume, error) {
 		v.record = record{Term: 1, AOF: v.has(aofManifest)}
 	case err != nil:
 		return v, err
-	case json.Unmarshal(content, &v.record) != nil:
+	case json.Unmarshal(content, &v.record) != nil && v.record.Format <= recordFormat:
 		v.record = record{Term: 1, AOF: v.has(aofManifest)}
 	case v.record.Format > recordFormat:
 		return v, fmt.Errorf("%s is of format %d, which needs a newer Valkeeper", v.path(recordFile), v.record.Format)

@@ -14,7 +14,9 @@ import (
 
 // Pod is where an agent runs.
 type Pod struct {
-	Name, IP string
+	Name string
+	// IPs holds one address of each family that the pod has.
+	IPs []string
 	// DataDir is the server's volume, RunDir lasts as long as the pod, and BundleDir is the mounted Secret.
 	DataDir, RunDir, BundleDir string
 	// Server is the path of valkey-server.

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"valkeeper.dev/valkeeper/pkg/agent/pod"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/valkey"
 )
@@ -20,9 +21,22 @@ var peerRules = []string{"+auth", "+ping", "+client|setname", "+sentinel|is-mast
 func (a *agent) confFile(bundle *protocol.Bundle, self protocol.Member, memory *valkey.SentinelMemory) []byte {
 	var file valkey.ConfFile
 	file.AddOptions(map[string]string{
-		"port": strconv.Itoa(protocol.SentinelPort), "dir": a.RunDir, "protected-mode": "no",
-		"unixsocket": a.socket(), "unixsocketperm": "600",
+		"port": "0", "dir": a.RunDir, "protected-mode": "no", "unixsocket": a.socket(), "unixsocketperm": "600",
 	})
+	file.AddOptions(a.TLSOptions(bundle.TLS))
+	file.Add(pod.PortOption(bundle.TLS), strconv.Itoa(protocol.SentinelPort))
+	if bundle.TLS != nil {
+		// A Sentinel cannot be told to read its files again. From 9.1 it notices a new certificate by itself.
+		needsRestart := bundle.TLS.Trusted()
+		if a.version.AtLeast("9.1") {
+			file.Add("tls-auto-reload-interval", "1")
+		} else {
+			needsRestart += bundle.TLS.Certificate
+		}
+		file.Comment(protocol.HashPassword(needsRestart))
+	}
+	file.Add("sentinel", "resolve-hostnames", "yes")
+	file.Add("sentinel", "announce-hostnames", "yes")
 	own := protocol.Account{Name: protocol.AgentAccount, Hashes: []string{protocol.HashPassword(a.password)}, Rules: []string{"&*", "+@all"}}
 	for _, account := range []protocol.Account{own, bundle.SentinelClient, bundle.Keys.Account(protocol.SentinelAccount, peerRules...)} {
 		file.Add(append([]string{"user"}, valkey.AccountWords(account)...)...)
@@ -85,4 +99,21 @@ func addGroup(file *valkey.ConfFile, bundle *protocol.Bundle, self protocol.Memb
 func sentinelID(bundle *protocol.Bundle, sentinel protocol.Member) string {
 	sum := sha256.Sum256([]byte(bundle.Instance + "/" + sentinel.Name))
 	return hex.EncodeToString(sum[:20])
+}
+
+// followMoves keeps a Sentinel's choice of primary when that member's address changes.
+func followMoves(memory valkey.SentinelMemory, before, after []protocol.Group) {
+	var old, current []protocol.Member
+	for _, group := range before {
+		old = append(old, group.Members...)
+	}
+	for _, group := range after {
+		current = append(current, group.Members...)
+	}
+	for name, remembered := range memory.Groups {
+		if moved, ok := protocol.Find(current, protocol.NameAt(old, remembered.Primary)); ok {
+			remembered.Primary = moved.Endpoint
+			memory.Groups[name] = remembered
+		}
+	}
 }

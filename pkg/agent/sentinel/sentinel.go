@@ -26,11 +26,12 @@ import (
 )
 
 const (
-	restingTick = 500 * time.Millisecond
-	alertTick   = 100 * time.Millisecond
-	alertFor    = 6 * time.Second
-	lookTimeout = 300 * time.Millisecond
-	startLimit  = 10 * time.Second
+	restingTick       = 500 * time.Millisecond
+	alertTick         = 100 * time.Millisecond
+	alertFor          = 6 * time.Second
+	unresponsiveAfter = 2 * time.Second
+	strangersFor      = 2 * time.Second
+	startLimit        = 10 * time.Second
 	// doubtFor is how long a Sentinel has to learn of a new primary from its peers before the agent tells it.
 	doubtFor = 700 * time.Millisecond
 )
@@ -44,18 +45,25 @@ type agent struct {
 	feed     pod.Feed
 	server   *valkey.Conn
 	died     chan error
+	looks    pod.Looks
 
 	// acting lets one step or order change the Sentinel at a time, and guards the fields below it.
 	acting  sync.Mutex
 	process *pod.Process
 	// running is the process's configuration, less what it remembers.
 	running []byte
-	doubts  map[string]time.Time
+	// groups are those that the process was started with.
+	groups []protocol.Group
+	doubts map[string]time.Time
+	// strangersSince is when the Sentinel began to list replicas that are no members.
+	strangersSince time.Time
 
 	mu        sync.Mutex
 	applied   int64
 	stopping  bool
 	changedAt time.Time
+	views     []protocol.GroupView
+	viewedAt  time.Time
 }
 
 // Run is the life of the container. It returns an error if the Sentinel died, so that the kubelet counts a restart.
@@ -121,19 +129,19 @@ func failingOver(report *protocol.Report) bool {
 
 // Report implements pod.Service.
 func (a *agent) Report(ctx context.Context) *protocol.Report {
-	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
-	defer cancel()
+	_ = a.looks.Take(ctx, a.look) // A failure shows in the age of what is known.
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	report := &protocol.Report{Member: a.Name, Generation: a.applied, Version: a.version, Stopping: a.stopping, State: protocol.Running}
-	if a.applied == 0 {
+	// One slow answer changes nothing but the age of what is known, which a lease takes into account.
+	switch age := time.Since(a.viewedAt); {
+	case a.applied == 0:
 		report.State = protocol.Starting
-	}
-	for _, group := range a.bundles.Current().Groups {
-		view, watched, err := a.server.Watched(ctx, group)
-		if err != nil && a.applied != 0 {
-			report.State = protocol.Unresponsive
-		} else if watched {
+	case age > unresponsiveAfter:
+		report.State = protocol.Unresponsive
+	default:
+		for _, view := range a.views {
+			view.LastPong += age
 			report.Groups = append(report.Groups, view)
 		}
 	}
@@ -142,6 +150,23 @@ func (a *agent) Report(ctx context.Context) *protocol.Report {
 		a.changedAt = time.Now()
 	}
 	return report
+}
+
+func (a *agent) look(ctx context.Context) error {
+	began := time.Now()
+	var views []protocol.GroupView
+	for _, group := range a.bundles.Current().Groups {
+		view, watched, err := a.server.Watched(ctx, group)
+		if err != nil {
+			return err
+		} else if watched {
+			views = append(views, view)
+		}
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.views, a.viewedAt = views, began
+	return nil
 }
 
 // Ready implements pod.Service.
@@ -174,13 +199,19 @@ func (a *agent) Step(ctx context.Context) {
 	if !listed || report.Stopping || report.State == protocol.Unresponsive || failingOver(report) {
 		return
 	}
+	if report.Generation != bundle.Generation {
+		if err := a.WriteTLS(bundle.TLS); err != nil {
+			a.die(err)
+			return
+		}
+	}
 	lessons := a.lessons(ctx, bundle, report)
-	if wanted := a.confFile(bundle, self, nil); len(lessons) > 0 || !bytes.Equal(wanted, a.running) {
+	if wanted := a.confFile(bundle, self, nil); len(lessons) > 0 || a.hasStrangers(report) || !bytes.Equal(wanted, a.running) {
 		if err := a.restart(ctx, bundle, self, lessons); err != nil {
 			a.die(err)
 			return
 		}
-		a.running = wanted
+		a.running, a.groups, a.strangersSince = wanted, bundle.Groups, time.Time{}
 	} else if report.Generation == bundle.Generation {
 		return
 	}
@@ -188,6 +219,19 @@ func (a *agent) Step(ctx context.Context) {
 	a.applied = bundle.Generation
 	a.mu.Unlock()
 	a.Report(ctx)
+}
+
+// hasStrangers reports whether the Sentinel has long listed a replica that is no member. That may be a member under
+// an address it once had, which the Sentinel would one day tell to replicate from itself.
+func (a *agent) hasStrangers(report *protocol.Report) bool {
+	if !slices.ContainsFunc(report.Groups, func(view protocol.GroupView) bool { return view.Strangers > 0 }) {
+		a.strangersSince = time.Time{}
+		return false
+	}
+	if a.strangersSince.IsZero() {
+		a.strangersSince = time.Now()
+	}
+	return time.Since(a.strangersSince) > strangersFor
 }
 
 // lessons returns, by group, the primaries that the Sentinel has to be told of.
@@ -221,9 +265,6 @@ func (a *agent) lessons(ctx context.Context, bundle *protocol.Bundle, report *pr
 }
 
 func (a *agent) restart(ctx context.Context, bundle *protocol.Bundle, self protocol.Member, lessons map[string]valkey.GroupMemory) error {
-	// Reports wait, so that the restart does not look like a failure.
-	a.mu.Lock()
-	defer a.mu.Unlock()
 	if old := a.process; old != nil {
 		a.process = nil
 		old.Kill() // It writes each vote and choice to its file before it acts on it.
@@ -233,6 +274,7 @@ func (a *agent) restart(ctx context.Context, bundle *protocol.Bundle, self proto
 		return err
 	}
 	memory := valkey.ParseSentinelMemory(string(conf))
+	followMoves(memory, a.groups, bundle.Groups)
 	for name, lesson := range lessons {
 		lesson.LeaderEpoch = memory.Groups[name].LeaderEpoch
 		memory.Groups[name], memory.CurrentEpoch = lesson, max(memory.CurrentEpoch, lesson.ConfigEpoch)

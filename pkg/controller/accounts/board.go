@@ -67,10 +67,12 @@ func (b *Board) Post(instance cache.ObjectName, posting Posting) {
 }
 
 // Remove drops an instance's posting.
-func (b *Board) Remove(instance cache.ObjectName) {
+func (b *Board) Remove(instance cache.ObjectName, uid types.UID) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	delete(b.postings, instance)
+	if b.postings[instance].Instance == uid {
+		delete(b.postings, instance)
+	}
 }
 
 // Read returns an instance's posting, which is zero until this operator has made a pass over the instance.

@@ -7,12 +7,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/cache"
 
 	"valkeeper.dev/valkeeper/pkg/acl"
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
@@ -42,32 +40,11 @@ type Declaration struct {
 	Problem   *Problem
 }
 
-// Directory reads users' declarations. It fetches a Secret only when a user names it and its version has changed.
-type Directory struct {
-	cluster *kube.Cluster
-	mu      sync.Mutex
-	read    map[cache.ObjectName]stored
-}
-
-type stored struct {
-	version  string
-	password []byte
-}
+// Directory reads users' declarations.
+type Directory struct{ cluster *kube.Cluster }
 
 // NewDirectory returns a directory of the cluster's users.
-func NewDirectory(cluster *kube.Cluster) *Directory {
-	d := &Directory{cluster: cluster, read: map[cache.ObjectName]stored{}}
-	cluster.Users.OnChange(func(user *api.ValkeyUser) {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		for _, name := range user.Spec.PasswordSecrets {
-			if key := cache.NewObjectName(user.Namespace, name); len(cluster.Users.NamingSecret(key)) == 0 {
-				delete(d.read, key)
-			}
-		}
-	})
-	return d
-}
+func NewDirectory(cluster *kube.Cluster) *Directory { return &Directory{cluster} }
 
 // Declare reads one user. siblings are all the users of its instance.
 func (d *Directory) Declare(ctx context.Context, user *api.ValkeyUser, siblings []*api.ValkeyUser) (Declaration, error) {
@@ -114,16 +91,16 @@ func (d *Directory) readPasswords(ctx context.Context, declared *Declaration) er
 	var passwords []acl.Password
 	var newest time.Time
 	for _, name := range user.Spec.PasswordSecrets {
-		secret, exists := d.cluster.AllSecrets.Get(user.Namespace, name)
-		if !exists {
-			declared.Problem = &Problem{api.ReasonSecretMissing, "waiting for Secret " + name}
-			return nil
-		}
-		raw, err := d.password(ctx, secret)
+		data, readable, err := d.cluster.SecretData(ctx, user.Namespace, name)
 		if err != nil {
 			return fmt.Errorf("reading Secret %s: %w", name, err)
 		}
-		password := acl.Password(raw)
+		secret, exists := d.cluster.AllSecrets.Get(user.Namespace, name)
+		if !exists || !readable {
+			declared.Problem = &Problem{api.ReasonSecretMissing, "waiting for Secret " + name}
+			return nil
+		}
+		password := acl.Password(data[render.PasswordKey])
 		if err := password.Check(); err != nil {
 			declared.Problem = &Problem{api.ReasonInvalidPassword, fmt.Sprintf("key %q of Secret %s: %v", render.PasswordKey, name, err)}
 			return nil
@@ -144,24 +121,4 @@ func (d *Directory) readPasswords(ctx context.Context, declared *Declaration) er
 func isGeneratedFor(binding *corev1.Secret, user *api.ValkeyUser) bool {
 	return metav1.IsControlledBy(binding, user) && binding.Annotations[AnnotationGenerated] == "true" &&
 		acl.Password(binding.Data[render.PasswordKey]).Check() == nil
-}
-
-func (d *Directory) password(ctx context.Context, secret *metav1.PartialObjectMetadata) ([]byte, error) {
-	key := cache.MetaObjectToName(secret)
-	d.mu.Lock()
-	known := d.read[key]
-	d.mu.Unlock()
-	if known.version == secret.ResourceVersion {
-		return known.password, nil
-	}
-	live, exists, err := d.cluster.Secrets.Live(ctx, key.Namespace, key.Name)
-	if err != nil {
-		return nil, err
-	} else if !exists {
-		return nil, kube.ErrStale
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.read[key] = stored{secret.ResourceVersion, live.Data[render.PasswordKey]}
-	return live.Data[render.PasswordKey], nil
 }

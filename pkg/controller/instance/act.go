@@ -67,7 +67,7 @@ func (p *pass) tell(step plan.Step) {
 	if step.Warning {
 		severity = corev1.EventTypeWarning
 	}
-	p.cluster.Events.Event(p.valkey, severity, step.Reason, step.Why)
+	p.cluster.Events.Event(p.resource, severity, step.Reason, step.Why)
 }
 
 func (p *pass) take(ctx context.Context, step plan.Step, mu *sync.Mutex) error {
@@ -84,8 +84,8 @@ func (p *pass) take(ctx context.Context, step plan.Step, mu *sync.Mutex) error {
 	case plan.ClearPromote:
 		return p.patchPod(ctx, m, kube.Metadata{Annotations: map[string]*string{api.AnnotationPromote: nil}})
 	case plan.ClearAcceptDataLoss:
-		change := kube.Metadata{ResourceVersion: p.valkey.ResourceVersion, Annotations: map[string]*string{api.AnnotationAcceptDataLoss: nil}}
-		_, err := p.writer.PatchMetadata(ctx, p.cluster.Valkeys.Kind, p.key.Namespace, p.key.Name, change)
+		change := kube.Metadata{ResourceVersion: p.resource.GetResourceVersion(), Annotations: map[string]*string{api.AnnotationAcceptDataLoss: nil}}
+		_, err := p.writer.PatchMetadata(ctx, p.subject.kind(), p.key.Namespace, p.key.Name, change)
 		return err
 	case plan.DeleteClaim:
 		return p.writer.Delete(ctx, p.cluster.Claims.Kind, p.key.Namespace, names.Claim(m.Name), m.Claim.UID, nil)

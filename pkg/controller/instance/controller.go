@@ -1,8 +1,9 @@
-// Package instance is the controller of Valkeys. It observes and acts; pkg/plan and pkg/lifecycle decide.
+// Package instance is the controller of Valkeys and ValkeySentinels. It observes and acts; pkg/plan and pkg/lifecycle decide.
 package instance
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -16,6 +17,7 @@ import (
 	"valkeeper.dev/valkeeper/pkg/controller/accounts"
 	"valkeeper.dev/valkeeper/pkg/controller/agents"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
+	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/state"
 )
 
@@ -23,6 +25,8 @@ import (
 type Options struct {
 	AgentImage      string
 	LostNodeTimeout time.Duration
+	// Namespace is the operator's own, and ClusterDomain the DNS domain of Services.
+	Namespace, ClusterDomain string
 	// AfterOrder is called after each bundle or order that is sent to an agent.
 	AfterOrder func()
 }
@@ -35,9 +39,21 @@ type Controller struct {
 	board     *accounts.Board
 	log       *zap.Logger
 
-	life     context.Context // Connections to agents outlive the passes that open them.
-	loop     *kube.Loop
+	life               context.Context // Connections to agents outlive the passes that open them.
+	valkeys, sentinels *queue
+}
+
+// queue is the work on one kind of subject.
+type queue struct {
+	*kube.Loop
+	find     finder
 	memories kube.Memories[memory]
+}
+
+func (c *Controller) newQueue(name string, find finder, log *zap.Logger) *queue {
+	q := &queue{find: find}
+	q.Loop = kube.NewLoop(name, func(ctx context.Context, key cache.ObjectName) (time.Duration, error) { return c.sync(ctx, q, key) }, log)
+	return q
 }
 
 // memory is what is kept about an instance between passes.
@@ -51,16 +67,32 @@ type memory struct {
 	settingsVerdicts, ruleVerdicts map[string]string
 	// resizeRefused holds, by pod, the size that the API server would not resize it to.
 	resizeRefused map[types.UID]string
-	wholeSince    time.Time
-	changedAt     time.Time
+	// requested is a hash of the cert-manager Certificates that were last applied.
+	requested  string
+	wholeSince time.Time
+	changedAt  time.Time
 }
 
 // New returns a controller that listens to the cluster's caches.
 func New(options Options, cluster *kube.Cluster, directory *accounts.Directory, board *accounts.Board, log *zap.Logger) *Controller {
 	c := &Controller{options: options, cluster: cluster, directory: directory, board: board, log: log.Named("instance")}
-	c.loop = kube.NewLoop("instance", c.sync, log)
+	c.valkeys, c.sentinels = c.newQueue("instance", c.findValkey, log), c.newQueue("sentinel", c.findSentinel, log)
 
-	cluster.Valkeys.OnChange(func(valkey *api.Valkey) { c.loop.Add(cache.MetaObjectToName(valkey)) })
+	cluster.Valkeys.OnChange(func(valkey *api.Valkey) { c.valkeys.Add(cache.MetaObjectToName(valkey)) })
+	cluster.Valkeys.OnUpdate(func(before, after *api.Valkey) {
+		if before.Generation != after.Generation {
+			c.addOwnerOf(before)
+			c.addOwnerOf(after)
+		}
+	}, func(valkey *api.Valkey) { c.addOwnerOf(valkey) })
+	// Shared Sentinels read the bundles of the instances that use them.
+	cluster.Secrets.OnChange(func(secret *corev1.Secret) {
+		if valkey, ok := cluster.Valkeys.Get(secret.Namespace, secret.Labels[api.LabelInstance]); ok {
+			c.addOwnerOf(valkey)
+		}
+	})
+	follow(c, cluster.Sentinels)
+	follow(c, cluster.Policies)
 	follow(c, cluster.Pods)
 	follow(c, cluster.Services)
 	follow(c, cluster.Claims)
@@ -72,6 +104,12 @@ func New(options Options, cluster *kube.Cluster, directory *accounts.Directory, 
 	cluster.AllSecrets.OnChange(func(secret *metav1.PartialObjectMetadata) {
 		for _, user := range cluster.Users.NamingSecret(cache.MetaObjectToName(secret)) {
 			c.addOwnerOf(user)
+		}
+		for _, sentinel := range cluster.Sentinels.NamingSecret(cache.MetaObjectToName(secret)) {
+			c.addOwnerOf(sentinel)
+		}
+		for _, valkey := range cluster.Valkeys.NamingSecret(cache.MetaObjectToName(secret)) {
+			c.valkeys.Add(cache.MetaObjectToName(valkey))
 		}
 	})
 	cluster.Nodes.OnUpdate(func(before, after *corev1.Node) {
@@ -88,8 +126,16 @@ func follow[T kube.Object](c *Controller, objects kube.Cache[T]) {
 }
 
 func (c *Controller) addOwnerOf(object metav1.Object) {
-	if instance, ok := kube.InstanceOf(object); ok {
-		c.loop.Add(instance)
+	key, ok := kube.InstanceOf(object)
+	if !ok {
+		return
+	}
+	c.valkeys.Add(key)
+	if _, isShared := names.OfShared(key.Name); isShared {
+		c.sentinels.Add(key)
+		for _, valkey := range c.cluster.Valkeys.OfInstance(key) {
+			c.valkeys.Add(cache.MetaObjectToName(valkey))
+		}
 	}
 }
 
@@ -102,30 +148,33 @@ func (c *Controller) nodeChanged(node *corev1.Node) {
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context, workers int) {
 	c.life = ctx
-	c.loop.Run(ctx, workers)
+	var running sync.WaitGroup
+	running.Go(func() { c.valkeys.Run(ctx, workers) })
+	running.Go(func() { c.sentinels.Run(ctx, max(workers/4, 1)) })
+	running.Wait()
 }
 
-func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
-	mem := c.memories.Of(key)
+func (c *Controller) sync(ctx context.Context, q *queue, key cache.ObjectName) (time.Duration, error) {
+	mem := q.memories.Of(key)
 	if mem.writer != nil && !mem.writer.CaughtUp() {
 		return 0, kube.ErrStale
 	}
-	valkey, exists := c.cluster.Valkeys.Get(key.Namespace, key.Name)
-	if mem.links != nil && (!exists || valkey.UID != mem.uid) {
+	subject, exists := q.find(key)
+	if mem.links != nil && (!exists || subject.object().GetUID() != mem.uid) {
 		mem.links.Close()
-		c.board.Remove(key)
+		c.board.Remove(key, mem.uid)
 	}
 	if !exists {
-		c.memories.Forget(key)
+		q.memories.Forget(key)
 		return 0, nil
 	}
-	if valkey.UID != mem.uid {
+	if uid := subject.object().GetUID(); uid != mem.uid {
 		*mem = memory{
-			uid: valkey.UID, writer: &kube.Writer{}, links: agents.NewLinks(c.life, func() { c.loop.Add(key) }),
+			uid: uid, writer: &kube.Writer{}, links: agents.NewLinks(c.life, func() { q.Add(key) }),
 			resizeRefused: map[types.UID]string{}, changedAt: time.Now(),
 		}
 	}
-	p := newPass(c, mem, valkey.DeepCopy())
+	p := newPass(c, mem, key, subject)
 	err := p.run(ctx)
 	return p.recheck, err
 }

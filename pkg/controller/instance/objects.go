@@ -1,6 +1,7 @@
 package instance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -52,8 +53,12 @@ func (p *pass) podNames(set render.Set) []string {
 func (p *pass) groundwork(set render.Set) []object {
 	in := p.instance()
 	var objects []object
+	nodePorts := p.nodePorts()
 	for _, pod := range p.podNames(set) {
 		objects = append(objects, object{p.cluster.Services.Kind, in.MemberService(set, pod)})
+		if in.Spec.External() {
+			objects = append(objects, object{p.cluster.Services.Kind, in.ExternalService(set, pod, nodePorts[pod])})
+		}
 		if !in.Spec.Persistent() || set.Sentinel {
 			continue
 		}
@@ -68,10 +73,17 @@ func (p *pass) groundwork(set render.Set) []object {
 	return objects
 }
 
+func (p *pass) policies() []object {
+	if len(p.stored.state.Accepted.Reach().AllowFrom) == 0 {
+		return nil
+	}
+	return []object{{p.cluster.Policies.Kind, p.instance().NetworkPolicy(p.options.Namespace, p.related())}}
+}
+
 // allObjects returns everything that is applied for the instance.
 func (p *pass) allObjects() ([]object, error) {
 	in := p.instance()
-	objects := []object{{p.cluster.Secrets.Kind, p.connectionSecret("")}}
+	objects := append(p.policies(), object{p.cluster.Secrets.Kind, p.connectionSecret("")})
 	for _, service := range in.ClientServices(false) {
 		objects = append(objects, object{p.cluster.Services.Kind, service})
 	}
@@ -85,9 +97,12 @@ func (p *pass) allObjects() ([]object, error) {
 	return objects, nil
 }
 
+func (p *pass) connection() render.Connection {
+	return p.instance().Connection(cmp.Or(p.shared.password, p.credentials.SentinelPassword), p.stored.bundle.TLS)
+}
+
 func (p *pass) connectionSecret(password string) *corev1.Secret {
-	in := p.instance()
-	return in.Connection(p.credentials.SentinelPassword).Secret(in.Meta(names.Connection(p.key.Name)), acl.DefaultUser, password)
+	return p.connection().Secret(p.instance().Meta(names.Connection(p.key.Name)), acl.DefaultUser, password)
 }
 
 // makeMemberObjects applies what the members need and removes what no member does.
@@ -95,7 +110,7 @@ func (p *pass) makeMemberObjects(ctx context.Context) {
 	if !lifecycle.Allowed(p.phase).Members {
 		return
 	}
-	var objects []object
+	objects := p.policies()
 	for _, set := range p.sets() {
 		objects = append(objects, p.groundwork(set)...)
 	}
@@ -181,8 +196,11 @@ func (p *pass) prune(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	surplus := slices.Concat(owned(p, p.cluster.StatefulSets), owned(p, p.cluster.Services), owned(p, p.cluster.Budgets))
+	surplus := slices.Concat(owned(p, p.cluster.StatefulSets), owned(p, p.cluster.Services), owned(p, p.cluster.Budgets), owned(p, p.cluster.Policies))
 	surplus = slices.DeleteFunc(surplus, func(o object) bool {
+		if pod, isExternal := names.PodOfExternal(o.wanted.GetName()); isExternal && p.stillAnnounces(pod) {
+			return true
+		}
 		return slices.ContainsFunc(wanted, func(w object) bool { return w.kind == o.kind && w.wanted.GetName() == o.wanted.GetName() })
 	})
 	for _, claim := range p.cluster.Claims.OfInstance(p.key) {
@@ -205,6 +223,15 @@ func (p *pass) prune(ctx context.Context) error {
 	})...)
 }
 
+// stillAnnounces reports whether a pod may still be reached through its external Service, as replicas and Sentinels do.
+func (p *pass) stillAnnounces(pod string) bool {
+	member, listed := p.stored.bundle.Member(pod)
+	internal := member.Endpoint.Host == member.IP || member.Endpoint.Host == names.Host(p.key.Namespace, pod)
+	return listed && (!internal || slices.ContainsFunc(p.snapshot.Own(), func(m plan.Member) bool {
+		return m.Running() && m.Report.Generation != p.stored.bundle.Generation
+	}))
+}
+
 // outgrown reports whether a claim is that of a member which was scaled in. Kept, it would be a stale copy that waits
 // for the next scale-out.
 func (p *pass) outgrown(claim *corev1.PersistentVolumeClaim) bool {
@@ -223,7 +250,7 @@ func (p *pass) outgrown(claim *corev1.PersistentVolumeClaim) bool {
 func owned[T kube.Object](p *pass, objects kube.Cache[T]) []object {
 	var ours []object
 	for _, found := range objects.OfInstance(p.key) {
-		if metav1.IsControlledBy(found, p.valkey) && found.GetDeletionTimestamp() == nil {
+		if metav1.IsControlledBy(found, p.resource) && found.GetDeletionTimestamp() == nil {
 			ours = append(ours, object{objects.Kind, found})
 		}
 	}

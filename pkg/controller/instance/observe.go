@@ -14,6 +14,7 @@ import (
 	"valkeeper.dev/valkeeper/pkg/controller/agents"
 	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/plan"
+	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/render"
 )
 
@@ -21,7 +22,11 @@ import (
 func (p *pass) observe(ctx context.Context) {
 	p.pods = map[string]*corev1.Pod{}
 	var targets []agents.Target
-	for _, pod := range p.cluster.Pods.OfInstance(p.key) {
+	pods := p.cluster.Pods.OfInstance(p.key)
+	if key, shares := p.sharedKey(); shares {
+		pods = append(pods, p.cluster.Pods.OfInstance(key)...)
+	}
+	for _, pod := range pods {
 		if len(pod.Spec.Containers) == 0 {
 			continue // It has no server.
 		}
@@ -38,21 +43,37 @@ func (p *pass) observe(ctx context.Context) {
 // assemble lays what has been observed out by the current state.
 func (p *pass) assemble() *plan.Snapshot {
 	s := &plan.Snapshot{
-		Now: time.Now(), Created: p.valkey.CreationTimestamp.Time, Phase: p.phase, State: p.stored.state,
-		AcceptDataLoss: p.valkey.Annotations[api.AnnotationAcceptDataLoss], Generation: p.stored.bundle.Generation,
+		Now: time.Now(), Created: p.resource.GetCreationTimestamp().Time, Phase: p.phase, State: p.stored.state,
+		AcceptDataLoss: p.resource.GetAnnotations()[api.AnnotationAcceptDataLoss], Generation: p.stored.bundle.Generation,
 		LastVouch: p.links.LastVouch(), LostNodeTimeout: p.options.LostNodeTimeout,
 	}
 	for i, shard := range p.stored.state.Shards {
 		s.Shards = append(s.Shards, p.assembleSet(names.Shard(p.key.Name, i), i, shard.Members))
 	}
 	s.Sentinels = p.assembleSet(names.Sentinels(p.key.Name), plan.NoShard, p.stored.state.Accepted.SentinelCount())
-	s.Leftovers = len(p.pods)
-	for _, m := range s.Everyone() {
-		if m.Pod != nil {
-			s.Leftovers--
+	if key, shares := p.sharedKey(); shares {
+		s.SharedSentinels = p.assembleSet(names.Sentinels(key.Name), plan.NoShard, len(p.shared.sentinels)).Members
+		for i, m := range s.SharedSentinels {
+			s.SharedSentinels[i].Report = onlyGroup(m.Report, names.Group(p.key.Namespace, p.key.Name))
+		}
+	}
+	own := s.Own()
+	for name, pod := range p.pods {
+		if pod.Labels[api.LabelInstance] == p.key.Name && !slices.ContainsFunc(own, func(m plan.Member) bool { return m.Name == name }) {
+			s.Leftovers++
 		}
 	}
 	return s
+}
+
+// onlyGroup returns a shared Sentinel's report as if it watched this instance alone.
+func onlyGroup(report *protocol.Report, group string) *protocol.Report {
+	if report == nil {
+		return nil
+	}
+	narrowed := *report
+	narrowed.Groups = slices.DeleteFunc(slices.Clone(report.Groups), func(view protocol.GroupView) bool { return view.Name != group })
+	return &narrowed
 }
 
 func (p *pass) assembleSet(name string, index, size int) plan.Set {
@@ -76,10 +97,11 @@ func (p *pass) assembleSet(name string, index, size int) plan.Set {
 
 func describeClaim(claim *corev1.PersistentVolumeClaim) *plan.Claim {
 	bound := claim.Status.Phase == corev1.ClaimBound
+	preBound := claim.Spec.VolumeName != "" && claim.Annotations["pv.kubernetes.io/bound-by-controller"] == ""
 	return &plan.Claim{
 		UID: claim.UID, Created: claim.CreationTimestamp.Time, Terminating: claim.DeletionTimestamp != nil,
 		Bound:   bound || claim.Spec.VolumeName != "",
-		Backed:  claim.Spec.DataSource != nil || claim.Spec.DataSourceRef != nil,
+		Backed:  claim.Spec.DataSource != nil || claim.Spec.DataSourceRef != nil || preBound,
 		Growing: bound && claim.Status.Capacity.Storage().Cmp(*claim.Spec.Resources.Requests.Storage()) < 0,
 	}
 }

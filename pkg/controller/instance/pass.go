@@ -1,6 +1,7 @@
 package instance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -24,15 +25,19 @@ import (
 type pass struct {
 	*Controller
 	*memory
-	valkey *api.Valkey
-	key    cache.ObjectName
-	owner  metav1.OwnerReference
-	log    *zap.Logger
+	subject subject
+	// resource and reported are the subject's object and the status that it had.
+	resource kube.Object
+	reported api.ValkeyStatus
+	key      cache.ObjectName
+	owner    metav1.OwnerReference
+	log      *zap.Logger
 
 	stored   stored
 	pods     map[string]*corev1.Pod
 	answers  map[string]agents.Answer
 	users    userAccounts
+	shared   sharing
 	snapshot *plan.Snapshot
 	phase    api.Phase
 
@@ -44,30 +49,31 @@ type pass struct {
 	recheck time.Duration
 }
 
-func newPass(c *Controller, mem *memory, valkey *api.Valkey) *pass {
-	key := cache.MetaObjectToName(valkey)
+func newPass(c *Controller, mem *memory, key cache.ObjectName, s subject) *pass {
 	return &pass{
-		Controller: c, memory: mem, valkey: valkey, key: key,
-		owner: render.Owner("Valkey", valkey.Name, valkey.UID), log: c.log.WithLazy(zap.Stringer("resource", key)),
+		Controller: c, memory: mem, subject: s, resource: s.object(), reported: s.status(), key: key,
+		owner: s.owner(), log: c.log.WithLazy(zap.Stringer("resource", key)),
 	}
 }
 
 // run observes, settles what the instance should be, makes the objects for that, and then plans and acts on the members.
 func (p *pass) run(ctx context.Context) error {
-	if p.valkey.DeletionTimestamp != nil {
+	// Shared Sentinels go on serving for as long as their deletion waits.
+	if p.deleting() && len(p.sharers()) == 0 {
 		return p.finalize(ctx)
 	}
 	wanted, usable, err := p.load(ctx)
 	if err != nil {
 		return err
 	}
-	formed := kube.HasFinalizer(p.valkey) || usable && p.stored.state.Formed
-	p.phase = lifecycle.Resume(p.valkey.Status.Phase, formed)
+	formed := kube.HasFinalizer(p.resource) || usable && p.stored.state.Formed
+	p.phase = lifecycle.Resume(p.reported.Phase, formed)
 	if !usable {
 		return p.reportUnusable(ctx)
 	}
 	p.phase = lifecycle.Next(p.phase, lifecycle.Usable)
 
+	p.findShared()
 	p.observe(ctx)
 	if !p.paused() {
 		if err := p.intend(ctx, wanted); err != nil {
@@ -77,7 +83,8 @@ func (p *pass) run(ctx context.Context) error {
 	}
 	p.publish(ctx)
 
-	p.snapshot.Stalls = p.stalls
+	p.checkAccess()
+	p.snapshot.Stalls, p.snapshot.Awaited = p.stalls, p.waiting
 	assessed := plan.Assess(p.snapshot)
 	p.phase = lifecycle.Next(p.phase, assessed.Event)
 	p.noteWholeness(assessed)
@@ -93,13 +100,15 @@ func (p *pass) run(ctx context.Context) error {
 	return errors.Join(append(p.errs, p.report(ctx, assessed, planned))...)
 }
 
-func (p *pass) paused() bool { return p.valkey.Spec.Paused }
+func (p *pass) deleting() bool { return p.resource.GetDeletionTimestamp() != nil }
+
+func (p *pass) paused() bool { return p.subject.spec().Paused }
 
 // instance is what objects are rendered from: the accepted spec, which may be behind the resource's.
 func (p *pass) instance() render.Instance { return p.instanceOf(p.stored.state.Accepted) }
 
 func (p *pass) instanceOf(s spec.Spec) render.Instance {
-	return render.Instance{Namespace: p.key.Namespace, Name: p.key.Name, UID: p.valkey.UID, Spec: s, AgentImage: p.options.AgentImage}
+	return render.Instance{Namespace: p.key.Namespace, Name: p.key.Name, Owner: p.owner, Spec: s, AgentImage: p.options.AgentImage}
 }
 
 // intend takes in as much of the spec as is safe.
@@ -122,22 +131,22 @@ func (p *pass) intend(ctx context.Context, wanted spec.Spec) error {
 // which wait for it, then the client Services.
 func (p *pass) keepLifecycle(ctx context.Context) {
 	allows := lifecycle.Allowed(p.phase)
-	if allows.Finalizer == lifecycle.FinalizerAdded {
-		p.fail(p.writer.SetFinalizer(ctx, p.cluster.Valkeys.Kind, p.valkey, true))
+	if allows.Finalizer == lifecycle.FinalizerAdded && !p.deleting() {
+		p.fail(p.writer.SetFinalizer(ctx, p.subject.kind(), p.resource, true))
 	}
 	open := allows.Exposure == lifecycle.RouteToHealthy && !p.entering()
 	for _, service := range p.instance().ClientServices(open) {
-		p.fail(p.apply(ctx, object{p.cluster.Services.Kind, service}))
+		p.fail(p.applyClientService(ctx, service))
 	}
-	if open && p.phase == api.PhaseReady && p.valkey.Status.Phase != api.PhaseReady {
+	if open && p.phase == api.PhaseReady && p.reported.Phase != api.PhaseReady {
 		p.awaitRoutes(ctx)
 	}
 }
 
 // entering reports whether a new instance is whole but still has to take its finalizer or its first users.
 func (p *pass) entering() bool {
-	return p.phase == api.PhaseReady && p.valkey.Status.Phase == api.PhaseInitializing &&
-		(!kube.HasFinalizer(p.valkey) || p.users.awaited != "")
+	return p.phase == api.PhaseReady && p.reported.Phase == api.PhaseInitializing &&
+		(!kube.HasFinalizer(p.resource) || p.users.awaited != "")
 }
 
 func (p *pass) noteWholeness(assessed plan.Assessment) {
@@ -153,10 +162,13 @@ func (p *pass) noteWholeness(assessed plan.Assessment) {
 func (p *pass) fail(err error) {
 	taken, isTaken := errors.AsType[*kube.TakenError](err)
 	_, isRefused := errors.AsType[*kube.RefusedError](err)
+	certificate, isCertificate := errors.AsType[*certificateError](err)
 	switch {
 	case err == nil:
+	case isCertificate:
+		p.failCertificate(certificate)
 	case isTaken && taken.Leaving:
-		p.waiting = err.Error()
+		p.await(taken.Error())
 	case isTaken:
 		p.stall(api.ReasonNameConflict, err)
 	case isRefused:
@@ -165,6 +177,9 @@ func (p *pass) fail(err error) {
 		p.errs = append(p.errs, err)
 	}
 }
+
+// await notes the first passing obstacle.
+func (p *pass) await(what string) { p.waiting = cmp.Or(p.waiting, what) }
 
 // stall notes an obstacle outside the instance. No watch tells when it has gone, so it is looked at again in a while.
 func (p *pass) stall(reason string, err error) {
@@ -181,21 +196,21 @@ func (p *pass) recheckIn(wait time.Duration) {
 // finalize withdraws the Services and lets the instance go once its users have. It creates nothing and needs no member,
 // so it ends whatever else is already gone.
 func (p *pass) finalize(ctx context.Context) error {
-	p.phase = lifecycle.Next(lifecycle.Resume(p.valkey.Status.Phase, true), lifecycle.Deleted)
+	p.phase = lifecycle.Next(lifecycle.Resume(p.reported.Phase, true), lifecycle.Deleted)
 	p.links.Close()
-	if !kube.HasFinalizer(p.valkey) {
+	if !kube.HasFinalizer(p.resource) {
 		return nil
 	}
 	allows := lifecycle.Allowed(p.phase)
-	for _, service := range p.instanceOf(spec.Spec{ValkeySpec: p.valkey.Spec}).ClientServices(allows.Exposure == lifecycle.RouteToHealthy) {
+	for _, service := range p.instanceOf(p.subject.spec()).ClientServices(allows.Exposure == lifecycle.RouteToHealthy) {
 		if _, exists := p.cluster.Services.Get(service.Namespace, service.Name); exists {
-			if err := p.apply(ctx, object{p.cluster.Services.Kind, service}); err != nil {
+			if err := p.applyClientService(ctx, service); err != nil {
 				p.log.Debug("leaving a Service to the garbage collector", zap.Error(err))
 			}
 		}
 	}
-	if slices.ContainsFunc(p.cluster.Users.OfInstance(p.key), func(user *api.ValkeyUser) bool { return kube.HasFinalizer(user) }) {
+	if slices.ContainsFunc(p.declaredUsers(), func(user *api.ValkeyUser) bool { return kube.HasFinalizer(user) }) {
 		return p.writeStatus(ctx, verdict{message: "releasing its users"})
 	}
-	return p.writer.SetFinalizer(ctx, p.cluster.Valkeys.Kind, p.valkey, allows.Finalizer != lifecycle.FinalizerReleased)
+	return p.writer.SetFinalizer(ctx, p.subject.kind(), p.resource, allows.Finalizer != lifecycle.FinalizerReleased)
 }

@@ -28,7 +28,7 @@ func (p *pass) publish(ctx context.Context) {
 		return
 	}
 
-	behind := slices.DeleteFunc(p.snapshot.Everyone(), func(m plan.Member) bool {
+	behind := slices.DeleteFunc(p.snapshot.Own(), func(m plan.Member) bool {
 		return m.Report == nil || m.Report.Generation >= p.stored.bundle.Generation
 	})
 	if len(behind) > 0 {
@@ -38,7 +38,7 @@ func (p *pass) publish(ctx context.Context) {
 	}
 	p.snapshot = p.assemble()
 
-	if !p.paused() && p.users.defaultPassword != "" {
+	if !p.paused() && p.users.defaultPassword != "" && !p.subject.spec().SentinelsOnly {
 		p.fail(p.apply(ctx, object{p.cluster.Secrets.Kind, p.connectionSecret(p.users.defaultPassword)}))
 	}
 }
@@ -69,14 +69,13 @@ func (p *pass) storeBundle(ctx context.Context) error {
 		bundle.Accounts = render.Accounts(p.users.accounts, before.Anonymous)
 	} else {
 		if p.everyoneIsCurrent() {
-			p.credentials = p.credentials.Rotate(p.valkey.Annotations[api.AnnotationRotateInternalPasswords], newKey())
+			p.credentials = p.credentials.Rotate(p.resource.GetAnnotations()[api.AnnotationRotateInternalPasswords], newKey())
 		}
 		if err := p.saveSecret(ctx, &p.stored.internal, names.Internal(p.key.Name), p.credentials.Encode()); err != nil {
 			return err
 		}
-		bundle = p.instance().Bundle(p.credentials, p.users.accounts, p.placements())
-		if len(bundle.Members) == 0 {
-			return nil // The Services have no addresses yet.
+		if bundle = p.renderBundle(ctx); bundle == nil {
+			return nil
 		}
 	}
 
@@ -104,28 +103,30 @@ func (p *pass) storeBundle(ctx context.Context) error {
 	return nil
 }
 
-// everyoneIsCurrent reports whether every pod that may be running has the present keys.
-func (p *pass) everyoneIsCurrent() bool {
-	return slices.Equal(p.stored.bundle.Keys, p.credentials.Keys) && !slices.ContainsFunc(p.snapshot.Everyone(), func(m plan.Member) bool {
-		return m.Pod != nil && (m.Report == nil || m.Report.Generation != p.stored.bundle.Generation)
-	})
+// renderBundle returns nil while there is nothing to start a member with: no address, or no certificate.
+func (p *pass) renderBundle(ctx context.Context) *protocol.Bundle {
+	placements := p.placements()
+	bundle := p.instance().Bundle(p.credentials, p.users.accounts, placements)
+	if len(bundle.Members)+len(bundle.Sentinels) == 0 {
+		return nil
+	}
+	if p.stored.state.Accepted.TLS != nil {
+		if bundle.TLS = p.material(ctx, placements); bundle.TLS == nil {
+			return nil
+		}
+	}
+	p.join(bundle)
+	return bundle
 }
 
-func (p *pass) placements() []render.Placement {
-	var placements []render.Placement
-	for _, m := range p.snapshot.Everyone() {
-		// What is missing for a moment stays as it was, so that a pod or Service that is made anew changes the least.
-		before, _ := p.stored.bundle.Member(m.Name)
-		placement := render.Placement{Name: m.Name, Sentinel: m.Shard == plan.NoShard, Shard: max(m.Shard, 0), ServiceIP: before.IP, Zone: before.Zone}
-		if service, ok := p.cluster.Services.Get(p.key.Namespace, m.Name); ok && p.cluster.Services.CheckOwner(service, p.owner, p.key.Name) == nil {
-			placement.ServiceIP = service.Spec.ClusterIP
-		}
-		if m.Pod != nil && m.Pod.Node.Name != "" {
-			placement.Zone, placement.MemoryLimit = m.Pod.Node.Zone, memoryLimit(p.pods[m.Name])
-		}
-		placements = append(placements, placement)
+// everyoneIsCurrent reports whether every pod that may be running has the present keys.
+func (p *pass) everyoneIsCurrent() bool {
+	if len(p.shared.sentinels) > 0 && !p.shared.registered {
+		return false
 	}
-	return placements
+	return slices.Equal(p.stored.bundle.Keys, p.credentials.Keys) && !slices.ContainsFunc(p.snapshot.Own(), func(m plan.Member) bool {
+		return m.Pod != nil && (m.Report == nil || m.Report.Generation != p.stored.bundle.Generation)
+	})
 }
 
 // trySettings asks one member of each pod revision whether it would start with the wanted settings.

@@ -3,11 +3,11 @@ package instance
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
@@ -47,9 +47,9 @@ func (p *pass) reportUnusable(ctx context.Context) error {
 	if p.phase == api.PhaseReady {
 		p.phase = lifecycle.Next(p.phase, lifecycle.Broken)
 	}
-	wanted := spec.Spec{ValkeySpec: p.valkey.Spec}
+	wanted := p.subject.spec()
 	return p.writeStatus(ctx, verdict{
-		Assessment: plan.Assessment{Desired: wanted.ShardCount() * wanted.ShardSize()}, message: p.waiting, stall: p.firstStall(),
+		Assessment: plan.Assessment{Desired: wanted.MemberCount()}, message: p.waiting, stall: p.firstStall(),
 	})
 }
 
@@ -59,7 +59,10 @@ func (p *pass) report(ctx context.Context, assessed plan.Assessment, planned pla
 		stall: cmp.Or(planned.Stall, p.firstStall(), assessed.Stall), unfinished: p.waiting != "",
 	}
 	if p.paused() {
-		v.unfinished = spec.Digest(plan.Complete(spec.Spec{ValkeySpec: p.valkey.Spec}, p.stored.state)) != spec.Digest(p.stored.state.Accepted)
+		v.unfinished = spec.Digest(plan.Complete(p.subject.spec(), p.stored.state)) != spec.Digest(p.stored.state.Accepted)
+	}
+	if p.deleting() {
+		p.phase, v.message = lifecycle.Next(p.phase, lifecycle.Deleted), "waiting for the instances that use it: "+strings.Join(p.related(), ", ")
 	}
 	if p.entering() {
 		p.phase, v.message = api.PhaseInitializing, "creating the accounts of its users"
@@ -71,7 +74,7 @@ func (p *pass) report(ctx context.Context, assessed plan.Assessment, planned pla
 		}
 	}
 	// A write that failed may be the one that the spec asks for, so the next pass is the first that may say Ready.
-	if len(p.errs) > 0 && p.phase == api.PhaseReady && (p.valkey.Status.Phase != p.phase || p.valkey.Status.ObservedGeneration != p.valkey.Generation) {
+	if len(p.errs) > 0 && p.phase == api.PhaseReady && (p.reported.Phase != p.phase || p.reported.ObservedGeneration != p.resource.GetGeneration()) {
 		return nil
 	}
 	return p.writeStatus(ctx, v)
@@ -79,15 +82,14 @@ func (p *pass) report(ctx context.Context, assessed plan.Assessment, planned pla
 
 // writeStatus writes the status if it has changed.
 func (p *pass) writeStatus(ctx context.Context, v verdict) error {
-	before := p.valkey.Status.DeepCopy()
 	if v.stall != nil {
 		v.message = v.stall.Message
 	}
 	if p.paused() {
 		v.message = "paused; " + v.message
 	}
-	status := &p.valkey.Status
-	status.Phase, status.ObservedGeneration, status.Message = p.phase, p.valkey.Generation, v.message
+	status := p.subject.status()
+	status.Phase, status.ObservedGeneration, status.Message = p.phase, p.resource.GetGeneration(), v.message
 	status.ReadyMembers, status.DesiredMembers = int32(v.Ready), int32(v.Desired) // The CRD bounds them.
 	status.Members, status.Version, status.Binding = v.Members, cmp.Or(string(v.Version), status.Version), nil
 	if p.phase != api.PhasePending {
@@ -100,34 +102,34 @@ func (p *pass) writeStatus(ctx context.Context, v verdict) error {
 	}
 	ready := p.phase == api.PhaseReady && v.stall == nil && !v.unfinished
 	available := v.Available && lifecycle.Allowed(p.phase).Exposure == lifecycle.RouteToHealthy
-	conditions := kube.Conditions{List: &status.Conditions, Generation: p.valkey.Generation}
+	conditions := kube.Conditions{List: &status.Conditions, Generation: p.resource.GetGeneration()}
 	conditions.Set(api.ConditionReady, ready, reason, v.message)
 	conditions.Set(api.ConditionAvailable, available, string(p.phase), "")
 	conditions.Set(api.ConditionReconciling, !ready && v.stall == nil && p.phase != api.PhaseStopped && !p.paused(), string(p.phase), "")
 	conditions.Set(api.ConditionStalled, v.stall != nil, reason, stallMessage)
-	if equality.Semantic.DeepEqual(before, status) {
+	if !p.subject.withStatus(status, p) {
 		return nil
 	}
-	if err := p.writer.SaveStatus(ctx, p.cluster.Valkeys.Kind, p.valkey); err != nil {
+	if err := p.writer.SaveStatus(ctx, p.subject.kind(), p.resource); err != nil {
 		return err
 	}
 	p.changedAt = time.Now()
-	p.announce(before, v)
+	p.announce(p.reported, v)
 	return nil
 }
 
 // announce tells of a new phase or a new stall.
-func (p *pass) announce(before *api.ValkeyStatus, v verdict) {
+func (p *pass) announce(before api.ValkeyStatus, v verdict) {
 	if before.Phase != p.phase {
 		p.log.Info(v.message, zap.String("phase", string(p.phase)))
 		severity := corev1.EventTypeNormal
 		if p.phase == api.PhaseDegraded {
 			severity = corev1.EventTypeWarning
 		}
-		p.cluster.Events.Event(p.valkey, severity, string(p.phase), v.message)
+		p.cluster.Events.Event(p.resource, severity, string(p.phase), v.message)
 	}
 	if was := meta.FindStatusCondition(before.Conditions, api.ConditionStalled); v.stall != nil && (was == nil || was.Reason != v.stall.Reason) {
 		p.log.Warn(v.stall.Message, zap.String("stalled", v.stall.Reason))
-		p.cluster.Events.Event(p.valkey, corev1.EventTypeWarning, v.stall.Reason, v.stall.Message)
+		p.cluster.Events.Event(p.resource, corev1.EventTypeWarning, v.stall.Reason, v.stall.Message)
 	}
 }

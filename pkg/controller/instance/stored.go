@@ -60,7 +60,7 @@ func (p *pass) load(ctx context.Context) (spec.Spec, bool, error) {
 		p.stall(api.ReasonRefused, err)
 		return spec.Spec{}, false, nil
 	}
-	wanted := spec.Spec{ValkeySpec: p.valkey.Spec}
+	wanted := p.subject.spec()
 	if remembered == nil {
 		usable, err := p.begin(ctx, wanted)
 		return p.stored.state.Accepted, usable, err
@@ -102,6 +102,10 @@ func (p *pass) begin(ctx context.Context, wanted spec.Spec) (bool, error) {
 		p.waiting = "nothing has been created"
 		return false, nil
 	}
+	if p.findShared(); wanted.TLS != nil && wanted.TLS.SecretName != "" {
+		_, err := p.readCertificate(ctx, wanted.TLS.SecretName)
+		p.fail(err)
+	}
 	// Every name is checked before anything is made, so that a conflict leaves nothing half built.
 	p.snapshot = p.assemble()
 	objects, err := p.allObjects()
@@ -112,24 +116,24 @@ func (p *pass) begin(ctx context.Context, wanted spec.Spec) (bool, error) {
 }
 
 func (p *pass) find() plan.Found {
-	found := plan.Found{Formed: kube.HasFinalizer(p.valkey)}
+	found := plan.Found{Formed: kube.HasFinalizer(p.resource)}
 	note := func(shard, members int) {
-		if shard == 0 || p.valkey.Spec.Arch == api.ArchCluster {
+		if shard == 0 || p.subject.spec().Arch == api.ArchCluster {
 			found.Members = append(found.Members, make([]int, max(0, shard+1-len(found.Members)))...)
 			found.Members[shard] = max(found.Members[shard], members)
 		}
 	}
 	for _, sts := range p.cluster.StatefulSets.OfInstance(p.key) {
 		owner := metav1.GetControllerOfNoCopy(sts)
-		if shard, err := strconv.Atoi(sts.Labels[api.LabelShard]); err == nil && (owner == nil || owner.UID == p.valkey.UID) {
+		if shard, err := strconv.Atoi(sts.Labels[api.LabelShard]); err == nil && (owner == nil || owner.UID == p.resource.GetUID()) {
 			note(shard, int(*sts.Spec.Replicas))
 			found.Image = sts.Spec.Template.Spec.Containers[0].Image
 		}
 	}
 	for _, claim := range p.cluster.Claims.OfInstance(p.key) {
 		owner := metav1.GetControllerOfNoCopy(claim)
-		kept := claim.DeletionTimestamp == nil && (owner == nil || owner.UID == p.valkey.UID)
-		if shard, ordinal, ok := p.placeOf(claim); ok && kept && p.valkey.Spec.Storage != nil {
+		kept := claim.DeletionTimestamp == nil && (owner == nil || owner.UID == p.resource.GetUID())
+		if shard, ordinal, ok := p.placeOf(claim); ok && kept && p.subject.spec().Storage != nil {
 			note(shard, ordinal+1)
 		}
 	}
@@ -155,11 +159,11 @@ func (p *pass) loadCredentials() {
 		return
 	}
 	p.credentials = state.Credentials{
-		Keys: protocol.Keys{newKey()}, Rotated: p.valkey.Annotations[api.AnnotationRotateInternalPasswords],
+		Keys: protocol.Keys{newKey()}, Rotated: p.resource.GetAnnotations()[api.AnnotationRotateInternalPasswords],
 		DefaultPassword: rand.Text(), SentinelPassword: rand.Text(),
 	}
 	// Clients keep their passwords even then, as long as the connection Secret has them.
-	if connection, ok := p.cluster.Secrets.Get(p.key.Namespace, names.Connection(p.key.Name)); ok && metav1.IsControlledBy(connection, p.valkey) {
+	if connection, ok := p.cluster.Secrets.Get(p.key.Namespace, names.Connection(p.key.Name)); ok && metav1.IsControlledBy(connection, p.resource) {
 		overridden := slices.ContainsFunc(p.cluster.Users.OfInstance(p.key), func(u *api.ValkeyUser) bool { return u.Username() == acl.DefaultUser })
 		if password := connection.Data[render.PasswordKey]; len(password) > 0 && !overridden {
 			p.credentials.DefaultPassword = string(password)
@@ -191,7 +195,9 @@ func (p *pass) saveState(ctx context.Context, next state.State) error {
 }
 
 func (p *pass) recognizePrimary() {
-	p.links.Recognize(p.stored.state.Shards[0].Primary, p.stored.state.Shards[0].Term)
+	if p.stored.state.Accepted.Authority() == protocol.ByOperator {
+		p.links.Recognize(p.stored.state.Shards[0].Primary, p.stored.state.Shards[0].Term)
+	}
 }
 
 func (p *pass) saveSecret(ctx context.Context, secret **corev1.Secret, name string, data map[string][]byte) error {

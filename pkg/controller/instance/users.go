@@ -29,9 +29,16 @@ type userAccounts struct {
 	awaited string
 }
 
+func (p *pass) declaredUsers() []*api.ValkeyUser {
+	if p.subject.spec().SentinelsOnly {
+		return nil
+	}
+	return p.cluster.Users.OfInstance(p.key)
+}
+
 // gatherUsers works out the accounts. Whatever is wrong with a user, it keeps the rules and passwords that it last had.
 func (p *pass) gatherUsers(ctx context.Context) userAccounts {
-	gathered := userAccounts{users: p.cluster.Users.OfInstance(p.key), defaultPassword: p.credentials.DefaultPassword}
+	gathered := userAccounts{users: p.declaredUsers(), defaultPassword: p.credentials.DefaultPassword}
 	treatment := lifecycle.Allowed(p.phase).Users
 	declarations := p.declarations(ctx, gathered.users)
 	frozen := p.paused() || treatment != lifecycle.UsersApplied
@@ -140,9 +147,12 @@ func (p *pass) checkRules(ctx context.Context, declarations []accounts.Declarati
 
 // post tells the user controller what the members have.
 func (p *pass) post() {
+	if len(p.users.users) == 0 {
+		return
+	}
 	posting := accounts.Posting{Outcomes: map[string]accounts.Outcome{}, Summary: accounts.Summary{
-		Instance: p.valkey.UID, Users: lifecycle.Allowed(p.phase).Users, Paused: p.paused(),
-		Connection: p.instance().Connection(p.credentials.SentinelPassword),
+		Instance: p.resource.GetUID(), Users: lifecycle.Allowed(p.phase).Users, Paused: p.paused(),
+		Connection: p.connection(),
 	}}
 	rejected := map[string]string{}
 	for _, m := range p.snapshot.Members() {
@@ -173,7 +183,10 @@ func (p *pass) post() {
 // postNothing lets deleted users go when the instance cannot be worked on at all. A later pass that can drops their
 // accounts, since it finds no resource for them.
 func (p *pass) postNothing() {
-	posting := accounts.Posting{Outcomes: map[string]accounts.Outcome{}, Summary: accounts.Summary{Instance: p.valkey.UID, Users: lifecycle.UsersKept}}
+	if len(p.declaredUsers()) == 0 {
+		return
+	}
+	posting := accounts.Posting{Outcomes: map[string]accounts.Outcome{}, Summary: accounts.Summary{Instance: p.resource.GetUID(), Users: lifecycle.UsersKept}}
 	for _, user := range p.cluster.Users.OfInstance(p.key) {
 		if user.DeletionTimestamp != nil {
 			posting.Outcomes[user.Name] = accounts.Outcome{User: user.UID, Dropped: true}

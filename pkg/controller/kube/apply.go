@@ -181,8 +181,8 @@ func contains(have, want any) bool {
 	case map[string]any:
 		have, _ := have.(map[string]any)
 		for key, value := range want {
-			// One more key in a selector changes what it selects.
-			if key == "selector" && !reflect.DeepEqual(have[key], value) || !contains(have[key], value) {
+			// One more key in a selector changes what it selects, and one more ingress rule what it lets in.
+			if (key == "selector" || key == "ingress") && !reflect.DeepEqual(have[key], value) || !contains(have[key], value) {
 				return false
 			}
 		}

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/names"
 )
 
 // Object is any Kubernetes object.
@@ -62,11 +64,19 @@ func version(object metav1.Object) uint64 {
 	return n
 }
 
-// InstanceOf returns the instance that an object belongs to or refers to, and false if there is none.
+// InstanceOf returns the instance that an object belongs to or refers to, and false if there is none. Shared
+// Sentinels count as one.
 func InstanceOf(object metav1.Object) (cache.ObjectName, bool) {
 	name := object.GetLabels()[api.LabelInstance]
-	if user, ok := object.(*api.ValkeyUser); ok {
-		name = user.Spec.InstanceName
+	switch object := object.(type) {
+	case *api.ValkeyUser:
+		name = object.Spec.InstanceName
+	case *api.ValkeySentinel:
+		name = names.Shared(object.Name)
+	case *api.Valkey:
+		if name = ""; object.Spec.Sentinel != nil && object.Spec.Sentinel.SharedName != "" {
+			name = names.Shared(object.Spec.Sentinel.SharedName)
+		}
 	}
 	return cache.NewObjectName(object.GetNamespace(), name), name != ""
 }
@@ -82,12 +92,31 @@ func instanceIndex(item any) ([]string, error) {
 
 func secretIndex(item any) ([]string, error) {
 	var keys []string
-	if user, ok := item.(*api.ValkeyUser); ok {
-		for _, secret := range user.Spec.PasswordSecrets {
-			keys = append(keys, cache.NewObjectName(user.Namespace, secret).String())
+	if object, ok := item.(metav1.Object); ok {
+		for _, secret := range secretsNamedBy(object) {
+			keys = append(keys, cache.NewObjectName(object.GetNamespace(), secret).String())
 		}
 	}
 	return keys, nil
+}
+
+// secretsNamedBy returns the Secrets that a resource takes something from and Valkeeper does not make.
+func secretsNamedBy(object metav1.Object) []string {
+	ofTLS := func(instance string, tls *api.TLS) []string {
+		if tls == nil {
+			return nil
+		}
+		return []string{cmp.Or(tls.SecretName, names.TLS(instance)), tls.CASecret}
+	}
+	switch object := object.(type) {
+	case *api.ValkeyUser:
+		return object.Spec.PasswordSecrets
+	case *api.Valkey:
+		return ofTLS(object.Name, object.Spec.TLS)
+	case *api.ValkeySentinel:
+		return ofTLS(names.Shared(object.Name), object.Spec.TLS)
+	}
+	return nil
 }
 
 func nodeIndex(item any) ([]string, error) {

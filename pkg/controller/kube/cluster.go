@@ -10,12 +10,14 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
 	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	networkingclient "k8s.io/client-go/kubernetes/typed/networking/v1"
 	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/metadata/metadatainformer"
@@ -31,8 +33,9 @@ import (
 
 // Cluster is the operator's view of Kubernetes.
 type Cluster struct {
-	Valkeys Cache[*api.Valkey]
-	Users   Cache[*api.ValkeyUser]
+	Valkeys   Cache[*api.Valkey]
+	Users     Cache[*api.ValkeyUser]
+	Sentinels Cache[*api.ValkeySentinel]
 
 	// These hold only what Valkeeper has made.
 	Pods         Cache[*corev1.Pod]
@@ -42,6 +45,7 @@ type Cluster struct {
 	Secrets      Cache[*corev1.Secret]
 	StatefulSets Cache[*appsv1.StatefulSet]
 	Budgets      Cache[*policyv1.PodDisruptionBudget]
+	Policies     Cache[*networkingv1.NetworkPolicy]
 
 	// AllSecrets holds the name and version of every Secret, and none of its data.
 	AllSecrets Cache[*metav1.PartialObjectMetadata]
@@ -53,6 +57,7 @@ type Cluster struct {
 	core        coreclient.CoreV1Interface
 	broadcaster record.EventBroadcaster
 	kinds       []*Kind
+	read        readSecrets
 }
 
 // Connect prepares the caches of one namespace, or of all if it is empty. Start fills them.
@@ -66,10 +71,11 @@ func Connect(config *rest.Config, namespace string) (*Cluster, error) {
 	core, coreErr := coreclient.NewForConfigAndClient(builtin, httpClient)
 	apps, appsErr := appsclient.NewForConfigAndClient(builtin, httpClient)
 	policy, policyErr := policyclient.NewForConfigAndClient(builtin, httpClient)
+	networking, networkingErr := networkingclient.NewForConfigAndClient(builtin, httpClient)
 	ours, oursErr := versioned.NewForConfigAndClient(config, httpClient)
 	meta, metaErr := metadata.NewForConfigAndClient(config, httpClient)
 	untyped, untypedErr := dynamic.NewForConfigAndClient(config, httpClient)
-	if err := errors.Join(coreErr, appsErr, policyErr, oursErr, metaErr, untypedErr); err != nil {
+	if err := errors.Join(coreErr, appsErr, policyErr, networkingErr, oursErr, metaErr, untypedErr); err != nil {
 		return nil, fmt.Errorf("making API clients: %w", err)
 	}
 
@@ -77,6 +83,8 @@ func Connect(config *rest.Config, namespace string) (*Cluster, error) {
 	v1, apiVersion := corev1.SchemeGroupVersion, api.SchemeGroupVersion
 	c.Valkeys = newCache[*api.Valkey](c, apiVersion.WithResource("valkeys"), informers.NewValkeyInformer(ours, namespace, 0, cache.Indexers{}))
 	c.Users = newCache[*api.ValkeyUser](c, apiVersion.WithResource("valkeyusers"), informers.NewValkeyUserInformer(ours, namespace, 0, cache.Indexers{}))
+	c.Sentinels = newCache[*api.ValkeySentinel](c, apiVersion.WithResource("valkeysentinels"), informers.NewValkeySentinelInformer(ours, namespace, 0, cache.Indexers{}))
+	c.Policies = managed[*networkingv1.NetworkPolicy](c, networking.RESTClient(), "networkpolicies", namespace)
 	c.Pods = managed[*corev1.Pod](c, core.RESTClient(), "pods", namespace)
 	c.Services = managed[*corev1.Service](c, core.RESTClient(), "services", namespace)
 	c.Claims = managed[*corev1.PersistentVolumeClaim](c, core.RESTClient(), "persistentvolumeclaims", namespace)
@@ -87,6 +95,11 @@ func Connect(config *rest.Config, namespace string) (*Cluster, error) {
 	c.AllSecrets = newCache[*metav1.PartialObjectMetadata](c, v1.WithResource("secrets"),
 		metadatainformer.NewFilteredMetadataInformer(meta, v1.WithResource("secrets"), namespace, 0, cache.Indexers{}, nil).Informer())
 	c.Nodes = newCache[*corev1.Node](c, v1.WithResource("nodes"), informer[*corev1.Node](core.RESTClient(), "nodes", "", ""))
+
+	c.read.data = map[cache.ObjectName]readSecret{}
+	forgetSecretsOf(c, c.Users)
+	forgetSecretsOf(c, c.Valkeys)
+	forgetSecretsOf(c, c.Sentinels)
 
 	// The default allows an object 25 Events and then one every five minutes, which would swallow failovers.
 	c.broadcaster = record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 200, QPS: 1, MaxEvents: 200}))

@@ -57,6 +57,13 @@ func (l *Loop) Run(ctx context.Context, workers int) {
 
 func (l *Loop) pass(ctx context.Context, key cache.ObjectName) {
 	defer l.queue.Done(key)
+	// One resource must not take the operator down for all the others.
+	defer func() {
+		if cause := recover(); cause != nil {
+			l.log.Error("a pass panicked", zap.Stringer("resource", key), zap.Any("cause", cause), zap.Stack("stack"))
+			l.queue.AddRateLimited(key)
+		}
+	}()
 	limited, cancel := context.WithTimeout(ctx, passLimit)
 	defer cancel()
 	again, err := l.sync(limited, key)

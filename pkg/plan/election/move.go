@@ -32,7 +32,7 @@ const (
 	Ask
 	// Resume takes the primary role, which no other copy has a claim to.
 	Resume
-	// Hold undoes a promotion that no one with the right to had asked for.
+	// Hold makes the server a replica of no one, when it is a primary that has no right to be.
 	Hold
 )
 
@@ -60,6 +60,12 @@ func Next(v View) Move {
 		}
 		return Move{Follow, primary.Name, primary.Name + " is the primary"}
 	}
+	if self.Report.Primary {
+		if v.Authority == protocol.ByCluster {
+			return Move{}
+		}
+		return Move{Hold, "", "another member holds a copy from a later primary"}
+	}
 	if self.Report.Claiming && v.Authority != protocol.ByCluster {
 		return Move{Hold, "", "it was made a primary before it had synced"}
 	}
@@ -84,6 +90,8 @@ func (v View) judgeClaim(primary Member, hasPrimary bool) Move {
 		return Move{Follow, primary.Name, "it was promoted while " + primary.Name + " takes writes"}
 	case v.Authority == protocol.ByOperator:
 		return Move{Hold, "", "it was promoted, but not by the operator"}
+	case self.Copy.Term < v.Shard.NextTerm()-1:
+		return Move{Hold, "", "it was promoted though another member holds a copy from a later primary"}
 	case v.Named == v.Self && !v.Bound():
 		return Move{Confirm, "", "Sentinel promoted it when the primary stopped answering"}
 	case self.Stranded && !hasPrimary && v.Named != v.Self:
@@ -97,8 +105,9 @@ func (v View) Bound() bool {
 	if v.PromisedTo == "" {
 		return false
 	}
-	holder := v.Shard.Find(v.PromisedTo)
-	return holder.MayServe() || holder.Report != nil && holder.Report.Accepting
+	// A pod that was deleted by force may run on where no Service leads. Its replica's link is what shows that.
+	holder, self := v.Shard.Find(v.PromisedTo), v.Shard.Find(v.Self)
+	return holder.MayServe() || holder.Report != nil && holder.Report.Accepting || self.Report != nil && self.Report.Linked
 }
 
 // rivalClaims reports whether the authority has promoted another member, which is about to be confirmed.

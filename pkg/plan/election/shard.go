@@ -31,15 +31,16 @@ func (s Shard) Find(name string) Member {
 	return Member{Name: name}
 }
 
-// Primary returns the confirmed primary whose server runs. Of two, the later term has superseded the other.
+// Primary returns the confirmed primary whose server runs. One that was cut off stays confirmed in its own eyes, so
+// any copy of a later term, even one that only a volume holds, shows that it has been superseded.
 func (s Shard) Primary() (Member, bool) {
-	var primary Member
+	latest := s.NextTerm() - 1
 	for _, m := range s {
-		if m.running() && m.Report.Primary && (primary.Report == nil || m.Report.Copy.Term > primary.Report.Copy.Term) {
-			primary = m
+		if m.running() && m.Report.Primary && m.Report.Copy.Term == latest {
+			return m, true
 		}
 	}
-	return primary, primary.Report != nil
+	return Member{}, false
 }
 
 // Best returns the member that holds the best copy among those that answered, and false if none holds any.

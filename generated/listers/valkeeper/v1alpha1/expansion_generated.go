@@ -10,6 +10,14 @@ type ValkeyListerExpansion interface{}
 // ValkeyNamespaceLister.
 type ValkeyNamespaceListerExpansion interface{}
 
+// ValkeySentinelListerExpansion allows custom methods to be added to
+// ValkeySentinelLister.
+type ValkeySentinelListerExpansion interface{}
+
+// ValkeySentinelNamespaceListerExpansion allows custom methods to be added to
+// ValkeySentinelNamespaceLister.
+type ValkeySentinelNamespaceListerExpansion interface{}
+
 // ValkeyUserListerExpansion allows custom methods to be added to
 // ValkeyUserLister.
 type ValkeyUserListerExpansion interface{}

@@ -1,14 +1,99 @@
 package v1alpha1
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+)
 
 // Access is how clients reach an instance.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.nodePorts) || has(self.serviceType) && self.serviceType != 'ClusterIP'",fieldPath=".nodePorts",message="only NodePort and LoadBalancer Services have node ports: remove nodePorts, or set serviceType"
 type Access struct {
-	// ServiceType is the type of the Services that clients use. Default ClusterIP.
-	// +kubebuilder:validation:Enum=ClusterIP
+	// ServiceType is the type of the Services that clients use. Default ClusterIP. NodePort and LoadBalancer also give
+	// each pod a Service `<pod>-external`, whose address cluster redirects and Sentinel replies carry.
+	// +kubebuilder:validation:Enum=ClusterIP;NodePort;LoadBalancer
 	// +optional
 	ServiceType corev1.ServiceType `json:"serviceType,omitempty"`
+	// ClusterIP is the IP of the client Service. If it is omitted, the Service keeps whatever it was given.
+	// +kubebuilder:validation:MaxLength=45
+	// +kubebuilder:validation:XValidation:rule="self == '' || isIP(self)",message="must be an IP address, or left out"
+	// +optional
+	ClusterIP string `json:"clusterIP,omitempty"`
+	// NodePorts are the node ports of the `<pod>-external` Services: one for each member, then one for each Sentinel.
+	// A pod keeps its port as the instance scales.
+	// +kubebuilder:validation:MaxItems=1024
+	// +kubebuilder:validation:items:Minimum=1
+	// +kubebuilder:validation:items:Maximum=65535
+	// +listType=set
+	// +optional
+	NodePorts []int32 `json:"nodePorts,omitempty"`
+	// Hostname is announced for each pod on external access in place of an IP. `{pod}` is filled in.
+	// +kubebuilder:validation:MaxLength=200
+	// +kubebuilder:validation:Pattern=`^([-a-z0-9.]|\{pod\})*$`
+	// +optional
+	Hostname string `json:"hostname,omitempty"`
+	// Annotations are put on the Services that clients use. `{pod}` in a value is filled in with the pod's name, or
+	// with the Service's own where it has no one pod.
+	// +optional
+	Annotations map[string]string `json:"annotations,omitempty"`
+	// Labels are put on the Services that clients use.
+	// +optional
+	Labels map[string]string `json:"labels,omitempty"`
+	// LoadBalancerClass is that of LoadBalancer Services.
+	// +optional
+	LoadBalancerClass string `json:"loadBalancerClass,omitempty"`
+	// LoadBalancerSourceRanges are those of LoadBalancer Services.
+	// +optional
+	LoadBalancerSourceRanges []string `json:"loadBalancerSourceRanges,omitempty"`
+	// IPFamily is the one family that members use and announce: IPv4 or IPv6. Default: the Kubernetes cluster's first.
+	// It cannot change.
+	// +kubebuilder:validation:Enum=IPv4;IPv6
+	// +optional
+	IPFamily corev1.IPFamily `json:"ipFamily,omitempty"`
+	// AllowFrom makes a NetworkPolicy that lets these peers reach the client ports, and only the instance's own pods
+	// and the operator reach anything else.
+	// +optional
+	AllowFrom []networkingv1.NetworkPolicyPeer `json:"allowFrom,omitempty"`
 	// Anonymous lets the default user in without a password.
 	// +optional
 	Anonymous bool `json:"anonymous,omitempty"`
+}
+
+// TLS is where certificates come from. With no source named, the operator issues and renews them.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.issuerRef) || !has(self.secretName) || self.secretName == ”",fieldPath=".issuerRef",message="secretName and issuerRef are two sources of one certificate: keep one"
+type TLS struct {
+	// SecretName is your own `kubernetes.io/tls` Secret. Its certificate must be for both servers and clients.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	SecretName string `json:"secretName,omitempty"`
+	// IssuerRef has cert-manager issue the certificate.
+	// +optional
+	IssuerRef *IssuerRef `json:"issuerRef,omitempty"`
+	// CASecret is a Secret whose `ca.crt` is trusted, for when the certificate's Secret has none.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	CASecret string `json:"caSecret,omitempty"`
+	// DNSNames are further names or IPs for issued certificates.
+	// +kubebuilder:validation:items:MaxLength=253
+	// +kubebuilder:validation:items:Pattern=`^[-A-Za-z0-9.:*]+$`
+	// +optional
+	DNSNames []string `json:"dnsNames,omitempty"`
+	// RequireClientCert refuses clients that have no certificate from the CA. For issued certificates, the Secret
+	// `<name>-client-tls` holds one.
+	// +optional
+	RequireClientCert bool `json:"requireClientCert,omitempty"`
+}
+
+// IssuerRef names a cert-manager issuer.
+type IssuerRef struct {
+	// Name is the issuer's name.
+	// +kubebuilder:validation:MinLength=1
+	Name string `json:"name"`
+	// Kind is Issuer (the default), ClusterIssuer, or the kind of an external issuer.
+	// +optional
+	Kind string `json:"kind,omitempty"`
+	// Group is that of an external issuer.
+	// +optional
+	Group string `json:"group,omitempty"`
 }

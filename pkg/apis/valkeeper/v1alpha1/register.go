@@ -28,6 +28,7 @@ func addKnownTypes(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(SchemeGroupVersion,
 		&Valkey{}, &ValkeyList{},
 		&ValkeyUser{}, &ValkeyUserList{},
+		&ValkeySentinel{}, &ValkeySentinelList{},
 	)
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil

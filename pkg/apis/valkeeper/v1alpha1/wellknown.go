@@ -47,6 +47,11 @@ const (
 	ReasonDataDoesNotFit = "DataDoesNotFit"
 	ReasonWaitingForCopy = "WaitingForCopy"
 	ReasonVolumeResize   = "VolumeResizeRefused"
+
+	ReasonClusterIPMismatch  = "ClusterIPMismatch"
+	ReasonInvalidCertificate = "InvalidCertificate"
+	ReasonUnsupported        = "Unsupported"
+	ReasonSentinelMissing    = "SentinelMissing"
 )
 
 // Reasons of a ValkeyUser's Ready condition.

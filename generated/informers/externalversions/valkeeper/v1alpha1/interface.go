@@ -10,6 +10,8 @@ import (
 type Interface interface {
 	// Valkeys returns a ValkeyInformer.
 	Valkeys() TypedValkeyInformer
+	// ValkeySentinels returns a ValkeySentinelInformer.
+	ValkeySentinels() TypedValkeySentinelInformer
 	// ValkeyUsers returns a ValkeyUserInformer.
 	ValkeyUsers() TypedValkeyUserInformer
 }
@@ -28,6 +30,11 @@ func New(f internalinterfaces.SharedInformerFactory, namespace string, tweakList
 // Valkeys returns a TypedValkeyInformer.
 func (v *version) Valkeys() TypedValkeyInformer {
 	return &valkeyInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
+}
+
+// ValkeySentinels returns a TypedValkeySentinelInformer.
+func (v *version) ValkeySentinels() TypedValkeySentinelInformer {
+	return &valkeySentinelInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
 }
 
 // ValkeyUsers returns a TypedValkeyUserInformer.

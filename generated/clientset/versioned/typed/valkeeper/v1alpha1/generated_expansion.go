@@ -4,4 +4,6 @@ package v1alpha1
 
 type ValkeyExpansion interface{}
 
+type ValkeySentinelExpansion interface{}
+
 type ValkeyUserExpansion interface{}

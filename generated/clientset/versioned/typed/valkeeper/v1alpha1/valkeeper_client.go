@@ -13,6 +13,7 @@ import (
 type ValkeeperV1alpha1Interface interface {
 	RESTClient() rest.Interface
 	ValkeysGetter
+	ValkeySentinelsGetter
 	ValkeyUsersGetter
 }
 
@@ -23,6 +24,10 @@ type ValkeeperV1alpha1Client struct {
 
 func (c *ValkeeperV1alpha1Client) Valkeys(namespace string) ValkeyInterface {
 	return newValkeys(c, namespace)
+}
+
+func (c *ValkeeperV1alpha1Client) ValkeySentinels(namespace string) ValkeySentinelInterface {
+	return newValkeySentinels(c, namespace)
 }
 
 func (c *ValkeeperV1alpha1Client) ValkeyUsers(namespace string) ValkeyUserInterface {

@@ -1,0 +1,87 @@
+package instance
+
+import (
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/controller/kube"
+	"valkeeper.dev/valkeeper/pkg/names"
+	"valkeeper.dev/valkeeper/pkg/render"
+	"valkeeper.dev/valkeeper/pkg/spec"
+)
+
+// subject is the resource that a pass is about. A ValkeySentinel is run as an instance named <name>-shared that has
+// Sentinels and no shards, so shared Sentinels and an instance's own are kept by the same code.
+type subject interface {
+	// object is the pass's own copy.
+	object() kube.Object
+	kind() *kube.Kind
+	owner() metav1.OwnerReference
+	spec() spec.Spec
+	status() api.ValkeyStatus
+	// withStatus puts a status on the object, and reports whether that changed it.
+	withStatus(status api.ValkeyStatus, p *pass) bool
+}
+
+// finder returns the subject of a key, if there is one.
+type finder func(key cache.ObjectName) (subject, bool)
+
+type valkeySubject struct {
+	valkey *api.Valkey
+	cache  *kube.Kind
+}
+
+func (c *Controller) findValkey(key cache.ObjectName) (subject, bool) {
+	valkey, ok := c.cluster.Valkeys.Get(key.Namespace, key.Name)
+	return valkeySubject{valkey.DeepCopy(), c.cluster.Valkeys.Kind}, ok
+}
+
+func (s valkeySubject) object() kube.Object      { return s.valkey }
+func (s valkeySubject) kind() *kube.Kind         { return s.cache }
+func (s valkeySubject) spec() spec.Spec          { return spec.Spec{ValkeySpec: s.valkey.Spec} }
+func (s valkeySubject) status() api.ValkeyStatus { return *s.valkey.Status.DeepCopy() }
+
+func (s valkeySubject) owner() metav1.OwnerReference {
+	return render.Owner("Valkey", s.valkey.Name, s.valkey.UID)
+}
+
+func (s valkeySubject) withStatus(status api.ValkeyStatus, _ *pass) bool {
+	before := s.valkey.Status
+	s.valkey.Status = status
+	return !equality.Semantic.DeepEqual(before, status)
+}
+
+type sentinelSubject struct {
+	sentinel *api.ValkeySentinel
+	cache    *kube.Kind
+}
+
+func (c *Controller) findSentinel(key cache.ObjectName) (subject, bool) {
+	name, _ := names.OfShared(key.Name)
+	sentinel, ok := c.cluster.Sentinels.Get(key.Namespace, name)
+	return sentinelSubject{sentinel.DeepCopy(), c.cluster.Sentinels.Kind}, ok
+}
+
+func (s sentinelSubject) object() kube.Object { return s.sentinel }
+func (s sentinelSubject) kind() *kube.Kind    { return s.cache }
+func (s sentinelSubject) spec() spec.Spec     { return spec.OfSentinel(s.sentinel.Spec) }
+
+func (s sentinelSubject) owner() metav1.OwnerReference {
+	return render.Owner("ValkeySentinel", s.sentinel.Name, s.sentinel.UID)
+}
+
+func (s sentinelSubject) status() api.ValkeyStatus {
+	status := s.sentinel.Status.DeepCopy()
+	return api.ValkeyStatus{Phase: status.Phase, ObservedGeneration: status.ObservedGeneration, Conditions: status.Conditions}
+}
+
+func (s sentinelSubject) withStatus(status api.ValkeyStatus, p *pass) bool {
+	before := s.sentinel.Status
+	s.sentinel.Status = api.ValkeySentinelStatus{
+		Phase: status.Phase, ObservedGeneration: status.ObservedGeneration, Conditions: status.Conditions,
+		Message: status.Message, ReadyMembers: status.ReadyMembers, DesiredMembers: status.DesiredMembers, Instances: p.related(),
+	}
+	return !equality.Semantic.DeepEqual(before, s.sentinel.Status)
+}
