@@ -564,12 +564,12 @@ spec:
                 - fieldPath: .quorum
                   message: 'cannot exceed sentinel.replicas: lower it or leave it
                     out'
-                  rule: '!has(self.quorum) || self.?sharedName.orValue(”) != ” ||
+                  rule: '!has(self.quorum) || self.?sharedName.orValue("") != "" ||
                     self.quorum <= self.?replicas.orValue(3)'
                 - fieldPath: .replicas
                   message: 'shared Sentinels have their own count: set replicas on
                     the ValkeySentinel'
-                  rule: self.?sharedName.orValue(”) == ” || !has(self.replicas)
+                  rule: self.?sharedName.orValue("") == "" || !has(self.replicas)
               shards:
                 description: Shards is the number of shards of a `cluster`. Default
                   3.
@@ -679,7 +679,7 @@ spec:
                   message: 'secretName and issuerRef are two sources of one certificate:
                     keep one'
                   rule: '!has(self.issuerRef) || !has(self.secretName) || self.secretName
-                    == ”'
+                    == ""'
             type: object
             x-kubernetes-validations:
             - fieldPath: .arch
@@ -717,16 +717,16 @@ spec:
             - fieldPath: .access.ipFamily
               message: 'cannot change: create a new instance and move the data'
               rule: '(has(self.access) && has(self.access.ipFamily) ? self.access.ipFamily
-                : '''') == (has(oldSelf.access) && has(oldSelf.access.ipFamily) ?
-                oldSelf.access.ipFamily : '''')'
+                : "") == (has(oldSelf.access) && has(oldSelf.access.ipFamily) ? oldSelf.access.ipFamily
+                : "")'
             - fieldPath: .access.nodePorts
               message: 'too few: list one port for each member and each Sentinel,
                 or none'
               rule: '!has(self.access) || !has(self.access.nodePorts) || size(self.access.nodePorts)
                 == 0 || size(self.access.nodePorts) >= (self.arch == ''cluster'' ?
                 self.?shards.orValue(3) : 1) * (1 + self.?replicasPerShard.orValue(1))
-                + (self.arch == ''failover'' && self.?sentinel.?sharedName.orValue(”)
-                == ” ? self.?sentinel.?replicas.orValue(3) : 0)'
+                + (self.arch == ''failover'' && self.?sentinel.?sharedName.orValue("")
+                == "" ? self.?sentinel.?replicas.orValue(3) : 0)'
           status:
             description: 'Status is what the operator last saw. It is only a report:
               erasing it loses nothing.'
@@ -1279,7 +1279,7 @@ spec:
                   message: 'secretName and issuerRef are two sources of one certificate:
                     keep one'
                   rule: '!has(self.issuerRef) || !has(self.secretName) || self.secretName
-                    == ”'
+                    == ""'
             type: object
             x-kubernetes-validations:
             - fieldPath: .tls
@@ -1288,8 +1288,8 @@ spec:
             - fieldPath: .access.ipFamily
               message: 'cannot change: create another ValkeySentinel'
               rule: '(has(self.access) && has(self.access.ipFamily) ? self.access.ipFamily
-                : '''') == (has(oldSelf.access) && has(oldSelf.access.ipFamily) ?
-                oldSelf.access.ipFamily : '''')'
+                : "") == (has(oldSelf.access) && has(oldSelf.access.ipFamily) ? oldSelf.access.ipFamily
+                : "")'
           status:
             description: Status is what the operator last saw.
             properties:

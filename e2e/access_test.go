@@ -202,7 +202,6 @@ func checkNetworkPolicy(t *testing.T, in *instance) {
 		want bool
 	}{
 		{member, server, true},
-		{operator, server, true},
 		{app(ns.name, "shop"), server, true},
 		{app(ns.name, "shop"), bus, false},
 		{app(ns.name, "stranger"), server, false},

@@ -68,6 +68,10 @@ func (p *planner) fillVacancies() {
 		if _, ok := shard.Primary(); ok || p.disrupted[shard.Index] {
 			continue
 		}
+		// One that has been superseded steps down by itself, and no other may start before it has.
+		if slices.ContainsFunc(shard.Members, func(m Member) bool { return m.Running() && m.Report.Accepting }) {
+			continue
+		}
 		ballot := p.ballot(shard)
 		best, anyCopy := ballot.Best()
 		chosen, _ := shard.find(best.Name)

@@ -110,9 +110,12 @@ func (v View) Bound() bool {
 	return holder.MayServe() || holder.Report != nil && holder.Report.Accepting || self.Report != nil && self.Report.Linked
 }
 
-// rivalClaims reports whether the authority has promoted another member, which is about to be confirmed.
+// rivalClaims reports whether another member has been promoted and is about to be confirmed, or has been superseded
+// and is about to step down. In a cluster that one steps down only when it sees its successor.
 func (v View) rivalClaims() bool {
-	return slices.ContainsFunc(v.Shard, func(m Member) bool { return m.Name != v.Self && m.Live() && m.Report.Claiming })
+	return slices.ContainsFunc(v.Shard, func(m Member) bool {
+		return m.Name != v.Self && m.Live() && (m.Report.Claiming || m.Report.Accepting && v.Authority != protocol.ByCluster)
+	})
 }
 
 // fillVacancy is for the holder of the best copy in a shard with no primary in sight.

@@ -61,7 +61,7 @@ type Access struct {
 
 // TLS is where certificates come from. With no source named, the operator issues and renews them.
 //
-// +kubebuilder:validation:XValidation:rule="!has(self.issuerRef) || !has(self.secretName) || self.secretName == ”",fieldPath=".issuerRef",message="secretName and issuerRef are two sources of one certificate: keep one"
+// +kubebuilder:validation:XValidation:rule="!has(self.issuerRef) || !has(self.secretName) || self.secretName == \"\"",fieldPath=".issuerRef",message="secretName and issuerRef are two sources of one certificate: keep one"
 type TLS struct {
 	// SecretName is your own `kubernetes.io/tls` Secret. Its certificate must be for both servers and clients.
 	// +kubebuilder:validation:MaxLength=253

@@ -87,8 +87,8 @@ const (
 // +kubebuilder:validation:XValidation:rule="has(self.storage) == has(oldSelf.storage)",fieldPath=".storage",message="cannot be added or removed: create a new instance and move the data"
 // +kubebuilder:validation:XValidation:rule="!has(self.stopped) || !self.stopped || has(self.storage)",fieldPath=".stopped",message="stopping an instance without storage would lose its data: remove stopped, or delete the instance"
 // +kubebuilder:validation:XValidation:rule="has(self.tls) == has(oldSelf.tls)",fieldPath=".tls",message="cannot be added or removed: create a new instance and move the data"
-// +kubebuilder:validation:XValidation:rule="(has(self.access) && has(self.access.ipFamily) ? self.access.ipFamily : ”) == (has(oldSelf.access) && has(oldSelf.access.ipFamily) ? oldSelf.access.ipFamily : ”)",fieldPath=".access.ipFamily",message="cannot change: create a new instance and move the data"
-// +kubebuilder:validation:XValidation:rule="!has(self.access) || !has(self.access.nodePorts) || size(self.access.nodePorts) == 0 || size(self.access.nodePorts) >= (self.arch == 'cluster' ? self.?shards.orValue(3) : 1) * (1 + self.?replicasPerShard.orValue(1)) + (self.arch == 'failover' && self.?sentinel.?sharedName.orValue(”) == ” ? self.?sentinel.?replicas.orValue(3) : 0)",fieldPath=".access.nodePorts",message="too few: list one port for each member and each Sentinel, or none"
+// +kubebuilder:validation:XValidation:rule="(has(self.access) && has(self.access.ipFamily) ? self.access.ipFamily : \"\") == (has(oldSelf.access) && has(oldSelf.access.ipFamily) ? oldSelf.access.ipFamily : \"\")",fieldPath=".access.ipFamily",message="cannot change: create a new instance and move the data"
+// +kubebuilder:validation:XValidation:rule="!has(self.access) || !has(self.access.nodePorts) || size(self.access.nodePorts) == 0 || size(self.access.nodePorts) >= (self.arch == 'cluster' ? self.?shards.orValue(3) : 1) * (1 + self.?replicasPerShard.orValue(1)) + (self.arch == 'failover' && self.?sentinel.?sharedName.orValue(\"\") == \"\" ? self.?sentinel.?replicas.orValue(3) : 0)",fieldPath=".access.nodePorts",message="too few: list one port for each member and each Sentinel, or none"
 type ValkeySpec struct {
 	// Arch is `replica` (the operator fails over), `failover` (Sentinel does) or `cluster` (sharded).
 	// `replica` and `failover` convert into each other; nothing converts to or from `cluster`.
@@ -217,8 +217,8 @@ type Storage struct {
 
 // Sentinel configures the Sentinels of a failover instance.
 //
-// +kubebuilder:validation:XValidation:rule="!has(self.quorum) || self.?sharedName.orValue(”) != ” || self.quorum <= self.?replicas.orValue(3)",fieldPath=".quorum",message="cannot exceed sentinel.replicas: lower it or leave it out"
-// +kubebuilder:validation:XValidation:rule="self.?sharedName.orValue(”) == ” || !has(self.replicas)",fieldPath=".replicas",message="shared Sentinels have their own count: set replicas on the ValkeySentinel"
+// +kubebuilder:validation:XValidation:rule="!has(self.quorum) || self.?sharedName.orValue(\"\") != \"\" || self.quorum <= self.?replicas.orValue(3)",fieldPath=".quorum",message="cannot exceed sentinel.replicas: lower it or leave it out"
+// +kubebuilder:validation:XValidation:rule="self.?sharedName.orValue(\"\") == \"\" || !has(self.replicas)",fieldPath=".replicas",message="shared Sentinels have their own count: set replicas on the ValkeySentinel"
 type Sentinel struct {
 	// SharedName is a ValkeySentinel, in this namespace, to use instead of Sentinels of the instance's own.
 	// +kubebuilder:validation:MaxLength=35

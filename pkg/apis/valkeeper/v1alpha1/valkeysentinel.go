@@ -46,7 +46,7 @@ type ValkeySentinelList struct {
 // ValkeySentinelSpec is what shared Sentinels should be.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.tls) == has(oldSelf.tls)",fieldPath=".tls",message="cannot be added or removed: create another ValkeySentinel"
-// +kubebuilder:validation:XValidation:rule="(has(self.access) && has(self.access.ipFamily) ? self.access.ipFamily : ”) == (has(oldSelf.access) && has(oldSelf.access.ipFamily) ? oldSelf.access.ipFamily : ”)",fieldPath=".access.ipFamily",message="cannot change: create another ValkeySentinel"
+// +kubebuilder:validation:XValidation:rule="(has(self.access) && has(self.access.ipFamily) ? self.access.ipFamily : \"\") == (has(oldSelf.access) && has(oldSelf.access.ipFamily) ? oldSelf.access.ipFamily : \"\")",fieldPath=".access.ipFamily",message="cannot change: create another ValkeySentinel"
 type ValkeySentinelSpec struct {
 	// Replicas is the number of Sentinels. Default 3.
 	// +kubebuilder:validation:Minimum=1
