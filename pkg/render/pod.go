@@ -33,8 +33,8 @@ const (
 
 	// valkeyUID is the user of the stock image, which would start as root if left to itself. Any other works as well.
 	valkeyUID = 999
-	// gracePeriod covers a handover and a save.
-	gracePeriod = 60
+	// gracePeriod covers a handover and a flush of the append-only file. The deletion of a namespace takes half of it.
+	gracePeriod = 30
 )
 
 // basePod is a set's pod template before the user's patch.

@@ -21,7 +21,7 @@ const (
 	lastExportRetry  = time.Minute
 	// slotLimit bounds the key-by-key move of one slot.
 	slotLimit   = 10 * time.Minute
-	slotsAtOnce = 32
+	slotsAtOnce = 128
 )
 
 // startExport begins to move slots and returns. The report tells how it goes.

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// handoverLimit leaves most of the pod's grace period for the server to save in.
+	// handoverLimit leaves half of the pod's grace period for the server to save in.
 	handoverLimit = 15 * time.Second
 	// operatorLimit is how long a primary waits for the operator to name its successor.
 	operatorLimit = 5 * time.Second

@@ -50,7 +50,8 @@ func (p *pass) externalEndpoint(m plan.Member, node *corev1.Node, before protoco
 			return endpoint
 		}
 	}
-	if m.Running() {
+	// Load balancers are awaited in checkAccess, along with those of the client Services.
+	if m.Running() && p.stored.state.Accepted.Reach().ServiceType == corev1.ServiceTypeNodePort {
 		p.await("waiting for Service " + names.External(m.Name) + " to have an address")
 	}
 	if last := cmp.Or(before.Client, before.Endpoint); last.Host != before.IP && last.Host != names.Host(p.key.Namespace, m.Name) {

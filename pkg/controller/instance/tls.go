@@ -55,6 +55,9 @@ func (p *pass) material(ctx context.Context, pods []render.Placement) *protocol.
 
 	if uncovered := wanted.Uncovered(needed); len(uncovered) > 0 {
 		p.fail(&certificateError{"the certificate does not cover " + uncovered[0] + ", which clients are sent to: add that name", settings.SecretName == ""})
+		if current != nil && len(certs.Pair{Certificate: current.Certificate, Key: current.Key}.Uncovered(needed)) < len(uncovered) {
+			return new(*current)
+		}
 	}
 	next := certs.Next(current, wanted, p.everyoneIsCurrent(), now)
 	if next.Certificate != wanted.Certificate {
