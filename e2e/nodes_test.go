@@ -226,6 +226,9 @@ func (f *fleet) loseForGood(t *testing.T, single *instance) {
 func (f *fleet) drain(t *testing.T, single *instance) {
 	seeded := single.seed(t)
 	node := single.get(t).Status.Members[0].Node
+	lone := f.ns.createInstance(t, "lone", onePod, preferNode(node))
+	inMemory := lone.seed(t)
+	require(t, equal("the node of the lone memory-only member", lone.get(t).Status.Members[0].Node, node))
 	old, writers := f.aim(t, node), f.startLedgers(t, keepsAcknowledged)
 
 	uncordon := cordon(t, node)
@@ -236,4 +239,6 @@ func (f *fleet) drain(t *testing.T, single *instance) {
 	f.verify(t, nil, writers)
 	single.awaitWhole(t)
 	seeded.verify(t)
+	lone.awaitWhole(t)
+	inMemory.verify(t)
 }

@@ -44,11 +44,21 @@ func TestConnectingCanBeDeniedByName(t *testing.T) {
 
 func TestParseNamesTheOffendingToken(t *testing.T) {
 	for _, token := range []string{
-		">word", "<word", "#abc", "!abc", "NoPass", "resetpass", "on", "OFF", "reset", "(off)", "(>word)", "+@Admin", "(+@admin)",
-		"~a\nuser", "~a\t+b", "~a\x00", "get", ")", "((+get))", "(+get", `(~"a")`, "(clearselectors)",
+		"NoPass", "resetpass", "on", "OFF", "reset", "(off)", "+@Admin", "(+@admin)", "get", ")", "((+get))", "(+get", `(~"a")`, "(clearselectors)",
 	} {
 		_, err := Parse("+set "+token, false)
 		if refusal, ok := errors.AsType[*RuleError](err); !ok || refusal.Token != token {
+			t.Errorf("%q gives %v", token, err)
+		}
+	}
+}
+
+func TestParseKeepsPasswordsOutOfItsErrors(t *testing.T) {
+	for token, shown := range map[string]string{
+		">word": ">...", "<word": "<...", "#word": "#...", "!word": "!...", "(>word)": "(>...", "~a\n>word": "~a\n...", "~a\x00": "~a\x00...",
+	} {
+		_, err := Parse("+set "+token, false)
+		if refusal, ok := errors.AsType[*RuleError](err); !ok || refusal.Token != shown {
 			t.Errorf("%q gives %v", token, err)
 		}
 	}

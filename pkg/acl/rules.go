@@ -51,7 +51,7 @@ func Parse(text string, admin bool) (Rules, error) {
 			rule, closes = strings.CutSuffix(rule, ")")
 		}
 		if problem := objection(rule, inSelector, admin); problem != "" {
-			return Rules{}, &RuleError{token, problem}
+			return Rules{}, &RuleError{redacted(token), problem}
 		}
 		if !admin {
 			rules.Named = append(rules.Named, namedCommands(rule)...)
@@ -75,6 +75,17 @@ func Parse(text string, admin bool) (Rules, error) {
 	}
 	rules.Words = complete(rules.Words, admin)
 	return rules, nil
+}
+
+// redacted cuts a token off where a password may begin, since the error ends up in a status, an Event and the log.
+func redacted(token string) string {
+	start := len(token) - len(strings.TrimPrefix(token, "("))
+	for i, r := range token {
+		if unicode.IsControl(r) || i == start && strings.ContainsRune("><#!", r) {
+			return token[:i] + string(r) + "..."
+		}
+	}
+	return token
 }
 
 func complete(words []string, admin bool) []string {

@@ -59,7 +59,8 @@ func Next(current *protocol.TLS, wanted Pair, settled bool, now time.Time) proto
 		if now.Before(current.OtherUntil) {
 			next.OtherCA, next.OtherUntil = current.OtherCA, current.OtherUntil
 		}
-	case current.OtherCA == wanted.CA && settled:
+	// A certificate that has expired verifies nowhere, so there is nothing to be careful of.
+	case current.OtherCA == wanted.CA && settled || !now.Before(Pair{Certificate: current.Certificate, Key: current.Key}.Expiry()):
 		next.OtherCA, next.OtherUntil = current.CA, now.Add(Overlap).UTC().Truncate(time.Second)
 	default:
 		next = protocol.TLS{Certificate: current.Certificate, Key: current.Key, CA: current.CA, OtherCA: wanted.CA}

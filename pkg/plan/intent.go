@@ -96,8 +96,8 @@ func grown(shards []state.Shard, count int, size func(shard int) int) []state.Sh
 	return shards
 }
 
-// wantedMembers is the spec's shard size, but for a lone memory-only member that has to be replaced: it gets a replica
-// to keep its data meanwhile.
+// wantedMembers is the spec's shard size, but for a lone memory-only member that has to be replaced or drained: it gets
+// a replica to keep its data meanwhile.
 func (s *Snapshot) wantedMembers(shard int) int {
 	size := s.spec().ShardSize()
 	if size > 1 || s.spec().Persistent() || !s.State.Formed || shard >= len(s.Shards) {
@@ -105,10 +105,17 @@ func (s *Snapshot) wantedMembers(shard int) int {
 	}
 	lone := s.Shards[shard].Members[0]
 	mayRoll := shard == canaryShard || s.State.ProvenServer.Stamp() == s.spec().ServerShape().Stamp()
-	if mayRoll && needsReplacing(lone, s.spec().ServerShape().Stamp()) && lone.Running() {
+	if lone.Running() && (lone.Pod.Node.Cordoned || mayRoll && needsReplacing(lone, s.spec().ServerShape().Stamp())) {
 		return 2
 	}
 	return 1
+}
+
+// HoldsDrains reports whether a shard's budget must keep a drain waiting until its lone memory-only member has a
+// replica. It gives way when that replica has nowhere to run, or the drain would never finish.
+func (s *Snapshot) HoldsDrains(shard int) bool {
+	return s.spec().ShardSize() == 1 && !s.spec().Persistent() &&
+		all(s.Shards[shard].Members[1:], func(m Member) bool { return s.trouble(m) == "" })
 }
 
 // proves reports whether a pod of the given shape works.
@@ -139,6 +146,7 @@ func (s *Snapshot) misfit(wanted spec.Spec) string {
 	}
 	// A shard that has no primary just now is taken to be as full as the fullest.
 	total += largest * int64(len(s.Shards)-len(primaries))
+	// Memory is cut before any slot moves, so more shards in the same edit do not help the fullest.
 	needed := max(largest, total/int64(wanted.ShardCount()))
 	if needed <= capacity {
 		return ""

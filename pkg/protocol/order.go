@@ -19,6 +19,8 @@ type Order struct {
 	Salvage bool `json:"salvage,omitempty"`
 	// AwaitRoute returns once the member's node can connect to an address, or has tried for a while.
 	AwaitRoute *Endpoint `json:"awaitRoute,omitempty"`
+	// Dial is refused unless the member can connect to an address now.
+	Dial *Endpoint `json:"dial,omitempty"`
 
 	// Meet introduces a cluster node to other members, by name.
 	Meet []string `json:"meet,omitempty"`

@@ -114,6 +114,9 @@ func (in Instance) Hosts(pods []Placement, external []string, domain string) (ne
 		services = append(services, service.Name)
 	}
 	needed = []string{names.Host(in.Namespace, services[0])}
+	if in.Spec.SentinelCount() > 0 {
+		needed = append(needed, names.Host(in.Namespace, names.Sentinels(in.Name)))
+	}
 	for _, pod := range pods {
 		services = append(services, pod.Name)
 		if member := in.member(pod); in.Spec.Arch != api.ArchReplica {

@@ -35,7 +35,7 @@ func (in Instance) pod(set Set) (corev1.PodTemplateSpec, field.ErrorList) {
 		return base, nil
 	}
 	path := field.NewPath("spec", "podTemplate")
-	if set.Sentinel {
+	if set.Sentinel && !in.Spec.SentinelsOnly {
 		path = field.NewPath("spec", "sentinel", "podTemplate")
 	}
 	patched, err := patch(base, set.Shape.PodTemplate.Raw)

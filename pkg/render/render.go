@@ -29,6 +29,8 @@ type Set struct {
 	Shard    int
 	Members  int
 	Shape    spec.Shape
+	// HoldsDrains is for a lone memory-only member, which may be evicted only once it has a replica.
+	HoldsDrains bool
 }
 
 // SetName returns the name of a set's StatefulSet.

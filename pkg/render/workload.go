@@ -67,7 +67,7 @@ func (in Instance) Claim(set Set, pod string) *corev1.PersistentVolumeClaim {
 
 // Budget lets a drain take one pod of a set at a time, and any that is not ready anyway.
 func (in Instance) Budget(set Set) *policyv1.PodDisruptionBudget {
-	return &policyv1.PodDisruptionBudget{
+	budget := &policyv1.PodDisruptionBudget{
 		ObjectMeta: in.setMeta(in.SetName(set), set),
 		Spec: policyv1.PodDisruptionBudgetSpec{
 			Selector:                   &metav1.LabelSelector{MatchLabels: in.selector(set)},
@@ -75,4 +75,12 @@ func (in Instance) Budget(set Set) *policyv1.PodDisruptionBudget {
 			UnhealthyPodEvictionPolicy: ptr.To(policyv1.AlwaysAllow),
 		},
 	}
+	if !set.Sentinel && in.Spec.ShardSize() == 1 && !in.Spec.Persistent() {
+		kept := intstr.FromInt32(0)
+		if set.HoldsDrains {
+			kept = intstr.FromInt32(1)
+		}
+		budget.Spec.MaxUnavailable, budget.Spec.MinAvailable = nil, &kept
+	}
+	return budget
 }

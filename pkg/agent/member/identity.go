@@ -95,7 +95,7 @@ func (a *agent) keepIdentity(ctx context.Context, bundle *protocol.Bundle, self 
 	if err := a.server.SetOptions(ctx, a.TLSOptions(bundle.TLS)); err != nil {
 		return err
 	}
-	if a.read().open {
+	if a.read().open && bundle.TLS.Certificate != a.tuning.tls.Certificate {
 		if err := confirmCertificate(ctx, bundle.TLS); err != nil {
 			return fmt.Errorf("confirming the new certificate: %w", err)
 		}

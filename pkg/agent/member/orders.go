@@ -14,6 +14,9 @@ func (a *agent) Order(ctx context.Context, order protocol.Order) error {
 		awaitRoute(ctx, *order.AwaitRoute)
 		return nil
 	}
+	if order.Dial != nil {
+		return dial(ctx, *order.Dial, dialLimit)
+	}
 	a.acting.Lock()
 	defer a.acting.Unlock()
 	defer a.Report(ctx)
@@ -49,16 +52,24 @@ func (a *agent) Order(ctx context.Context, order protocol.Order) error {
 	return protocol.Refuse("this agent does not know the order")
 }
 
-// routeLimit bounds the wait for a route, since some networks never let a pod reach itself through a Service.
-const routeLimit = 2 * time.Second
+const (
+	// routeLimit bounds the wait for a route, since some networks never let a pod reach itself through a Service.
+	routeLimit = 2 * time.Second
+	dialLimit  = 500 * time.Millisecond
+)
 
 func awaitRoute(ctx context.Context, to protocol.Endpoint) {
 	ctx, cancel := context.WithTimeout(ctx, routeLimit)
 	defer cancel()
-	for dialer := (net.Dialer{Timeout: 200 * time.Millisecond}); ctx.Err() == nil; time.Sleep(alertTick) {
-		if conn, err := dialer.DialContext(ctx, "tcp", to.String()); err == nil {
-			_ = conn.Close()
-			return
-		}
+	for dial(ctx, to, routeLimit/10) != nil && ctx.Err() == nil {
+		time.Sleep(alertTick)
 	}
+}
+
+func dial(ctx context.Context, to protocol.Endpoint, limit time.Duration) error {
+	conn, err := (&net.Dialer{Timeout: limit}).DialContext(ctx, "tcp", to.String())
+	if err != nil {
+		return protocol.Refuse("%v", err)
+	}
+	return conn.Close()
 }

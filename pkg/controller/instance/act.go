@@ -100,9 +100,6 @@ func (p *pass) take(ctx context.Context, step plan.Step, mu *sync.Mutex) error {
 func (p *pass) patchPod(ctx context.Context, m plan.Member, change kube.Metadata) error {
 	change.UID = m.Pod.UID
 	_, err := p.writer.PatchMetadata(ctx, p.cluster.Pods.Kind, p.key.Namespace, m.Name, change)
-	if apierrors.IsInvalid(err) {
-		return kube.ErrStale // The UID is another pod's by now.
-	}
 	return err
 }
 

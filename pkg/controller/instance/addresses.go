@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/controller/kube"
 	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/plan"
 	"valkeeper.dev/valkeeper/pkg/protocol"
@@ -54,10 +55,50 @@ func (p *pass) externalEndpoint(m plan.Member, node *corev1.Node, before protoco
 	if m.Running() && p.stored.state.Accepted.Reach().ServiceType == corev1.ServiceTypeNodePort {
 		p.await("waiting for Service " + names.External(m.Name) + " to have an address")
 	}
-	if last := cmp.Or(before.Client, before.Endpoint); last.Host != before.IP && last.Host != names.Host(p.key.Namespace, m.Name) {
+	return p.announcedOutside(before)
+}
+
+// announcedOutside returns the external address in a member's entry, or zero if it has none.
+func (p *pass) announcedOutside(member protocol.Member) protocol.Endpoint {
+	if last := cmp.Or(member.Client, member.Endpoint); last.Host != member.IP && last.Host != names.Host(p.key.Namespace, member.Name) {
 		return last
 	}
 	return protocol.Endpoint{}
+}
+
+// holdUnreachable keeps a serving pod at its address until a peer has reached it at the new one. Under Sentinel,
+// replication uses what is announced, and an address that only clients can reach would cut it.
+func (p *pass) holdUnreachable(ctx context.Context, placements []render.Placement) {
+	if p.stored.state.Accepted.Arch != api.ArchFailover {
+		return
+	}
+	own, peers := p.snapshot.Own(), slices.DeleteFunc(p.snapshot.Members(), func(m plan.Member) bool { return !m.Running() })
+	var moving []*render.Placement
+	for i := range placements {
+		before, _ := p.stored.bundle.Member(placements[i].Name)
+		if to := placements[i].External; to.Host != "" && to != before.Endpoint && own[i].Running() && own[i].Report.Open {
+			moving = append(moving, &placements[i])
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	for i, err := range kube.Together(moving, func(placement *render.Placement) error {
+		peer := slices.IndexFunc(peers, func(m plan.Member) bool { return m.Name != placement.Name })
+		if peer < 0 {
+			return nil
+		}
+		agent, err := p.links.To(peers[peer].Name)
+		if err != nil {
+			return err
+		}
+		return agent.Order(ctx, protocol.Order{Dial: &placement.External})
+	}) {
+		if err != nil {
+			p.await(fmt.Sprintf("waiting until members can reach %s at %s, which replication will use", moving[i].Name, moving[i].External))
+			before, _ := p.stored.bundle.Member(moving[i].Name)
+			moving[i].External = p.announcedOutside(before)
+		}
+	}
 }
 
 // checkAccess notes what keeps clients outside the cluster from getting in.

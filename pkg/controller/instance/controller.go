@@ -63,14 +63,19 @@ type memory struct {
 	links  *agents.Links
 	// credentials outlast the deletion of both Secrets that hold them.
 	credentials state.Credentials
+	// lastBundle outlasts the deletion of its Secret, and with it the last good rules of users.
+	lastBundle []byte
+	// stateVersion is the resource version of the state as this operator last wrote it.
+	stateVersion uint64
 	// settingsVerdicts and ruleVerdicts hold what servers have said, so that no question is asked twice.
 	settingsVerdicts, ruleVerdicts map[string]string
 	// resizeRefused holds, by pod, the size that the API server would not resize it to.
 	resizeRefused map[types.UID]string
 	// requested is a hash of the cert-manager Certificates that were last applied.
-	requested  string
-	wholeSince time.Time
-	changedAt  time.Time
+	requested   string
+	requestedAt time.Time
+	wholeSince  time.Time
+	changedAt   time.Time
 }
 
 // New returns a controller that listens to the cluster's caches.
@@ -79,16 +84,15 @@ func New(options Options, cluster *kube.Cluster, directory *accounts.Directory, 
 	c.valkeys, c.sentinels = c.newQueue("instance", c.findValkey, log), c.newQueue("sentinel", c.findSentinel, log)
 
 	cluster.Valkeys.OnChange(func(valkey *api.Valkey) { c.valkeys.Add(cache.MetaObjectToName(valkey)) })
+	// Shared Sentinels read the specs and bundles of the instances that may use them.
 	cluster.Valkeys.OnUpdate(func(before, after *api.Valkey) {
 		if before.Generation != after.Generation {
-			c.addOwnerOf(before)
-			c.addOwnerOf(after)
+			c.addSentinelsOf(after.Namespace)
 		}
-	}, func(valkey *api.Valkey) { c.addOwnerOf(valkey) })
-	// Shared Sentinels read the bundles of the instances that use them.
+	}, func(valkey *api.Valkey) { c.addSentinelsOf(valkey.Namespace) })
 	cluster.Secrets.OnChange(func(secret *corev1.Secret) {
-		if valkey, ok := cluster.Valkeys.Get(secret.Namespace, secret.Labels[api.LabelInstance]); ok {
-			c.addOwnerOf(valkey)
+		if secret.Name == names.Config(secret.Labels[api.LabelInstance]) {
+			c.addSentinelsOf(secret.Namespace)
 		}
 	})
 	follow(c, cluster.Sentinels)
@@ -136,6 +140,12 @@ func (c *Controller) addOwnerOf(object metav1.Object) {
 		for _, valkey := range c.cluster.Valkeys.OfInstance(key) {
 			c.valkeys.Add(cache.MetaObjectToName(valkey))
 		}
+	}
+}
+
+func (c *Controller) addSentinelsOf(namespace string) {
+	for _, sentinel := range c.cluster.Sentinels.InNamespace(namespace) {
+		c.sentinels.Add(cache.NewObjectName(namespace, names.Shared(sentinel.Name)))
 	}
 }
 

@@ -33,7 +33,7 @@ func (p *pass) apply(ctx context.Context, o object) error {
 func (p *pass) sets() []render.Set {
 	var sets []render.Set
 	for i, shard := range p.snapshot.Shards {
-		sets = append(sets, render.Set{Shard: i, Members: len(shard.Members), Shape: p.snapshot.ShardShape(i)})
+		sets = append(sets, render.Set{Shard: i, Members: len(shard.Members), Shape: p.snapshot.ShardShape(i), HoldsDrains: p.snapshot.HoldsDrains(i)})
 	}
 	if count := len(p.snapshot.Sentinels.Members); count > 0 {
 		sets = append(sets, render.Set{Sentinel: true, Members: count, Shape: p.snapshot.SentinelShape()})

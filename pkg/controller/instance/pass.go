@@ -77,7 +77,7 @@ func (p *pass) run(ctx context.Context) error {
 	p.observe(ctx)
 	if !p.paused() {
 		if err := p.intend(ctx, wanted); err != nil {
-			return err
+			return p.giveUp(ctx, err)
 		}
 		p.makeMemberObjects(ctx)
 	}
@@ -92,12 +92,21 @@ func (p *pass) run(ctx context.Context) error {
 	if !p.paused() {
 		planned = plan.Decide(p.snapshot, assessed, lifecycle.Allowed(p.phase))
 		if err := p.act(ctx, planned); err != nil {
-			return err
+			return p.giveUp(ctx, err)
 		}
 		p.keepLifecycle(ctx)
 	}
 	p.post()
 	return errors.Join(append(p.errs, p.report(ctx, assessed, planned))...)
+}
+
+// giveUp ends a pass that could not store its state. If that needs a person, such as for a quota, the status says so.
+func (p *pass) giveUp(ctx context.Context, err error) error {
+	if _, refused := errors.AsType[*kube.RefusedError](err); !refused {
+		return err
+	}
+	p.fail(err)
+	return p.reportUnusable(ctx)
 }
 
 func (p *pass) deleting() bool { return p.resource.GetDeletionTimestamp() != nil }
@@ -118,10 +127,21 @@ func (p *pass) intend(ctx context.Context, wanted spec.Spec) error {
 		// The status must not pass the new spec off as applied.
 		p.errs, p.waiting = append(p.errs, err), "asking a member about the new settings"
 	}
+	before := p.stored.state.Accepted
+	// The Sentinels that the instance has are given up only for ones that it can use.
+	if problem := p.sharedProblem(wanted); problem != nil && wanted.SharedSentinels() != before.SharedSentinels() {
+		wanted.Arch, wanted.Sentinel, p.stalls = before.Arch, before.Sentinel, append(p.stalls, *problem)
+	}
+	if err := p.leaveIssuer(ctx, before.TLS, wanted.TLS); err != nil {
+		return err
+	}
 	next, stalls := plan.Intend(p.snapshot, wanted, trial)
 	p.stalls = append(p.stalls, stalls...)
 	if err := p.saveState(ctx, next); err != nil {
 		return err
+	}
+	if next.Accepted.SharedSentinels() != before.SharedSentinels() {
+		return kube.ErrStale // The pass has observed other Sentinels than it now needs.
 	}
 	p.snapshot = p.assemble()
 	return nil

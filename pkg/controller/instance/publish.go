@@ -3,6 +3,7 @@ package instance
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -67,12 +68,17 @@ func (p *pass) storeBundle(ctx context.Context) error {
 		bundle = new(*published)
 		before, _ := published.Account(acl.DefaultUser)
 		bundle.Accounts = render.Accounts(p.users.accounts, before.Anonymous)
+		p.join(bundle) // A lease counts on knowing how many Sentinels there are.
 	} else {
 		if p.everyoneIsCurrent() {
 			p.credentials = p.credentials.Rotate(p.resource.GetAnnotations()[api.AnnotationRotateInternalPasswords], newKey())
 		}
 		if err := p.saveSecret(ctx, &p.stored.internal, names.Internal(p.key.Name), p.credentials.Encode()); err != nil {
-			return err
+			// The bundle's Secret holds the credentials too, so only an older copy that stays would be a danger.
+			if _, refused := errors.AsType[*kube.RefusedError](err); !refused || p.stored.internal.ResourceVersion != "" {
+				return err
+			}
+			p.fail(err)
 		}
 		if bundle = p.renderBundle(ctx); bundle == nil {
 			return nil
@@ -80,16 +86,14 @@ func (p *pass) storeBundle(ctx context.Context) error {
 	}
 
 	newest := published.Generation
-	for _, answer := range p.answers {
-		if answer.Report != nil {
-			newest = max(newest, answer.Report.Generation)
+	for _, m := range p.snapshot.Own() {
+		if m.Report != nil {
+			newest = max(newest, m.Report.Generation)
 		}
 	}
 	if bundle.Generation = published.Generation; spec.Digest(bundle) != spec.Digest(published) || newest > published.Generation {
 		// The clock keeps generations rising even if the Secret was deleted while no member could be asked.
 		bundle.Generation = max(newest+1, time.Now().UnixMilli())
-	} else if p.paused() {
-		return nil
 	}
 	data := p.credentials.Encode()
 	var err error
@@ -106,6 +110,7 @@ func (p *pass) storeBundle(ctx context.Context) error {
 // renderBundle returns nil while there is nothing to start a member with: no address, or no certificate.
 func (p *pass) renderBundle(ctx context.Context) *protocol.Bundle {
 	placements := p.placements()
+	p.holdUnreachable(ctx, placements)
 	bundle := p.instance().Bundle(p.credentials, p.users.accounts, placements)
 	if len(bundle.Members)+len(bundle.Sentinels) == 0 {
 		return nil
@@ -125,7 +130,10 @@ func (p *pass) everyoneIsCurrent() bool {
 		return false
 	}
 	return slices.Equal(p.stored.bundle.Keys, p.credentials.Keys) && !slices.ContainsFunc(p.snapshot.Own(), func(m plan.Member) bool {
-		return m.Pod != nil && (m.Report == nil || m.Report.Generation != p.stored.bundle.Generation)
+		if m.Report == nil {
+			return m.Pod != nil && m.Pod.HasRun && !m.Pod.Node.Gone // One that has yet to run starts from the stored bundle.
+		}
+		return m.Report.Generation != p.stored.bundle.Generation
 	})
 }
 

@@ -3,14 +3,17 @@ package instance
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/controller/kube"
 	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/plan"
 	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/spec"
 	"valkeeper.dev/valkeeper/pkg/state"
 )
 
@@ -42,26 +45,33 @@ type sharing struct {
 	registered bool
 }
 
+// sharedProblem says why a spec cannot use the ValkeySentinel that it names, or nil if it can or names none.
+func (p *pass) sharedProblem(s spec.Spec) *plan.Stall {
+	name := s.SharedSentinels()
+	switch sentinel, exists := p.cluster.Sentinels.Get(p.key.Namespace, name); {
+	case name == "":
+	case !exists:
+		return &plan.Stall{Reason: api.ReasonSentinelMissing, Message: "spec.sentinel.sharedName: there is no ValkeySentinel " + name + "; create it"}
+	case (sentinel.Spec.TLS == nil) != (s.TLS == nil):
+		return &plan.Stall{Reason: api.ReasonUnsupported, Message: "spec.sentinel.sharedName: the instance and ValkeySentinel " + name + " must both have TLS, or neither"}
+	}
+	return nil
+}
+
 // findShared looks for the instance's shared Sentinels. While they are missing, it keeps those it had.
 func (p *pass) findShared() {
-	accepted := p.stored.state.Accepted
-	name := accepted.SharedSentinels()
+	name := p.stored.state.Accepted.SharedSentinels()
 	if p.shared = (sharing{}); name == "" {
 		return
 	}
 	if p.stored.bundle.SharedSentinels == name {
 		p.shared.sentinels = p.stored.bundle.Sentinels
 	}
-	stall := func(reason, message string) {
-		p.stalls = append(p.stalls, plan.Stall{Reason: reason, Message: message})
-	}
 	sentinel, exists := p.cluster.Sentinels.Get(p.key.Namespace, name)
-	if !exists {
-		stall(api.ReasonSentinelMissing, "spec.sentinel.sharedName: there is no ValkeySentinel "+name+"; create it")
+	if problem := p.sharedProblem(p.stored.state.Accepted); problem != nil {
+		p.stalls = append(p.stalls, *problem)
 		return
-	}
-	if (sentinel.Spec.TLS == nil) != (accepted.TLS == nil) {
-		stall(api.ReasonUnsupported, "spec.sentinel.sharedName: the instance and ValkeySentinel "+name+" must both have TLS, or neither")
+	} else if !exists {
 		return
 	}
 	theirs, ok := p.publishedBy(names.Shared(name), sentinel)
@@ -70,18 +80,25 @@ func (p *pass) findShared() {
 		return
 	}
 	p.shared.sentinels, p.shared.password = theirs.Sentinels, theirs.credentials.SentinelPassword
-	if theirs.TLS != nil {
-		p.shared.cas = theirs.TLS.OwnCAs()
-	}
 	p.shared.registered = slices.ContainsFunc(theirs.Groups, func(group protocol.Group) bool { return slices.Equal(group.Keys, p.credentials.Keys) })
+	if ours := p.stored.bundle.TLS; theirs.TLS != nil {
+		p.shared.cas = theirs.TLS.OwnCAs()
+		p.shared.registered = p.shared.registered && ours != nil && strings.Contains(theirs.TLS.PeerCAs, ours.OwnCAs())
+	}
 }
 
-// sharers returns the instances that name this ValkeySentinel and are not being deleted.
+// sharers returns the instances that name this ValkeySentinel, or still run on a spec that did, and are not being deleted.
 func (p *pass) sharers() []*api.Valkey {
 	if !p.subject.spec().SentinelsOnly {
 		return nil
 	}
-	return slices.DeleteFunc(p.cluster.Valkeys.OfInstance(p.key), func(valkey *api.Valkey) bool { return valkey.DeletionTimestamp != nil })
+	return slices.DeleteFunc(p.cluster.Valkeys.InNamespace(p.key.Namespace), func(valkey *api.Valkey) bool {
+		if named, _ := kube.InstanceOf(valkey); valkey.DeletionTimestamp != nil || named == p.key {
+			return valkey.DeletionTimestamp != nil
+		}
+		theirs, ok := p.publishedBy(valkey.Name, valkey)
+		return !ok || names.Shared(theirs.SharedSentinels) != p.key.Name
+	})
 }
 
 // related names the others whose pods talk to this one's.
@@ -100,6 +117,7 @@ func (p *pass) related() []string {
 func (p *pass) join(bundle *protocol.Bundle) {
 	cas := p.shared.cas
 	if bundle.SharedSentinels != "" {
+		bundle.Groups = slices.Clone(bundle.Groups)
 		bundle.Sentinels, bundle.Groups[0].Quorum = p.shared.sentinels, p.stored.state.Accepted.Quorum(len(p.shared.sentinels))
 	}
 	for _, valkey := range p.sharers() {
@@ -112,6 +130,7 @@ func (p *pass) join(bundle *protocol.Bundle) {
 		}
 	}
 	if bundle.TLS != nil {
+		bundle.TLS = new(*bundle.TLS)
 		bundle.TLS.PeerCAs = cas
 	}
 }

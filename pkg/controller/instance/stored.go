@@ -49,10 +49,11 @@ func (p *pass) load(ctx context.Context) (spec.Spec, bool, error) {
 		p.fail(err)
 		return spec.Spec{}, false, errors.Join(p.errs...)
 	}
-	p.stored.bundle = &protocol.Bundle{}
-	if json.Unmarshal(p.stored.config.Data[protocol.BundleFile], p.stored.bundle) != nil {
-		p.stored.bundle = &protocol.Bundle{}
+	// However far the cache lags, the operator must not go back to vouching for a primary that it has replaced.
+	if version := kube.Version(p.stored.stateMap); version != 0 && version < p.stateVersion {
+		return spec.Spec{}, false, kube.ErrStale
 	}
+	p.loadBundle()
 	p.loadCredentials()
 
 	remembered, err := state.Decode(p.stored.stateMap.Data[stateKey])
@@ -70,6 +71,16 @@ func (p *pass) load(ctx context.Context) (spec.Spec, bool, error) {
 		wanted = remembered.Accepted
 	}
 	return wanted, true, nil
+}
+
+func (p *pass) loadBundle() {
+	for _, content := range [][]byte{p.stored.config.Data[protocol.BundleFile], p.lastBundle} {
+		if p.stored.bundle = (&protocol.Bundle{}); json.Unmarshal(content, p.stored.bundle) == nil {
+			p.lastBundle = content
+			return
+		}
+	}
+	p.stored.bundle = &protocol.Bundle{}
 }
 
 func readOwned[T kube.Object](ctx context.Context, p *pass, objects kube.Cache[T], name string) (T, error) {
@@ -189,7 +200,7 @@ func (p *pass) saveState(ctx context.Context, next state.State) error {
 			return err
 		}
 	}
-	p.stored.stateMap, p.stored.state = wanted, next
+	p.stored.stateMap, p.stored.state, p.stateVersion = wanted, next, kube.Version(wanted)
 	p.recognizePrimary()
 	return nil
 }

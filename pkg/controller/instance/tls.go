@@ -100,8 +100,15 @@ func (p *pass) requestCertificate(ctx context.Context, hosts []string) (certs.Pa
 	if p.stored.state.Accepted.TLS.RequireClientCert {
 		requests = append(requests, p.instance().Certificate(names.ClientTLS(p.key.Name), nil))
 	}
-	// Certificates are not watched, since their kind may not exist. They are applied once for each operator and change.
-	if digest := spec.Digest(requests); p.requested != digest {
+	// Certificates are not watched, since their kind may not exist. They are applied when they change, and again when
+	// their Secret shows that one is not doing its job.
+	pair, readErr := p.readCertificate(ctx, names.TLS(p.key.Name))
+	overdueAt := pair.RenewAt().Add(pair.Expiry().Sub(pair.RenewAt()) / 10)
+	neglected := readErr != nil || p.snapshot.Now.After(overdueAt) || len(pair.Uncovered(hosts)) > 0
+	if p.recheckIn(overdueAt.Sub(p.snapshot.Now)); neglected {
+		p.recheckIn(kube.RefusalMemory)
+	}
+	if digest := spec.Digest(requests); p.requested != digest || neglected && time.Since(p.requestedAt) >= kube.RefusalMemory {
 		for _, request := range requests {
 			content, err := json.Marshal(request)
 			if err == nil {
@@ -114,9 +121,23 @@ func (p *pass) requestCertificate(ctx context.Context, hosts []string) (certs.Pa
 				return certs.Pair{}, err
 			}
 		}
-		p.requested = digest
+		p.requested, p.requestedAt = digest, time.Now()
 	}
-	return p.readCertificate(ctx, names.TLS(p.key.Name))
+	return pair, readErr
+}
+
+// leaveIssuer takes the instance's Secrets back from cert-manager, before the state forgets that it had them.
+func (p *pass) leaveIssuer(ctx context.Context, before, after *api.TLS) error {
+	if before == nil || before.IssuerRef == nil || after.IssuerRef != nil {
+		return nil
+	}
+	p.requested = ""
+	for _, name := range []string{names.TLS(p.key.Name), names.ClientTLS(p.key.Name)} {
+		if err := p.cluster.DeleteCertificate(ctx, p.key.Namespace, name, p.owner, name != after.SecretName); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // issueCertificate keeps a CA of the instance's own, and certificates from it.

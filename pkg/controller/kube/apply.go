@@ -129,6 +129,14 @@ func (w *Writer) Apply(ctx context.Context, kind *Kind, wanted Object, owner met
 	return err
 }
 
+// sorted returns a refusal as a *RefusedError, and any other error as it is.
+func (k *Kind) sorted(name string, err error) error {
+	if isRefusal(err) {
+		return &RefusedError{k.name, name, err}
+	}
+	return err
+}
+
 func isRefusal(err error) bool {
 	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err)
 }

@@ -55,11 +55,12 @@ func newCache[T Object](c *Cluster, resource schema.GroupVersionResource, inform
 	utilruntime.Must(informer.SetTransform(trim))
 	utilruntime.Must(informer.AddIndexers(cache.Indexers{byInstance: instanceIndex, bySecret: secretIndex, byNode: nodeIndex}))
 	typed := Cache[T]{kind}
-	typed.OnChange(func(object T) { kind.seen.Store(max(kind.seen.Load(), version(object))) })
+	typed.OnChange(func(object T) { kind.seen.Store(max(kind.seen.Load(), Version(object))) })
 	return typed
 }
 
-func version(object metav1.Object) uint64 {
+// Version returns an object's resource version as a number.
+func Version(object metav1.Object) uint64 {
 	n, _ := strconv.ParseUint(object.GetResourceVersion(), 10, 64) // Zero turns the wait for own writes off.
 	return n
 }
@@ -147,6 +148,11 @@ func (c Cache[T]) OfInstance(instance cache.ObjectName) []T {
 // NamingSecret returns the cached objects that refer to a Secret.
 func (c Cache[T]) NamingSecret(secret cache.ObjectName) []T {
 	return c.indexed(bySecret, secret.String())
+}
+
+// InNamespace returns the cached resources of a namespace.
+func (c Cache[T]) InNamespace(namespace string) []T {
+	return c.indexed(cache.NamespaceIndex, namespace)
 }
 
 // OnNode returns the cached pods of a node.

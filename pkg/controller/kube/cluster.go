@@ -81,9 +81,9 @@ func Connect(config *rest.Config, namespace string) (*Cluster, error) {
 
 	c := &Cluster{dynamic: untyped, core: core}
 	v1, apiVersion := corev1.SchemeGroupVersion, api.SchemeGroupVersion
-	c.Valkeys = newCache[*api.Valkey](c, apiVersion.WithResource("valkeys"), informers.NewValkeyInformer(ours, namespace, 0, cache.Indexers{}))
+	c.Valkeys = newCache[*api.Valkey](c, apiVersion.WithResource("valkeys"), informers.NewValkeyInformer(ours, namespace, 0, byNamespace()))
 	c.Users = newCache[*api.ValkeyUser](c, apiVersion.WithResource("valkeyusers"), informers.NewValkeyUserInformer(ours, namespace, 0, cache.Indexers{}))
-	c.Sentinels = newCache[*api.ValkeySentinel](c, apiVersion.WithResource("valkeysentinels"), informers.NewValkeySentinelInformer(ours, namespace, 0, cache.Indexers{}))
+	c.Sentinels = newCache[*api.ValkeySentinel](c, apiVersion.WithResource("valkeysentinels"), informers.NewValkeySentinelInformer(ours, namespace, 0, byNamespace()))
 	c.Policies = managed[*networkingv1.NetworkPolicy](c, networking.RESTClient(), "networkpolicies", namespace)
 	c.Pods = managed[*corev1.Pod](c, core.RESTClient(), "pods", namespace)
 	c.Services = managed[*corev1.Service](c, core.RESTClient(), "services", namespace)
@@ -105,6 +105,10 @@ func Connect(config *rest.Config, namespace string) (*Cluster, error) {
 	c.broadcaster = record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 200, QPS: 1, MaxEvents: 200}))
 	c.Events = c.broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "valkeeper"})
 	return c, nil
+}
+
+func byNamespace() cache.Indexers {
+	return cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}
 }
 
 func managed[T Object](c *Cluster, client rest.Interface, resource, namespace string) Cache[T] {

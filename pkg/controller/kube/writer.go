@@ -54,7 +54,7 @@ func (w *Writer) note(kind *Kind, result *unstructured.Unstructured, err error) 
 	if w.written == nil {
 		w.written = map[*Kind]uint64{}
 	}
-	w.written[kind], w.writtenAt = max(w.written[kind], version(result)), time.Now()
+	w.written[kind], w.writtenAt = max(w.written[kind], Version(result)), time.Now()
 	return result.GetResourceVersion(), nil
 }
 
@@ -82,7 +82,7 @@ func (w *Writer) Save(ctx context.Context, kind *Kind, object Object) error {
 	if err == nil {
 		object.SetResourceVersion(saved)
 	}
-	return err
+	return kind.sorted(object.GetName(), err)
 }
 
 // SaveStatus replaces an object's status.
@@ -113,7 +113,10 @@ func (w *Writer) PatchMetadata(ctx context.Context, kind *Kind, namespace, name 
 		return "", err
 	}
 	saved, err := w.Patch(ctx, kind, namespace, name, types.MergePatchType, patch)
-	return saved, ignoreNotFound(err)
+	if cause, ok := apierrors.StatusCause(err, metav1.CauseTypeFieldValueInvalid); ok && cause.Field == "metadata.uid" {
+		return "", ErrStale // The name is another object's by now.
+	}
+	return saved, kind.sorted(name, ignoreNotFound(err))
 }
 
 // Patch sends a patch and returns the object's new resource version.
