@@ -141,7 +141,10 @@ func (a *agent) lookNow(ctx context.Context) error {
 
 // Report implements pod.Service.
 func (a *agent) Report(ctx context.Context) *protocol.Report {
-	_ = a.look(ctx) // A failure shows in the report.
+	// A server that has stopped answering is left to the main loop, or it would slow every decision about replacing it.
+	if s := a.read(); !s.booted || !s.missedLook {
+		_ = a.look(ctx) // A failure shows in the report.
+	}
 	return a.publish()
 }
 
