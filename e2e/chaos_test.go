@@ -108,6 +108,7 @@ func TestChaosOperatorCrashesAfterEachStep(t *testing.T) {
 	for _, data := range persistence {
 		for _, arch := range architectures {
 			t.Run(string(arch)+" "+data.name, func(t *testing.T) {
+				t.Parallel()
 				ns := newNamespace(t)
 				ns.runOperator(t, "", "--crash-after-writes=1", "--crash-mode=restart")
 				in := ns.createInstance(t, "cache", archSpec(arch), data.spec, memorySpec("256Mi"))

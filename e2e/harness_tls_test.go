@@ -32,6 +32,7 @@ func (p keyPair) serial(t testing.TB) string {
 	block, _ := pem.Decode(p.certificate)
 	if block == nil {
 		t.Fatalf("%q is no certificate", p.certificate)
+		return ""
 	}
 	return must(x509.ParseCertificate(block.Bytes))(t).SerialNumber.String()
 }

@@ -70,6 +70,9 @@ func Intend(s *Snapshot, wanted spec.Spec, trial Trial) (state.State, []Stall) {
 		wanted.Shards, wanted.Resources, wanted.Config = before.Shards, before.Resources, before.Config
 		stalls = append(stalls, Stall{api.ReasonDataDoesNotFit, problem})
 	}
+	if s.maxMemoryAwaitsResize(wanted) {
+		wanted.Config = before.Config
+	}
 	next.Accepted = wanted
 
 	if !s.State.Formed || wanted.SentinelsOnly || s.proves(s.Members(), wanted.ServerShape()) {
@@ -130,6 +133,15 @@ func (s *Snapshot) proves(members []Member, shape spec.Shape) bool {
 func (s *Snapshot) rollPending(wanted spec.Spec) bool {
 	revision := wanted.ServerShape().Stamp().Revision
 	return slices.ContainsFunc(s.Members(), func(m Member) bool { return m.Pod != nil && m.Pod.Stamp.Revision != revision })
+}
+
+// maxMemoryAwaitsResize reports whether the user's own maxmemory is to rise along with limits that have not risen yet.
+func (s *Snapshot) maxMemoryAwaitsResize(wanted spec.Spec) bool {
+	before, size := s.spec(), wanted.ServerShape().Stamp().Size
+	rises := wanted.Option("maxmemory") != before.Option("maxmemory") && wanted.MaxMemory() > before.MaxMemory() && before.MaxMemory() != 0
+	return rises && slices.ContainsFunc(s.Members(), func(m Member) bool {
+		return m.Running() && (m.Pod.Stamp.Size != size || m.Pod.Resizing)
+	})
 }
 
 // misfit says why the data would not fit in fewer shards or less memory, or "" if it would.

@@ -225,3 +225,29 @@ func TestChangeIsHeldWhenTheDataDoesNotFit(t *testing.T) {
 		}
 	}
 }
+
+func TestRecordedSuccessorStandsUntilItIsCarriedOut(t *testing.T) {
+	w := converged(api.ArchReplica, 1, 2, inMemory)
+	w.member("0-1").Pod.WantsPromotion = true
+	w.State = w.decide().State
+	w.Now = w.Now.Add(time.Minute)
+	if again := w.decide().State; !slices.Equal(again.Shards, w.State.Shards) {
+		t.Errorf("the record went from %+v to %+v: an operator that dies after each write never gives the order", w.State.Shards, again.Shards)
+	}
+}
+
+func TestOwnMaxMemoryRisesAfterTheLimit(t *testing.T) {
+	w := converged(api.ArchReplica, 1, 2, inMemory)
+	raise := func(s *spec.Spec) {
+		s.Resources, s.Config = memory("8Gi"), api.Config{"maxmemory": api.ConfigString("6Gi")}
+	}
+	if w.edit(raise); w.spec().Option("maxmemory") != "" {
+		t.Fatal("maxmemory rose before any pod had the memory")
+	}
+	for _, m := range w.Members() {
+		m.Pod.Stamp = w.spec().ServerShape().Stamp()
+	}
+	if w.edit(raise); w.spec().MaxMemory() != 6<<30 {
+		t.Errorf("maxmemory is %d after the resize", w.spec().MaxMemory())
+	}
+}

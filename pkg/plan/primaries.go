@@ -220,8 +220,11 @@ func (p *planner) appointment(chosen Member, ballot election.Shard, reason strin
 // name returns the term of a member that is to be promoted, and records the choice if it is the operator's to make.
 func (p *planner) name(chosen Member, ballot election.Shard) int64 {
 	record := &p.plan.State.Shards[chosen.Shard]
-	if record.Primary == chosen.Name && record.Term >= ballot.NextTerm() && record.Term != record.Announced {
-		return record.Term // An earlier pass made the same choice and did not get to carry it out.
+	// An earlier pass made the same choice and did not get to carry it out. It stands as it was stored, so that an
+	// operator which keeps dying after its first write still gets to the order.
+	if stored := p.State.Shards[chosen.Shard]; stored.Primary == chosen.Name && stored.Term >= ballot.NextTerm() && stored.Term != stored.Announced {
+		record.Primary, record.Term = stored.Primary, stored.Term
+		return stored.Term
 	}
 	term := max(ballot.NextTerm(), record.Term+1, p.Now.UnixMilli())
 	if p.operatorIsAuthority() {

@@ -110,7 +110,7 @@ func TestEveryoneAgreesOnTheBestCopy(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		shard := anyView(t).Shard
 		one, _ := shard.Best()
-		if other, _ := Shard(rapid.Permutation(shard).Draw(t, "order")).Best(); one.Name != other.Name {
+		if other, _ := rapid.Permutation(shard).Draw(t, "order").Best(); one.Name != other.Name {
 			t.Fatalf("both %s and %s are best", one.Name, other.Name)
 		}
 	})
