@@ -29,6 +29,7 @@ func addKnownTypes(scheme *runtime.Scheme) error {
 		&Valkey{}, &ValkeyList{},
 		&ValkeyUser{}, &ValkeyUserList{},
 		&ValkeySentinel{}, &ValkeySentinelList{},
+		&ValkeyBackup{}, &ValkeyBackupList{},
 	)
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil

@@ -171,6 +171,17 @@ type ValkeySpec struct {
 	// +optional
 	PodTemplate *runtime.RawExtension `json:"podTemplate,omitempty"`
 
+	// Metrics adds a Prometheus exporter to each member.
+	// +optional
+	Metrics *Metrics `json:"metrics,omitempty"`
+	// Backup is where backups go, and when.
+	// +optional
+	Backup *Backup `json:"backup,omitempty"`
+	// RestoreFrom is the data that a new instance starts with. It is ignored once the instance has been Ready, and
+	// when retained volumes are found.
+	// +optional
+	RestoreFrom *RestoreFrom `json:"restoreFrom,omitempty"`
+
 	// Stopped saves the data, stops every pod and keeps the volumes. It needs `storage`.
 	// +optional
 	Stopped bool `json:"stopped,omitempty"`
@@ -243,6 +254,20 @@ type Sentinel struct {
 	// +kubebuilder:pruning:PreserveUnknownFields
 	// +optional
 	PodTemplate *runtime.RawExtension `json:"podTemplate,omitempty"`
+}
+
+// Metrics configures the redis_exporter sidecar of the data members.
+type Metrics struct {
+	// Enabled adds the container `metrics`, which serves on port 9121. Changing it rolls the pods.
+	// +optional
+	Enabled bool `json:"enabled,omitempty"`
+	// Image is a redis_exporter image. If it is omitted, the operator's default is pinned when metrics are enabled.
+	// +kubebuilder:validation:Pattern=`^\S*$`
+	// +optional
+	Image string `json:"image,omitempty"`
+	// Resources are those of the exporter's container.
+	// +optional
+	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
 }
 
 // DisruptionBudget controls an instance's PodDisruptionBudgets.

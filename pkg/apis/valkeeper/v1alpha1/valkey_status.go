@@ -57,6 +57,9 @@ type ValkeyStatus struct {
 	// Members lists the data members.
 	// +optional
 	Members []MemberStatus `json:"members,omitempty"`
+	// Backup holds the last backup that completed and the last that failed.
+	// +optional
+	Backup *BackupStatus `json:"backup,omitempty"`
 }
 
 // Binding names a connection Secret, as the Service Binding specification expects.

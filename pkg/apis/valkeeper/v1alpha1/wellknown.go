@@ -2,17 +2,20 @@ package v1alpha1
 
 // Labels on the objects that an instance makes.
 const (
-	LabelInstance  = "valkeeper.dev/instance"
-	LabelShard     = "valkeeper.dev/shard"
-	LabelRole      = "valkeeper.dev/role"
-	LabelComponent = "app.kubernetes.io/component"
-	LabelManagedBy = "app.kubernetes.io/managed-by"
+	LabelInstance = "valkeeper.dev/instance"
+	LabelShard    = "valkeeper.dev/shard"
+	LabelRole     = "valkeeper.dev/role"
+	// LabelScheduledBy on a ValkeyBackup is the UID of the instance whose schedule made it, and may prune it.
+	LabelScheduledBy = "valkeeper.dev/scheduled-by"
+	LabelComponent   = "app.kubernetes.io/component"
+	LabelManagedBy   = "app.kubernetes.io/managed-by"
 
 	// ManagedBy is the value of LabelManagedBy.
 	ManagedBy = "valkeeper"
-	// ComponentServer and ComponentSentinel are the values of LabelComponent on pods.
+	// ComponentServer, ComponentSentinel and ComponentBackup are the values of LabelComponent on pods.
 	ComponentServer   = "server"
 	ComponentSentinel = "sentinel"
+	ComponentBackup   = "backup"
 )
 
 // Annotations that users set to ask for something.
@@ -25,7 +28,7 @@ const (
 	AnnotationRotateInternalPasswords = "valkeeper.dev/rotate-internal-passwords" // A name, not a credential.
 )
 
-// Finalizer is the one finalizer that Valkeeper puts on instances, users and users' Secrets.
+// Finalizer is the one finalizer that Valkeeper puts on instances, users, users' Secrets and backups.
 const Finalizer = "valkeeper.dev/finalizer"
 
 // Condition types. Reconciling and Stalled follow the kstatus convention.
@@ -52,6 +55,7 @@ const (
 	ReasonInvalidCertificate = "InvalidCertificate"
 	ReasonUnsupported        = "Unsupported"
 	ReasonSentinelMissing    = "SentinelMissing"
+	ReasonRestoreFailed      = "RestoreFailed"
 )
 
 // Reasons of a ValkeyUser's Ready condition.
@@ -72,4 +76,5 @@ const (
 	EventDataLost        = "DataLost"
 	EventTrailingNewline = "TrailingNewline"
 	EventSecretHeld      = "SecretHeld"
+	EventBackupLeft      = "BackupLeftInBucket"
 )

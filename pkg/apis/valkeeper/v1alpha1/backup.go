@@ -1,0 +1,101 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// S3 is a bucket and the way to it.
+type S3 struct {
+	// Endpoint is the server's URL, such as `https://s3.example.com` or `http://seaweedfs:8333`. Without a scheme it is
+	// HTTPS. Default: Amazon S3.
+	// +kubebuilder:validation:MaxLength=300
+	// +kubebuilder:validation:XValidation:rule="self.matches('^((https?://)?[^/@?#[:space:]]+/?)?$')",message="must be a host with an optional scheme and port, such as https://s3.example.com:9000: put the bucket in bucket and the keys in credentialsSecret"
+	// +optional
+	Endpoint string `json:"endpoint,omitempty"`
+	// Region is the bucket's region. Default: what the server says.
+	// +kubebuilder:validation:MaxLength=64
+	// +optional
+	Region string `json:"region,omitempty"`
+	// Bucket is the bucket's name. It must exist.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[A-Za-z0-9][-A-Za-z0-9._]+[A-Za-z0-9]$')",message="must be a bucket's name of 3 to 63 characters: put folders in prefix"
+	Bucket string `json:"bucket"`
+	// Prefix is the folder of the bucket that everything is below.
+	// +kubebuilder:validation:MaxLength=500
+	// +optional
+	Prefix string `json:"prefix,omitempty"`
+	// CredentialsSecret holds `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and, if need be, `AWS_SESSION_TOKEN`.
+	// Without it the Job uses its pod's workload identity.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	CredentialsSecret string `json:"credentialsSecret,omitempty"`
+	// CASecret holds, as `ca.crt`, the CA of a server that no public CA vouches for.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	CASecret string `json:"caSecret,omitempty"`
+}
+
+// Backup is where an instance's backups go, and when.
+type Backup struct {
+	// S3 is where backups go.
+	S3 S3 `json:"s3"`
+	// PodTemplate is a strategic-merge patch of the Jobs' pod template, for a service account, resources, a
+	// nodeSelector and so on. The container is named `backup`.
+	// +kubebuilder:pruning:PreserveUnknownFields
+	// +optional
+	PodTemplate *runtime.RawExtension `json:"podTemplate,omitempty"`
+	// Schedule is a cron expression of five fields, in UTC unless it starts with `CRON_TZ=`, or a word such as `@daily`.
+	// Without it, backups are made only on request.
+	// +kubebuilder:validation:MaxLength=200
+	// +optional
+	Schedule string `json:"schedule,omitempty"`
+	// Keep is how many completed scheduled backups stay. Default 7.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1000
+	// +optional
+	Keep *int32 `json:"keep,omitempty"`
+}
+
+// RestoreFrom is the data that a new instance starts with.
+//
+// +kubebuilder:validation:XValidation:rule="(self.?backupName.orValue(\"\") != \"\") != has(self.s3)",message="set either backupName, or s3 and path"
+// +kubebuilder:validation:XValidation:rule="has(self.s3) == (self.?path.orValue(\"\") != \"\")",fieldPath=".path",message="s3 and path go together: set both, or backupName alone"
+type RestoreFrom struct {
+	// BackupName is a ValkeyBackup in this namespace.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	BackupName string `json:"backupName,omitempty"`
+	// S3 is the bucket that holds `path`.
+	// +optional
+	S3 *S3 `json:"s3,omitempty"`
+	// Path is a backup's folder or one `.rdb` file, below `s3.prefix`.
+	// +kubebuilder:validation:MaxLength=1000
+	// +optional
+	Path string `json:"path,omitempty"`
+	// PodTemplate patches the pods of the restore's Jobs. Default: `spec.backup.podTemplate`, or else the ValkeyBackup's.
+	// +kubebuilder:pruning:PreserveUnknownFields
+	// +optional
+	PodTemplate *runtime.RawExtension `json:"podTemplate,omitempty"`
+}
+
+// BackupStatus is how an instance's backups have gone.
+type BackupStatus struct {
+	// LastSuccess is the latest backup that completed.
+	// +optional
+	LastSuccess *BackupOutcome `json:"lastSuccess,omitempty"`
+	// LastFailure is the latest backup that failed.
+	// +optional
+	LastFailure *BackupOutcome `json:"lastFailure,omitempty"`
+}
+
+// BackupOutcome is the end of one backup.
+type BackupOutcome struct {
+	// Name is the ValkeyBackup's.
+	Name string `json:"name"`
+	// Time is when it ended.
+	Time metav1.Time `json:"time"`
+	// Message is the cause of a failure.
+	// +optional
+	Message string `json:"message,omitempty"`
+}
