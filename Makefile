@@ -4,6 +4,7 @@ export GOFLAGS := $(strip $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimp
 
 TESTCLUSTER := $(CURDIR)/dist/bin/testcluster
 IMAGE_TOOL := $(CURDIR)/dist/bin/image
+TOOL := "$(TESTCLUSTER)" tool
 E2E := hack/e2e.sh -timeout 40m -parallel 4
 SWEEP := $(E2E) -tags sweep -v
 
@@ -39,13 +40,18 @@ lint: testcluster ## Run go vet, golangci-lint and actionlint
 	linter=$$("$(TESTCLUSTER)" tool actionlint) && "$$linter"
 
 unit: testcluster ## Run the unit tests with the race detector
-	server=$$("$(TESTCLUSTER)" tool valkey-server) && packages=$$(go list ./...) && \
-		VALKEY_SERVER=$$server CGO_ENABLED=1 go test -race $$(echo "$$packages" | grep -Ev '/e2e(/|$$)')
-	CGO_ENABLED=1 go -C hack test -race ./...
+	VALKEY_SERVER=$$($(TOOL) valkey-server) && PROMTOOL=$$($(TOOL) promtool) && HELM=$$($(TOOL) helm) && \
+		export VALKEY_SERVER PROMTOOL HELM CGO_ENABLED=1 && packages=$$(go list ./...) && \
+		go test -race $$(echo "$$packages" | grep -Ev '/e2e(/|$$)') && go -C hack test -race ./...
 
 install: testcluster image-tool ## Install the operator and the test images into the running cluster VALKEEPER_CLUSTER
 	"$(IMAGE_TOOL)" build
 	"$(TESTCLUSTER)" load dist/e2e-client.tar
+ifeq ($(shell uname),Linux)
+	"$(IMAGE_TOOL)" s3
+	"$(IMAGE_TOOL)" exporter
+	"$(TESTCLUSTER)" load dist/e2e-s3.tar dist/e2e-exporter.tar
+endif
 	"$(TESTCLUSTER)" load-valkey 9.1.0 8.0.1
 	hack/install-operator.sh
 
@@ -62,9 +68,10 @@ e2e-networks: testcluster ## Form and fail over on IPv6, then on dual stack with
 	CLUSTER_FLAGS='--ip-family dual --dns-domain corp.test' VALKEEPER_IP_FAMILY=IPv6 \
 		$(SWEEP) -run '^TestNetwork' $(value E2E_FLAGS)
 
-e2e-interop: testcluster image-tool ## Test with cert-manager's controllers and Debian's python3-redis
+e2e-interop: testcluster image-tool ## Test with cert-manager's controllers, and Debian's python3-redis and Prometheus
 	go -C hack/certmanager build -o "$(CURDIR)/dist/bin/certmanager" .
 	"$(IMAGE_TOOL)" python
+	"$(IMAGE_TOOL)" prometheus
 	$(SWEEP) -run '^TestInterop' $(value E2E_FLAGS)
 
 bench: testcluster ## Print the benchmark table

@@ -20,6 +20,7 @@ const outputDir = "dist"
 var errUsage = errors.New(`usage:
   image build [valkeeper|e2e-client]...   write dist/NAME.tar for this machine's architecture (default both)
   image python                            write dist/e2e-python.tar, which holds Debian's python3-redis
+  image s3|exporter|prometheus            link dist/e2e-NAME.tar to the cached image of that test service
   image push REGISTRY/NAME:TAG            push the operator for amd64 and arm64, and write dist/install.yaml`)
 
 func main() {
@@ -41,6 +42,8 @@ func run(ctx context.Context, args []string) error {
 		return writeArchives(ctx, args[1:])
 	case len(args) == 1 && args[0] == "python":
 		return writePython(ctx)
+	case len(args) == 1 && services[args[0]] != nil:
+		return linkService(ctx, args[0])
 	case len(args) == 2 && args[0] == "push":
 		return publish(ctx, args[1])
 	}
@@ -57,6 +60,27 @@ func writePython(ctx context.Context) error {
 		return err
 	}
 	return spec.WriteArchive(filepath.Join(outputDir, "e2e-python.tar"), "valkeeper.dev/e2e-python:dev")
+}
+
+// services are images of other people's programs, which are built once for each pin.
+var services = map[string]func(context.Context, cache.Dir) (string, error){
+	"s3": nodeimage.S3, "exporter": nodeimage.Exporter, "prometheus": nodeimage.Prometheus,
+}
+
+func linkService(ctx context.Context, name string) error {
+	store, err := cache.Default()
+	if err != nil {
+		return err
+	}
+	archive, err := services[name](ctx, store)
+	if err != nil {
+		return err
+	}
+	link := filepath.Join(outputDir, "e2e-"+name+".tar")
+	if err := errors.Join(os.MkdirAll(outputDir, 0o755), os.RemoveAll(link)); err != nil {
+		return err
+	}
+	return os.Symlink(archive, link)
 }
 
 func writeArchives(ctx context.Context, names []string) error {

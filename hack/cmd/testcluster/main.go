@@ -29,7 +29,7 @@ const usage = `Usage: testcluster COMMAND
                            drop a node's traffic with these peers (default all)
   heal NODE                end a node's partition
   audit-log                print the API server's audit log
-  tool NAME                print the path of kubectl, golangci-lint, actionlint or valkey-server
+  tool NAME                print the path of a pinned program, such as kubectl, helm or valkey-server
 
 VALKEEPER_CLUSTER names the cluster (default valkeeper).
 VALKEEPER_PROVIDER is kind or native (default kind where a Docker engine answers).

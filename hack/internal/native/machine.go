@@ -3,7 +3,6 @@
 package native
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,7 +13,6 @@ import (
 	"syscall"
 
 	"valkeeper.dev/valkeeper/hack/internal/cluster"
-	"valkeeper.dev/valkeeper/hack/internal/command"
 )
 
 const (
@@ -179,18 +177,3 @@ func (m machine) pullPlug() error {
 }
 
 // ctr runs containerd's client against a node.
-func (m machine) ctr(ctx context.Context, args ...string) error {
-	pid, err := m.pid()
-	if err != nil {
-		return err
-	}
-	return m.ctrAt(ctx, fmt.Sprintf("/proc/%d/root%s", pid, containerdSocket), args...)
-}
-
-func (m machine) ctrAt(ctx context.Context, socket string, args ...string) error {
-	// ctr would retry a missing socket only after a second.
-	if _, err := os.Stat(socket); err != nil {
-		return err
-	}
-	return command.Run(ctx, m.Tools.runtimeProgram("ctr"), append([]string{"--address", socket, "--namespace", "k8s.io"}, args...)...)
-}

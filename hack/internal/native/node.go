@@ -16,7 +16,8 @@ func serveNode(ctx context.Context, m machine) error {
 	}
 	supervise(ctx, m, "containerd", "--config", m.Path("containerd.toml"))
 	if err := kube.Await(ctx, "containerd", func(ctx context.Context) error {
-		return m.ctrAt(ctx, containerdSocket, "images", "import", m.Tools.Pause)
+		_, err := m.ctrAt(ctx, containerdSocket, "images", "import", m.Tools.Pause)
+		return err
 	}); err != nil {
 		return err
 	}

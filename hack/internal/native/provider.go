@@ -131,7 +131,7 @@ func (p *Provider) Load(ctx context.Context, archive string) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, node := range nodes {
-		group.Go(func() error { return node.ctr(ctx, "images", "import", archive) })
+		group.Go(func() error { return node.load(ctx, archive) })
 	}
 	return group.Wait()
 }
@@ -170,7 +170,10 @@ func (p *Provider) PowerOn(ctx context.Context, name string) error {
 	if err := node.plugIn(); err != nil {
 		return err
 	}
-	return kube.Await(ctx, "containerd on "+name, func(ctx context.Context) error { return node.ctr(ctx, "version") })
+	return kube.Await(ctx, "containerd on "+name, func(ctx context.Context) error {
+		_, err := node.ctr(ctx, "version")
+		return err
+	})
 }
 
 // Filter implements cluster.Provider.

@@ -38,7 +38,7 @@ func writeLayout(out io.Writer, name string, image v1.Image) error {
 		return err
 	}
 	descriptor.Annotations = map[string]string{
-		"io.containerd.image.name":          name,
+		nameAnnotation:                      name,
 		"org.opencontainers.image.ref.name": name[strings.LastIndex(name, ":")+1:],
 	}
 	// manifest.json is not part of the OCI layout; "docker load" needs it.

@@ -2,6 +2,7 @@ package oci
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -29,6 +30,21 @@ func TestArchiveIsReadableAndReproducible(t *testing.T) {
 	}
 	if !bytes.Equal(contents[0], contents[1]) {
 		t.Error("two builds of the same files differ")
+	}
+
+	built, err := spec.Image()
+	if err != nil {
+		t.Fatal(err)
+	}
+	digest, err := built.Digest()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, err := Identify(archive); err != nil || got != (Identity{Name: reference, Digest: digest.String()}) {
+		t.Errorf("identified %+v, %v; want %s at %s", got, err, reference, digest)
+	}
+	if _, err := Identify(program); !errors.Is(err, ErrNoIdentity) {
+		t.Errorf("identifying another kind of file gave %v, want ErrNoIdentity", err)
 	}
 
 	image, err := tarball.ImageFromPath(archive, new(name.MustParseReference(reference).(name.Tag)))

@@ -20,6 +20,15 @@ var Runtime = Debian{Name: "runtime", Suites: []string{"bookworm"}, Packages: []
 // Python holds a Valkey client that shares no code with the operator or with the tests' own client.
 var Python = Debian{Name: "python", Suites: []string{"bookworm"}, Packages: []string{"python3-redis=4.3.4*"}}
 
+// SeaweedFS holds the S3 server that the tests back up to.
+var SeaweedFS = Conda{Name: "seaweedfs", Packages: []string{"seaweedfs=4.18"}}
+
+// Prometheus holds the server that scrapes the test cluster, and promtool.
+var Prometheus = Debian{Name: "prometheus", Suites: []string{"bookworm"}, Packages: []string{"prometheus=2.42.0*"}}
+
+// Exporter holds the program of the metrics sidecar, at the version that the operator uses by default.
+var Exporter = GoProgram{Package: "github.com/oliver006/redis_exporter", Version: "v1.99.0"}
+
 var valkeys = map[string]Bundle{
 	"9.1.0": Conda{Name: "valkey", Packages: []string{"valkey-server=9.1.0"}},
 	"9.0.3": Conda{Name: "valkey", Packages: []string{"valkey-server=9.0.3"}},
@@ -31,6 +40,10 @@ var tools = map[string]Bundle{
 	"kubectl":       Conda{Name: "kubectl", Packages: []string{"kubernetes-client=1.34.3"}},
 	"golangci-lint": Conda{Name: "golangci-lint", Packages: []string{"golangci-lint=2.12.2"}},
 	"actionlint":    Conda{Name: "actionlint", Packages: []string{"actionlint=1.7.12"}},
+	"helm":          Conda{Name: "helm", Packages: []string{"kubernetes-helm=4.2.0"}},
+	"govulncheck":   GoProgram{Package: "golang.org/x/vuln/cmd/govulncheck", Version: "v1.10.0"},
+	"prometheus":    Prometheus,
+	"promtool":      Prometheus,
 	"valkey-server": valkeys["9.1.0"],
 }
 

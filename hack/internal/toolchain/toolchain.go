@@ -1,4 +1,4 @@
-// Package toolchain installs pinned programs from conda-forge and Debian into the cache, on first use.
+// Package toolchain installs pinned programs from conda-forge, Debian and Go modules into the cache, on first use.
 // It changes nothing else on the machine.
 package toolchain
 
@@ -57,6 +57,9 @@ func Tool(ctx context.Context, store cache.Dir, name string) (string, error) {
 	}
 	if err != nil {
 		return "", err
+	}
+	if _, debian := bundle.(Debian); debian {
+		dir = filepath.Join(dir, "usr")
 	}
 	return filepath.Join(dir, "bin", name), nil
 }
