@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -248,5 +249,22 @@ func TestNamesFollowPrometheusConventions(t *testing.T) {
 		if !strings.Contains(text, "\n"+name) {
 			t.Errorf("no %s", name)
 		}
+	}
+}
+
+func TestTheManualListsExactlyTheMetrics(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/monitoring.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	names := func(pattern, text string) (found []string) {
+		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+			found = append(found, match[1])
+		}
+		return slices.Sorted(slices.Values(found))
+	}
+	served, listed := names(`(?m)^# TYPE (valkeeper_\w+)`, everything(t)), names("(?m)^\\| `(valkeeper_\\w+)`", string(manual))
+	if !slices.Equal(served, listed) {
+		t.Errorf("served: %v\nlisted: %v", served, listed)
 	}
 }
