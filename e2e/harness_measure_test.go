@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// measurement is one row of the benchmark table.
+// measurement is a row of the benchmark table that is about time.
 type measurement struct {
 	name   string
 	result time.Duration
@@ -18,10 +18,33 @@ type measurement struct {
 	flaw string
 }
 
-// measurements is filled by the benchmarks, which never run at the same time.
-var measurements []measurement
+// unit is the format of a row's figures.
+type unit string
 
-func record(m measurement) { measurements = append(measurements, m) }
+const (
+	inSeconds       unit = "%.2f s"
+	inMiB           unit = "%.1f MiB"
+	inKiB           unit = "%.0f KiB"
+	inPercentOfCore unit = "%.2f%% of a core"
+	inCalls         unit = "%.0f"
+)
+
+// amount is a row of the benchmark table in any unit. Its fields mean what those of a measurement do.
+type amount struct {
+	name                  string
+	unit                  unit
+	result, target, floor float64
+	flaw                  string
+}
+
+// amounts is filled by the benchmarks, which never run at the same time.
+var amounts []amount
+
+func recordAmount(a amount) { amounts = append(amounts, a) }
+
+func record(m measurement) {
+	recordAmount(amount{name: m.name, unit: inSeconds, result: m.result.Seconds(), target: m.target.Seconds(), floor: m.floor.Seconds(), flaw: m.flaw})
+}
 
 func timed(action func()) time.Duration {
 	start := time.Now()
@@ -30,25 +53,22 @@ func timed(action func()) time.Duration {
 }
 
 func printMeasurements(out io.Writer) error {
-	if len(measurements) == 0 {
+	if len(amounts) == 0 {
 		return nil
-	}
-	seconds := func(d time.Duration) string {
-		if d == 0 {
-			return "-"
-		}
-		return fmt.Sprintf("%.2f s", d.Seconds())
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\nMEASURE\tRESULT\tTARGET\tFLOOR\tVERDICT")
-	for _, m := range measurements {
-		verdict := "met"
-		if m.flaw != "" {
-			verdict = "missed: " + m.flaw
-		} else if m.result > m.target {
+	for _, a := range amounts {
+		format, floor, verdict := string(a.unit), "-", "met"
+		if a.floor != 0 {
+			floor = fmt.Sprintf(format, a.floor)
+		}
+		if a.flaw != "" {
+			verdict = "missed: " + a.flaw
+		} else if a.result > a.target {
 			verdict = "missed"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", m.name, seconds(m.result), seconds(m.target), seconds(m.floor), verdict)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", a.name, fmt.Sprintf(format, a.result), fmt.Sprintf(format, a.target), floor, verdict)
 	}
 	return table.Flush()
 }
