@@ -2,15 +2,21 @@
 export CGO_ENABLED := 0
 export GOFLAGS := $(strip $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath)
 
+# Without VERSION, the tools ask git.
+export VALKEEPER_VERSION := $(VERSION)
+PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+
 TESTCLUSTER := $(CURDIR)/dist/bin/testcluster
 IMAGE_TOOL := $(CURDIR)/dist/bin/image
+RELEASE_TOOL := $(CURDIR)/dist/bin/release
 TOOL := "$(TESTCLUSTER)" tool
 E2E := hack/e2e.sh -timeout 40m -parallel 4
 SWEEP := $(E2E) -tags sweep -v
 
 # The targets share a cluster and the processors, and later ones rely on earlier ones.
 .NOTPARALLEL:
-.PHONY: help demo demo-down image push generate verify lint unit install e2e test e2e-kind e2e-networks e2e-interop bench chaos matrix testcluster image-tool
+.PHONY: help demo demo-down image plugin push release generate verify lint vuln unit install e2e test
+.PHONY: e2e-kind e2e-networks e2e-interop e2e-packaging bench chaos matrix testcluster image-tool release-tool
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -24,10 +30,16 @@ demo-down: testcluster ## Remove the demo's cluster
 image: image-tool ## Write the operator's image to dist/valkeeper.tar
 	"$(IMAGE_TOOL)" build valkeeper
 
+plugin: release-tool ## Write the kubectl plugin to dist/kubectl-valkey
+	"$(RELEASE_TOOL)" plugin
+
 push: image-tool ## Push IMAGE=registry/name:tag for amd64 and arm64, and write dist/install.yaml
 	"$(IMAGE_TOOL)" push "$(IMAGE)"
 
-generate: ## Regenerate the clients, the CRDs and the API reference
+release: release-tool ## Write images, manifests, the chart and plugins to dist/release/VERSION (VERSION, IMAGE, PLATFORMS)
+	"$(RELEASE_TOOL)" all "$(PLATFORMS)" "$(IMAGE)"
+
+generate: ## Regenerate the clients, the CRDs, the API reference, deploy/namespaced and the chart's files
 	hack/update-codegen.sh
 
 verify: ## Fail if generated files are out of date
@@ -36,13 +48,18 @@ verify: ## Fail if generated files are out of date
 lint: testcluster ## Run go vet, golangci-lint and actionlint
 	go vet -tags sweep ./...
 	go -C hack vet ./...
-	linter=$$("$(TESTCLUSTER)" tool golangci-lint) && "$$linter" run ./... && cd hack && "$$linter" run ./...
-	linter=$$("$(TESTCLUSTER)" tool actionlint) && "$$linter"
+	! gofmt -l hack/certmanager | grep .
+	linter=$$($(TOOL) golangci-lint) && "$$linter" run ./... && cd hack && "$$linter" run ./...
+	linter=$$($(TOOL) actionlint) && "$$linter"
 
+vuln: testcluster ## Run govulncheck, which needs the Go vulnerability database
+	checker=$$($(TOOL) govulncheck) && "$$checker" ./cmd/... ./pkg/...
+
+# The tests under hack/ read manifests outside their module, which the test cache does not notice.
 unit: testcluster ## Run the unit tests with the race detector
 	VALKEY_SERVER=$$($(TOOL) valkey-server) && PROMTOOL=$$($(TOOL) promtool) && HELM=$$($(TOOL) helm) && \
-		export VALKEY_SERVER PROMTOOL HELM CGO_ENABLED=1 && packages=$$(go list ./...) && \
-		go test -race $$(echo "$$packages" | grep -Ev '/e2e(/|$$)') && go -C hack test -race ./...
+		KUBECTL=$$($(TOOL) kubectl) && export VALKEY_SERVER PROMTOOL HELM KUBECTL CGO_ENABLED=1 && packages=$$(go list ./...) && \
+		go test -race $$(echo "$$packages" | grep -Ev '/e2e(/|$$)') && go -C hack test -race -count=1 ./...
 
 install: testcluster image-tool ## Install the operator and the test images into the running cluster VALKEEPER_CLUSTER
 	"$(IMAGE_TOOL)" build
@@ -74,6 +91,10 @@ e2e-interop: testcluster image-tool ## Test with cert-manager's controllers, and
 	"$(IMAGE_TOOL)" prometheus
 	$(SWEEP) -run '^TestInterop' $(value E2E_FLAGS)
 
+e2e-packaging: testcluster ## Install in every documented way, and bring the examples to Ready
+	$(MAKE) --no-print-directory release VERSION=v0.0.0-e2e IMAGE= PLATFORMS=linux/$$(go env GOARCH)
+	$(SWEEP) -run '^TestPackaging' $(value E2E_FLAGS)
+
 bench: testcluster ## Print the benchmark table
 	$(E2E) -run '^$$' -bench . -benchtime 1x $(value E2E_FLAGS)
 
@@ -89,3 +110,6 @@ testcluster: ## Build dist/bin/testcluster
 
 image-tool:
 	go -C hack build -o "$(IMAGE_TOOL)" ./cmd/image
+
+release-tool:
+	go -C hack build -o "$(RELEASE_TOOL)" ./cmd/release

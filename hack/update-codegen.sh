@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Regenerates everything that derives from pkg/apis: deep copies, clients, CRDs and the API reference.
+# Then what derives from deploy/: the namespaced variant and the chart's copies.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -8,7 +9,7 @@ api=$module/pkg/apis/valkeeper/v1alpha1
 bin=$PWD/dist/bin
 export CGO_ENABLED=0
 
-(cd hack && go build -trimpath -o "$bin/" tool ./cmd/apidocs)
+(cd hack && go build -trimpath -o "$bin/" tool ./cmd/apidocs ./cmd/variants)
 
 rm -rf generated
 "$bin/deepcopy-gen" --go-header-file /dev/null --output-file zz_generated.deepcopy.go "$api"
@@ -20,3 +21,4 @@ rm -rf generated
 
 "$bin/controller-gen" crd paths=./pkg/apis/... output:crd:stdout >deploy/10-crds.yaml
 "$bin/apidocs" <deploy/10-crds.yaml >docs/api.md
+"$bin/variants"

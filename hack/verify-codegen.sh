@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 checksums() {
-	find generated deploy/10-crds.yaml docs/api.md pkg/apis -type f -print0 | sort -z | xargs -0 cksum
+	find generated deploy/10-crds.yaml deploy/namespaced charts/valkeeper/files docs/api.md pkg/apis -type f -print0 | sort -z | xargs -0 cksum
 }
 
 before=$(checksums)

@@ -20,5 +20,6 @@ jobs:
           cache-dependency-path: |
             go.sum
             hack/go.sum
-      # The runner's own kubectl serves, as it has no micromamba.
+      # For kubectl and for SeaweedFS, which the tests back up to.
+      - uses: mamba-org/setup-micromamba@v2
       - run: make e2e-kind

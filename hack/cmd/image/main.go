@@ -13,15 +13,16 @@ import (
 
 	"valkeeper.dev/valkeeper/hack/internal/cache"
 	"valkeeper.dev/valkeeper/hack/internal/nodeimage"
+	"valkeeper.dev/valkeeper/hack/internal/product"
 )
-
-const outputDir = "dist"
 
 var errUsage = errors.New(`usage:
   image build [valkeeper|e2e-client]...   write dist/NAME.tar for this machine's architecture (default both)
   image python                            write dist/e2e-python.tar, which holds Debian's python3-redis
   image s3|exporter|prometheus            link dist/e2e-NAME.tar to the cached image of that test service
-  image push REGISTRY/NAME:TAG            push the operator for amd64 and arm64, and write dist/install.yaml`)
+  image push REGISTRY/NAME:TAG            push the operator for amd64 and arm64, and write dist/install.yaml
+
+VALKEEPER_VERSION is the version that programs report (default: from git).`)
 
 func main() {
 	log.SetFlags(0)
@@ -37,7 +38,7 @@ func main() {
 func run(ctx context.Context, args []string) error {
 	switch {
 	case len(args) == 1 && args[0] == "build":
-		return writeArchives(ctx, []string{operator.name, e2eClient.name})
+		return writeArchives(ctx, []string{product.Operator.Name, product.E2EClient.Name})
 	case len(args) > 1 && args[0] == "build":
 		return writeArchives(ctx, args[1:])
 	case len(args) == 1 && args[0] == "python":
@@ -59,7 +60,7 @@ func writePython(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return spec.WriteArchive(filepath.Join(outputDir, "e2e-python.tar"), "valkeeper.dev/e2e-python:dev")
+	return spec.WriteArchive(filepath.Join(product.OutputDir, "e2e-python.tar"), "valkeeper.dev/e2e-python:dev")
 }
 
 // services are images of other people's programs, which are built once for each pin.
@@ -76,29 +77,33 @@ func linkService(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	link := filepath.Join(outputDir, "e2e-"+name+".tar")
-	if err := errors.Join(os.MkdirAll(outputDir, 0o755), os.RemoveAll(link)); err != nil {
+	link := filepath.Join(product.OutputDir, "e2e-"+name+".tar")
+	if err := errors.Join(os.MkdirAll(product.OutputDir, 0o755), os.RemoveAll(link)); err != nil {
 		return err
 	}
 	return os.Symlink(archive, link)
 }
 
 func writeArchives(ctx context.Context, names []string) error {
-	recipes := map[string]recipe{operator.name: operator, e2eClient.name: e2eClient}
+	version, err := product.CurrentVersion(ctx)
+	if err != nil {
+		return err
+	}
+	recipes := map[string]product.Recipe{product.Operator.Name: product.Operator, product.E2EClient.Name: product.E2EClient}
 	for _, name := range names {
 		r, known := recipes[name]
 		if !known {
 			return errUsage
 		}
-		spec, err := r.compile(ctx, runtime.GOARCH)
+		spec, err := r.Compile(ctx, runtime.GOARCH, version)
 		if err != nil {
 			return err
 		}
-		archive := filepath.Join(outputDir, r.name+".tar")
-		if err := spec.WriteArchive(archive, r.reference()); err != nil {
+		archive := filepath.Join(product.OutputDir, r.Name+".tar")
+		if err := spec.WriteArchive(archive, r.Reference()); err != nil {
 			return err
 		}
-		log.Printf("wrote %s to %s", r.reference(), archive)
+		log.Printf("wrote %s to %s", r.Reference(), archive)
 	}
 	return nil
 }

@@ -1,12 +1,9 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"log"
-	"os"
 	"path/filepath"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -15,9 +12,10 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
-)
 
-var errNoImageInManifests = errors.New("no manifest names the operator's image")
+	"valkeeper.dev/valkeeper/hack/internal/manifests"
+	"valkeeper.dev/valkeeper/hack/internal/product"
+)
 
 // publish pushes the operator's image with the user's Docker credentials, and writes manifests that use it.
 func publish(ctx context.Context, target string) error {
@@ -26,30 +24,33 @@ func publish(ctx context.Context, target string) error {
 	if err != nil {
 		return fmt.Errorf("give the image as REGISTRY/NAME:TAG: %w", err)
 	}
-	manifests, err := renderManifests("deploy", target)
+	version, err := product.CurrentVersion(ctx)
 	if err != nil {
 		return err
 	}
-	index, err := buildIndex(ctx, "amd64", "arm64")
+	installers, err := manifests.Installers(version, target)
+	if err != nil {
+		return err
+	}
+	index, err := buildIndex(ctx, version, "amd64", "arm64")
 	if err != nil {
 		return err
 	}
 	if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
 		return fmt.Errorf("push %s: %w", target, err)
 	}
-	file := filepath.Join(outputDir, "install.yaml")
-	if err := os.WriteFile(file, manifests, 0o644); err != nil {
+	if err := installers.Write(product.OutputDir); err != nil {
 		return err
 	}
-	log.Printf("pushed %s; install it with: kubectl apply -f %s", target, file)
+	log.Printf("pushed %s; install it with: kubectl apply -f %s", target, filepath.Join(product.OutputDir, "install.yaml"))
 	return nil
 }
 
-func buildIndex(ctx context.Context, architectures ...string) (v1.ImageIndex, error) {
+func buildIndex(ctx context.Context, version product.Version, architectures ...string) (v1.ImageIndex, error) {
 	var index v1.ImageIndex = empty.Index
 	for _, arch := range architectures {
 		log.Printf("building for %s", arch)
-		spec, err := operator.compile(ctx, arch)
+		spec, err := product.Operator.Compile(ctx, arch, version)
 		if err != nil {
 			return nil, err
 		}
@@ -62,25 +63,4 @@ func buildIndex(ctx context.Context, architectures ...string) (v1.ImageIndex, er
 		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: platform}})
 	}
 	return index, nil
-}
-
-// renderManifests joins the files in the order in which "kubectl apply -f dir" reads them.
-func renderManifests(dir, image string) ([]byte, error) {
-	files, err := filepath.Glob(filepath.Join(dir, "*.yaml"))
-	if err != nil {
-		return nil, err
-	}
-	var joined []byte
-	for _, file := range files {
-		content, err := os.ReadFile(file)
-		if err != nil {
-			return nil, err
-		}
-		joined = fmt.Appendf(joined, "---\n%s\n", bytes.TrimPrefix(bytes.TrimSpace(content), []byte("---\n")))
-	}
-	placeholder := []byte(operator.reference())
-	if !bytes.Contains(joined, placeholder) {
-		return nil, fmt.Errorf("%s: %w, %s", dir, errNoImageInManifests, placeholder)
-	}
-	return bytes.ReplaceAll(joined, placeholder, []byte(image)), nil
 }

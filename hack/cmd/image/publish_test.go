@@ -8,34 +8,34 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/registry"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+
+	"valkeeper.dev/valkeeper/hack/internal/manifests"
+	"valkeeper.dev/valkeeper/hack/internal/product"
 )
 
-func enterCheckout(t *testing.T, files map[string]string) {
+// enterCheckout moves to a copy of deploy/ beside programs that are quick to compile.
+func enterCheckout(t *testing.T) {
 	t.Helper()
-	t.Chdir(t.TempDir())
-	t.Setenv("DOCKER_CONFIG", t.TempDir())
-	for file, content := range files {
-		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, []byte(content), 0o644)); err != nil {
-			t.Fatal(err)
-		}
+	dir := t.TempDir()
+	files := manifests.Files{"go.mod": "module example.test/app\n"}
+	for _, pkg := range product.Operator.Packages {
+		files[pkg+"/main.go"] = "package main\n\nfunc main() {}\n"
 	}
+	if err := errors.Join(files.Write(dir), os.CopyFS(filepath.Join(dir, "deploy"), os.DirFS("../../../deploy"))); err != nil {
+		t.Fatal(err)
+	}
+	t.Chdir(dir)
+	t.Setenv("DOCKER_CONFIG", t.TempDir())
 }
 
 func TestPublish(t *testing.T) {
-	const program = "package main\n\nfunc main() {}\n"
-	enterCheckout(t, map[string]string{
-		"go.mod":                      "module example.test/app\n",
-		"cmd/valkeeper/main.go":       program,
-		"cmd/valkeeper-agent/main.go": program,
-		"deploy/1.yaml":               "---\nkind: Namespace",
-		"deploy/2.yaml":               "image: valkeeper.dev/valkeeper:dev\nagent: valkeeper.dev/valkeeper:dev\n",
-		"deploy/examples/3.yaml":      "kind: Valkey\n",
-	})
+	enterCheckout(t)
 	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
 	defer server.Close()
 	target := server.Listener.Addr().String() + "/team/valkeeper:1.0"
@@ -65,14 +65,7 @@ func TestPublish(t *testing.T) {
 	}
 
 	rendered, err := os.ReadFile("dist/install.yaml")
-	if want := "---\nkind: Namespace\n---\nimage: " + target + "\nagent: " + target + "\n"; err != nil || string(rendered) != want {
-		t.Errorf("rendered %q, %v; want %q", rendered, err, want)
-	}
-}
-
-func TestManifestsMustNameTheImage(t *testing.T) {
-	enterCheckout(t, map[string]string{"deploy/1.yaml": "kind: Namespace\n"})
-	if _, err := renderManifests("deploy", "example.test/app:1"); !errors.Is(err, errNoImageInManifests) {
-		t.Errorf("got %v, want errNoImageInManifests", err)
+	if err != nil || strings.Count(string(rendered), target) != 2 {
+		t.Errorf("dist/install.yaml should name %s for the operator and for the agent: %v", target, err)
 	}
 }

@@ -40,6 +40,8 @@ func parseAction(name string, args []string) (action, error) {
 	switch {
 	case name == "kubeconfig" && len(args) == 0:
 		return printKubeconfig, nil
+	case name == "network" && len(args) == 0:
+		return printNetwork, nil
 	case name == "audit-log" && len(args) == 0:
 		return func(ctx context.Context, c liveCluster) error { return c.AuditLog(ctx, os.Stdout) }, nil
 	case name == "load" && len(args) > 0:
@@ -120,6 +122,15 @@ func (c liveCluster) heal(ctx context.Context, node string) error {
 
 func printKubeconfig(_ context.Context, c liveCluster) error {
 	fmt.Println(c.state.Kubeconfig())
+	return nil
+}
+
+func printNetwork(ctx context.Context, c liveCluster) error {
+	pid, err := c.ControlPlanePID(ctx)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("/proc/%d/ns/net\n", pid)
 	return nil
 }
 

@@ -28,6 +28,7 @@ const usage = `Usage: testcluster COMMAND
   partition NODE [--from all|control-plane|NODE...]
                            drop a node's traffic with these peers (default all)
   heal NODE                end a node's partition
+  network                  print the path of a network namespace that reaches pods, for nsenter
   audit-log                print the API server's audit log
   tool NAME                print the path of a pinned program, such as kubectl, helm or valkey-server
 

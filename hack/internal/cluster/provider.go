@@ -23,6 +23,8 @@ type Provider interface {
 	PowerOn(ctx context.Context, node string) error
 	// Filter runs an nftables script on a node whose only link is named Uplink. Partitions are made of it.
 	Filter(ctx context.Context, node, script string) error
+	// ControlPlanePID returns a process in the network of the control plane, which has a route to every pod.
+	ControlPlanePID(ctx context.Context) (int, error)
 	// AuditLog copies the API server's audit log to out.
 	AuditLog(ctx context.Context, out io.Writer) error
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -128,6 +129,22 @@ func (p *Provider) Filter(ctx context.Context, node, script string) error {
 		return err
 	}
 	return command.Feed(ctx, script, "docker", "exec", "--interactive", node, "nft", "-f", "-")
+}
+
+// ControlPlanePID implements cluster.Provider. The number means something only where Docker runs on this kernel.
+func (p *Provider) ControlPlanePID(ctx context.Context) (int, error) {
+	found, err := p.list(constants.ControlPlaneNodeRoleValue)
+	if err != nil {
+		return 0, err
+	}
+	if len(found) == 0 {
+		return 0, cluster.ErrNotUp
+	}
+	pid, err := command.Output(exec.CommandContext(ctx, "docker", "inspect", "--format", "{{.State.Pid}}", found[0].String()))
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(strings.TrimSpace(pid))
 }
 
 // AuditLog implements cluster.Provider.

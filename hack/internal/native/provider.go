@@ -189,6 +189,11 @@ func (p *Provider) Filter(ctx context.Context, name, script string) error {
 	return command.Feed(ctx, script, "nsenter", fmt.Sprintf("--net=/proc/%d/ns/net", pid), node.Path("bin/nft"), "-f", "-")
 }
 
+// ControlPlanePID implements cluster.Provider.
+func (p *Provider) ControlPlanePID(context.Context) (int, error) {
+	return machine{State: p.state}.pid()
+}
+
 // AuditLog implements cluster.Provider.
 func (p *Provider) AuditLog(_ context.Context, out io.Writer) error {
 	file, err := os.Open(machine{State: p.state}.Path("audit.jsonl"))

@@ -1,0 +1,1659 @@
+# Generated from deploy/ by `make generate`. Do not edit.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: valkeys.valkeeper.dev
+spec:
+  group: valkeeper.dev
+  names:
+    categories:
+    - valkeeper
+    kind: Valkey
+    listKind: ValkeyList
+    plural: valkeys
+    shortNames:
+    - vk
+    singular: valkey
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.arch
+      name: Arch
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.readyMembers
+      name: Ready
+      type: integer
+    - jsonPath: .status.desiredMembers
+      name: Desired
+      type: integer
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'Valkey is one Valkey instance: a primary with replicas, the
+          same under Sentinel, or a sharded cluster.'
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            default:
+              arch: replica
+            description: Spec is what the instance should be. Every field is optional.
+            properties:
+              access:
+                description: Access is how clients reach the instance.
+                properties:
+                  allowFrom:
+                    description: |-
+                      AllowFrom makes a NetworkPolicy that lets these peers reach the client ports, and only the instance's own pods
+                      and the operator reach anything else.
+                    items:
+                      description: |-
+                        NetworkPolicyPeer describes a peer to allow traffic to/from. Only certain combinations of
+                        fields are allowed
+                      properties:
+                        ipBlock:
+                          description: |-
+                            ipBlock defines policy on a particular IPBlock. If this field is set then
+                            neither of the other fields can be.
+                          properties:
+                            cidr:
+                              description: |-
+                                cidr is a string representing the IPBlock
+                                Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                              type: string
+                            except:
+                              description: |-
+                                except is a slice of CIDRs that should not be included within an IPBlock
+                                Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                                Except values will be rejected if they are outside the cidr range
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          description: |-
+                            namespaceSelector selects namespaces using cluster-scoped labels. This field follows
+                            standard label selector semantics; if present but empty, it selects all namespaces.
+
+                            If podSelector is also set, then the NetworkPolicyPeer as a whole selects
+                            the pods matching podSelector in the namespaces selected by namespaceSelector.
+                            Otherwise it selects all pods in the namespaces selected by namespaceSelector.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        podSelector:
+                          description: |-
+                            podSelector is a label selector which selects pods. This field follows standard label
+                            selector semantics; if present but empty, it selects all pods.
+
+                            If namespaceSelector is also set, then the NetworkPolicyPeer as a whole selects
+                            the pods matching podSelector in the Namespaces selected by NamespaceSelector.
+                            Otherwise it selects the pods matching podSelector in the policy's own namespace.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      type: object
+                    type: array
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      Annotations are put on the Services that clients use. `{pod}` in a value is filled in with the pod's name, or
+                      with the Service's own where it has no one pod.
+                    type: object
+                  anonymous:
+                    description: Anonymous lets the default user in without a password.
+                    type: boolean
+                  clusterIP:
+                    description: ClusterIP is the IP of the client Service. If it
+                      is omitted, the Service keeps whatever it was given.
+                    maxLength: 45
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an IP address, or left out
+                      rule: self == '' || isIP(self)
+                  hostname:
+                    description: Hostname is announced for each pod on external access
+                      in place of an IP. `{pod}` is filled in.
+                    maxLength: 200
+                    pattern: ^([-a-z0-9.]|\{pod\})*$
+                    type: string
+                  ipFamily:
+                    description: |-
+                      IPFamily is the one family that members use and announce: IPv4 or IPv6. Default: the Kubernetes cluster's first.
+                      It cannot change.
+                    enum:
+                    - IPv4
+                    - IPv6
+                    type: string
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels are put on the Services that clients use.
+                    type: object
+                  loadBalancerClass:
+                    description: LoadBalancerClass is that of LoadBalancer Services.
+                    type: string
+                  loadBalancerSourceRanges:
+                    description: LoadBalancerSourceRanges are those of LoadBalancer
+                      Services.
+                    items:
+                      type: string
+                    type: array
+                  nodePorts:
+                    description: |-
+                      NodePorts are the node ports of the `<pod>-external` Services: one for each member, then one for each Sentinel.
+                      A pod keeps its port as the instance scales.
+                    items:
+                      format: int32
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    maxItems: 1024
+                    type: array
+                    x-kubernetes-list-type: set
+                  serviceType:
+                    description: |-
+                      ServiceType is the type of the Services that clients use. Default ClusterIP. NodePort and LoadBalancer also give
+                      each pod a Service `<pod>-external`, whose address cluster redirects and Sentinel replies carry.
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .nodePorts
+                  message: 'only NodePort and LoadBalancer Services have node ports:
+                    remove nodePorts, or set serviceType'
+                  rule: '!has(self.nodePorts) || has(self.serviceType) && self.serviceType
+                    != ''ClusterIP'''
+              arch:
+                default: replica
+                description: |-
+                  Arch is `replica` (the operator fails over), `failover` (Sentinel does) or `cluster` (sharded).
+                  `replica` and `failover` convert into each other; nothing converts to or from `cluster`.
+                enum:
+                - replica
+                - failover
+                - cluster
+                type: string
+              config:
+                additionalProperties:
+                  description: ConfigValue is a string, number or boolean, kept as
+                    the user typed it.
+                  x-kubernetes-preserve-unknown-fields: true
+                description: |-
+                  Config holds valkey.conf options, with keys in any letter case. Values are strings, numbers or booleans;
+                  sizes take Valkey's units or Kubernetes'. What the server can change live is set live; the rest rolls the pods.
+                maxProperties: 256
+                type: object
+              disruptionBudget:
+                description: DisruptionBudget controls the PodDisruptionBudgets.
+                properties:
+                  enabled:
+                    description: Enabled lets a drain take one member of each shard,
+                      and one Sentinel, at a time. Default true.
+                    type: boolean
+                type: object
+              failureTimeout:
+                description: FailureTimeout is the silence after which a primary counts
+                  as dead, from 1s to 10m. Default 3s.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration from 1s to 10m, such as 3s
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m))+$') && duration(self)
+                    >= duration('1s') && duration(self) <= duration('10m')
+              fencing:
+                description: |-
+                  Fencing is `Strict` (the default: a primary that is cut off stops taking writes before another is promoted)
+                  or `Off` (it keeps taking writes, which are lost if another is promoted). Not for `cluster`.
+                enum:
+                - Strict
+                - "Off"
+                type: string
+              image:
+                description: |-
+                  Image is a Valkey image, 8.0 or later. If it is omitted, the operator's default is pinned at creation, so
+                  that no operator upgrade changes it.
+                pattern: ^\S*$
+                type: string
+              imagePullPolicy:
+                description: ImagePullPolicy applies to the Valkey image. Default
+                  IfNotPresent.
+                enum:
+                - Always
+                - IfNotPresent
+                - Never
+                type: string
+              imagePullSecrets:
+                description: ImagePullSecrets are the registry credentials of every
+                  pod.
+                items:
+                  description: |-
+                    LocalObjectReference contains enough information to let you locate the
+                    referenced object inside the same namespace.
+                  properties:
+                    name:
+                      default: ""
+                      description: |-
+                        Name of the referent.
+                        This field is effectively required, but due to backwards compatibility is
+                        allowed to be empty. Instances of this type with an empty value here are
+                        almost certainly wrong.
+                        More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                      type: string
+                  type: object
+                  x-kubernetes-map-type: atomic
+                type: array
+              modules:
+                description: Modules are loaded at start. Changing them rolls the
+                  pods.
+                items:
+                  description: Module is a Valkey module to load.
+                  properties:
+                    args:
+                      description: Args are passed to the module.
+                      items:
+                        type: string
+                      type: array
+                    path:
+                      description: Path is where the module's file is in the server
+                        container.
+                      minLength: 1
+                      type: string
+                  required:
+                  - path
+                  type: object
+                maxItems: 32
+                type: array
+              paused:
+                description: Paused makes the operator report but change nothing.
+                  Deletion still finishes.
+                type: boolean
+              podTemplate:
+                description: |-
+                  PodTemplate is a strategic-merge patch of the members' pod template: labels, nodeSelector, tolerations,
+                  affinity, sidecars and so on. It may not change the server's command, image, resources or probes, nor
+                  Valkeeper's labels or volumes.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              replicasPerShard:
+                description: ReplicasPerShard is the number of copies beside each
+                  primary. Default 1.
+                format: int32
+                maximum: 5
+                minimum: 0
+                type: integer
+              resources:
+                description: |-
+                  Resources are those of the server container. Unless `config` sets `maxmemory`, it is a safe share of the
+                  memory limit. CPU and memory change in place where Kubernetes allows it.
+                properties:
+                  claims:
+                    description: |-
+                      Claims lists the names of resources, defined in spec.resourceClaims,
+                      that are used by this container.
+
+                      This field depends on the
+                      DynamicResourceAllocation feature gate.
+
+                      This field is immutable. It can only be set for containers.
+                    items:
+                      description: ResourceClaim references one entry in PodSpec.ResourceClaims.
+                      properties:
+                        name:
+                          description: |-
+                            Name must match the name of one entry in pod.spec.resourceClaims of
+                            the Pod where this field is used. It makes that resource available
+                            inside a container.
+                          type: string
+                        request:
+                          description: |-
+                            Request is the name chosen for a request in the referenced claim.
+                            If empty, everything from the claim is made available, otherwise
+                            only the result of this request.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  limits:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: |-
+                      Limits describes the maximum amount of compute resources allowed.
+                      More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                    type: object
+                  requests:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: |-
+                      Requests describes the minimum amount of compute resources required.
+                      If Requests is omitted for a container, it defaults to Limits if that is explicitly specified,
+                      otherwise to an implementation-defined value. Requests cannot exceed Limits.
+                      More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                    type: object
+                type: object
+              restartedAt:
+                description: RestartedAt rolls the pods whenever it takes a new value.
+                  Clearing it does not.
+                type: string
+              sentinel:
+                description: Sentinel configures the Sentinels of a `failover` instance.
+                properties:
+                  config:
+                    additionalProperties:
+                      description: ConfigValue is a string, number or boolean, kept
+                        as the user typed it.
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: Config takes `failover-timeout` (milliseconds) and
+                      `parallel-syncs`.
+                    maxProperties: 256
+                    type: object
+                  podTemplate:
+                    description: PodTemplate is a strategic-merge patch of the Sentinels'
+                      pod template, with the limits of `spec.podTemplate`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  quorum:
+                    description: 'Quorum is how many Sentinels must find the primary
+                      down. Default: a majority.'
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  replicas:
+                    description: Replicas is the number of Sentinels. Default 3.
+                    format: int32
+                    maximum: 9
+                    minimum: 1
+                    type: integer
+                  resources:
+                    description: Resources are those of the Sentinel container.
+                    properties:
+                      claims:
+                        description: |-
+                          Claims lists the names of resources, defined in spec.resourceClaims,
+                          that are used by this container.
+
+                          This field depends on the
+                          DynamicResourceAllocation feature gate.
+
+                          This field is immutable. It can only be set for containers.
+                        items:
+                          description: ResourceClaim references one entry in PodSpec.ResourceClaims.
+                          properties:
+                            name:
+                              description: |-
+                                Name must match the name of one entry in pod.spec.resourceClaims of
+                                the Pod where this field is used. It makes that resource available
+                                inside a container.
+                              type: string
+                            request:
+                              description: |-
+                                Request is the name chosen for a request in the referenced claim.
+                                If empty, everything from the claim is made available, otherwise
+                                only the result of this request.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                      limits:
+                        additionalProperties:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                        description: |-
+                          Limits describes the maximum amount of compute resources allowed.
+                          More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                        type: object
+                      requests:
+                        additionalProperties:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                        description: |-
+                          Requests describes the minimum amount of compute resources required.
+                          If Requests is omitted for a container, it defaults to Limits if that is explicitly specified,
+                          otherwise to an implementation-defined value. Requests cannot exceed Limits.
+                          More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                        type: object
+                    type: object
+                  sharedName:
+                    description: SharedName is a ValkeySentinel, in this namespace,
+                      to use instead of Sentinels of the instance's own.
+                    maxLength: 35
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .quorum
+                  message: 'cannot exceed sentinel.replicas: lower it or leave it
+                    out'
+                  rule: '!has(self.quorum) || self.?sharedName.orValue("") != "" ||
+                    self.quorum <= self.?replicas.orValue(3)'
+                - fieldPath: .replicas
+                  message: 'shared Sentinels have their own count: set replicas on
+                    the ValkeySentinel'
+                  rule: self.?sharedName.orValue("") == "" || !has(self.replicas)
+              shards:
+                description: Shards is the number of shards of a `cluster`. Default
+                  3.
+                format: int32
+                maximum: 128
+                minimum: 3
+                type: integer
+              spread:
+                description: |-
+                  Spread keeps a shard's members on different nodes and zones: `Preferred` (the default), `Required` (never
+                  two on a node) or `None`.
+                enum:
+                - Preferred
+                - Required
+                - None
+                type: string
+              stopped:
+                description: Stopped saves the data, stops every pod and keeps the
+                  volumes. It needs `storage`.
+                type: boolean
+              storage:
+                description: |-
+                  Storage gives each member a volume, with the append-only file on. Without it data lives in memory only.
+                  It cannot be added or removed later.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations are put on the volume claims.
+                    type: object
+                  retain:
+                    description: |-
+                      Retain keeps the volumes when the instance is deleted, and an instance of the same name finds its data
+                      again. Default true.
+                    type: boolean
+                  size:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    default: 1Gi
+                    description: Size is the size of each volume. It may grow, not
+                      shrink.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be more than zero, such as 10Gi
+                      rule: quantity(string(self)).isGreaterThan(quantity('0'))
+                    - message: 'volumes cannot shrink: keep the size or raise it'
+                      rule: '!quantity(string(self)).isLessThan(quantity(string(oldSelf)))'
+                  storageClassName:
+                    description: 'StorageClassName is the class of the volumes. Default:
+                      the Kubernetes cluster''s default class.'
+                    maxLength: 253
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .storageClassName
+                  message: 'cannot change: create a new instance and move the data'
+                  rule: has(self.storageClassName) == has(oldSelf.storageClassName)
+                    && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)
+              tls:
+                description: TLS puts TLS on every link. It cannot be added or removed
+                  later.
+                properties:
+                  caSecret:
+                    description: CASecret is a Secret whose `ca.crt` is trusted, for
+                      when the certificate's Secret has none.
+                    maxLength: 253
+                    type: string
+                  dnsNames:
+                    description: DNSNames are further names or IPs for issued certificates.
+                    items:
+                      maxLength: 253
+                      pattern: ^[-A-Za-z0-9.:*]+$
+                      type: string
+                    type: array
+                  issuerRef:
+                    description: IssuerRef has cert-manager issue the certificate.
+                    properties:
+                      group:
+                        description: Group is that of an external issuer.
+                        type: string
+                      kind:
+                        description: Kind is Issuer (the default), ClusterIssuer,
+                          or the kind of an external issuer.
+                        type: string
+                      name:
+                        description: Name is the issuer's name.
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  requireClientCert:
+                    description: |-
+                      RequireClientCert refuses clients that have no certificate from the CA. For issued certificates, the Secret
+                      `<name>-client-tls` holds one.
+                    type: boolean
+                  secretName:
+                    description: SecretName is your own `kubernetes.io/tls` Secret.
+                      Its certificate must be for both servers and clients.
+                    maxLength: 253
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .issuerRef
+                  message: 'secretName and issuerRef are two sources of one certificate:
+                    keep one'
+                  rule: '!has(self.issuerRef) || !has(self.secretName) || self.secretName
+                    == ""'
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .arch
+              message: 'cannot change to or from cluster: create a new instance and
+                move the data'
+              rule: (self.arch == 'cluster') == (oldSelf.arch == 'cluster')
+            - fieldPath: .shards
+              message: 'only a cluster has shards: remove shards, or set arch: cluster'
+              rule: '!has(self.shards) || self.arch == ''cluster'''
+            - fieldPath: .replicasPerShard
+              message: 'failover needs a replica to fail over to: set at least 1,
+                or use arch: replica'
+              rule: self.arch != 'failover' || !has(self.replicasPerShard) || self.replicasPerShard
+                >= 1
+            - fieldPath: .sentinel
+              message: 'only failover has Sentinels: remove sentinel, or set arch:
+                failover'
+              rule: '!has(self.sentinel) || self.arch == ''failover'''
+            - fieldPath: .fencing
+              message: 'a cluster always fences itself: remove fencing'
+              rule: '!has(self.fencing) || self.fencing == ''Strict'' || self.arch
+                != ''cluster'''
+            - fieldPath: .storage
+              message: 'cannot be added or removed: create a new instance and move
+                the data'
+              rule: has(self.storage) == has(oldSelf.storage)
+            - fieldPath: .stopped
+              message: 'stopping an instance without storage would lose its data:
+                remove stopped, or delete the instance'
+              rule: '!has(self.stopped) || !self.stopped || has(self.storage)'
+            - fieldPath: .tls
+              message: 'cannot be added or removed: create a new instance and move
+                the data'
+              rule: has(self.tls) == has(oldSelf.tls)
+            - fieldPath: .access.ipFamily
+              message: 'cannot change: create a new instance and move the data'
+              rule: '(has(self.access) && has(self.access.ipFamily) ? self.access.ipFamily
+                : "") == (has(oldSelf.access) && has(oldSelf.access.ipFamily) ? oldSelf.access.ipFamily
+                : "")'
+            - fieldPath: .access.nodePorts
+              message: 'too few: list one port for each member and each Sentinel,
+                or none'
+              rule: '!has(self.access) || !has(self.access.nodePorts) || size(self.access.nodePorts)
+                == 0 || size(self.access.nodePorts) >= (self.arch == ''cluster'' ?
+                self.?shards.orValue(3) : 1) * (1 + self.?replicasPerShard.orValue(1))
+                + (self.arch == ''failover'' && self.?sentinel.?sharedName.orValue("")
+                == "" ? self.?sentinel.?replicas.orValue(3) : 0)'
+          status:
+            description: 'Status is what the operator last saw. It is only a report:
+              erasing it loses nothing.'
+            properties:
+              binding:
+                description: Binding names the Secret that holds what a client needs
+                  to connect.
+                properties:
+                  name:
+                    description: Name is the Secret's name.
+                    type: string
+                required:
+                - name
+                type: object
+              conditions:
+                description: Conditions are Ready, Available (every shard takes writes),
+                  Reconciling and Stalled (a person is needed).
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              desiredMembers:
+                description: DesiredMembers counts the data members that the spec
+                  asks for.
+                format: int32
+                type: integer
+              members:
+                description: Members lists the data members.
+                items:
+                  description: MemberStatus describes one data member.
+                  properties:
+                    address:
+                      description: Address is the pod's IP and port.
+                      type: string
+                    node:
+                      description: Node is the node that runs the pod.
+                      type: string
+                    pod:
+                      description: Pod is the member's pod.
+                      type: string
+                    ready:
+                      description: Ready is true when the member is up, configured
+                        and in sync.
+                      type: boolean
+                    role:
+                      description: Role is `primary` or `replica`, and absent while
+                        the member is neither.
+                      type: string
+                    shard:
+                      description: Shard is the member's shard, counted from 0.
+                      format: int32
+                      type: integer
+                    slots:
+                      description: Slots are the hash slots of a cluster's primary,
+                        such as `0-5460`.
+                      type: string
+                  required:
+                  - pod
+                  - ready
+                  - shard
+                  type: object
+                type: array
+              message:
+                description: Message says in one sentence what the operator is doing
+                  or waiting for.
+                type: string
+              observedGeneration:
+                description: ObservedGeneration is the generation of the spec that
+                  this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: Phase is Pending, Initializing, Ready, Updating, Degraded,
+                  Stopped or Deleting.
+                type: string
+              readyMembers:
+                description: ReadyMembers counts the data members that are up, configured
+                  and in sync.
+                format: int32
+                type: integer
+              version:
+                description: Version is the oldest Valkey version among the members.
+                type: string
+            type: object
+        type: object
+        x-kubernetes-validations:
+        - message: 'metadata.name must be at most 40 characters of a-z, 0-9 and ''-'',
+            and start with a letter: choose a shorter or plainer name'
+          rule: size(self.metadata.name) <= 40 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: valkeysentinels.valkeeper.dev
+spec:
+  group: valkeeper.dev
+  names:
+    categories:
+    - valkeeper
+    kind: ValkeySentinel
+    listKind: ValkeySentinelList
+    plural: valkeysentinels
+    shortNames:
+    - vks
+    singular: valkeysentinel
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.readyMembers
+      name: Ready
+      type: integer
+    - jsonPath: .status.desiredMembers
+      name: Desired
+      type: integer
+    - jsonPath: .status.instances
+      name: Instances
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: ValkeySentinel is a set of Sentinels that several `failover`
+          instances share.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            default: {}
+            description: Spec is what the Sentinels should be. Every field is optional.
+            properties:
+              access:
+                description: Access is how clients reach the Sentinels.
+                properties:
+                  allowFrom:
+                    description: |-
+                      AllowFrom makes a NetworkPolicy that lets these peers reach the client ports, and only the instance's own pods
+                      and the operator reach anything else.
+                    items:
+                      description: |-
+                        NetworkPolicyPeer describes a peer to allow traffic to/from. Only certain combinations of
+                        fields are allowed
+                      properties:
+                        ipBlock:
+                          description: |-
+                            ipBlock defines policy on a particular IPBlock. If this field is set then
+                            neither of the other fields can be.
+                          properties:
+                            cidr:
+                              description: |-
+                                cidr is a string representing the IPBlock
+                                Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                              type: string
+                            except:
+                              description: |-
+                                except is a slice of CIDRs that should not be included within an IPBlock
+                                Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                                Except values will be rejected if they are outside the cidr range
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          description: |-
+                            namespaceSelector selects namespaces using cluster-scoped labels. This field follows
+                            standard label selector semantics; if present but empty, it selects all namespaces.
+
+                            If podSelector is also set, then the NetworkPolicyPeer as a whole selects
+                            the pods matching podSelector in the namespaces selected by namespaceSelector.
+                            Otherwise it selects all pods in the namespaces selected by namespaceSelector.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        podSelector:
+                          description: |-
+                            podSelector is a label selector which selects pods. This field follows standard label
+                            selector semantics; if present but empty, it selects all pods.
+
+                            If namespaceSelector is also set, then the NetworkPolicyPeer as a whole selects
+                            the pods matching podSelector in the Namespaces selected by NamespaceSelector.
+                            Otherwise it selects the pods matching podSelector in the policy's own namespace.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      type: object
+                    type: array
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      Annotations are put on the Services that clients use. `{pod}` in a value is filled in with the pod's name, or
+                      with the Service's own where it has no one pod.
+                    type: object
+                  anonymous:
+                    description: Anonymous lets the default user in without a password.
+                    type: boolean
+                  clusterIP:
+                    description: ClusterIP is the IP of the client Service. If it
+                      is omitted, the Service keeps whatever it was given.
+                    maxLength: 45
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an IP address, or left out
+                      rule: self == '' || isIP(self)
+                  hostname:
+                    description: Hostname is announced for each pod on external access
+                      in place of an IP. `{pod}` is filled in.
+                    maxLength: 200
+                    pattern: ^([-a-z0-9.]|\{pod\})*$
+                    type: string
+                  ipFamily:
+                    description: |-
+                      IPFamily is the one family that members use and announce: IPv4 or IPv6. Default: the Kubernetes cluster's first.
+                      It cannot change.
+                    enum:
+                    - IPv4
+                    - IPv6
+                    type: string
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels are put on the Services that clients use.
+                    type: object
+                  loadBalancerClass:
+                    description: LoadBalancerClass is that of LoadBalancer Services.
+                    type: string
+                  loadBalancerSourceRanges:
+                    description: LoadBalancerSourceRanges are those of LoadBalancer
+                      Services.
+                    items:
+                      type: string
+                    type: array
+                  nodePorts:
+                    description: |-
+                      NodePorts are the node ports of the `<pod>-external` Services: one for each member, then one for each Sentinel.
+                      A pod keeps its port as the instance scales.
+                    items:
+                      format: int32
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    maxItems: 1024
+                    type: array
+                    x-kubernetes-list-type: set
+                  serviceType:
+                    description: |-
+                      ServiceType is the type of the Services that clients use. Default ClusterIP. NodePort and LoadBalancer also give
+                      each pod a Service `<pod>-external`, whose address cluster redirects and Sentinel replies carry.
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .nodePorts
+                  message: 'only NodePort and LoadBalancer Services have node ports:
+                    remove nodePorts, or set serviceType'
+                  rule: '!has(self.nodePorts) || has(self.serviceType) && self.serviceType
+                    != ''ClusterIP'''
+              image:
+                description: Image is a Valkey image, 8.0 or later. If it is omitted,
+                  the operator's default is pinned at creation.
+                pattern: ^\S*$
+                type: string
+              podTemplate:
+                description: PodTemplate is a strategic-merge patch of the Sentinels'
+                  pod template, with the limits of a Valkey's.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              replicas:
+                description: Replicas is the number of Sentinels. Default 3.
+                format: int32
+                maximum: 9
+                minimum: 1
+                type: integer
+              resources:
+                description: Resources are those of the Sentinel container.
+                properties:
+                  claims:
+                    description: |-
+                      Claims lists the names of resources, defined in spec.resourceClaims,
+                      that are used by this container.
+
+                      This field depends on the
+                      DynamicResourceAllocation feature gate.
+
+                      This field is immutable. It can only be set for containers.
+                    items:
+                      description: ResourceClaim references one entry in PodSpec.ResourceClaims.
+                      properties:
+                        name:
+                          description: |-
+                            Name must match the name of one entry in pod.spec.resourceClaims of
+                            the Pod where this field is used. It makes that resource available
+                            inside a container.
+                          type: string
+                        request:
+                          description: |-
+                            Request is the name chosen for a request in the referenced claim.
+                            If empty, everything from the claim is made available, otherwise
+                            only the result of this request.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  limits:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: |-
+                      Limits describes the maximum amount of compute resources allowed.
+                      More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                    type: object
+                  requests:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: |-
+                      Requests describes the minimum amount of compute resources required.
+                      If Requests is omitted for a container, it defaults to Limits if that is explicitly specified,
+                      otherwise to an implementation-defined value. Requests cannot exceed Limits.
+                      More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                    type: object
+                type: object
+              tls:
+                description: TLS puts TLS on every link. The instances that use the
+                  Sentinels must all have it, or none.
+                properties:
+                  caSecret:
+                    description: CASecret is a Secret whose `ca.crt` is trusted, for
+                      when the certificate's Secret has none.
+                    maxLength: 253
+                    type: string
+                  dnsNames:
+                    description: DNSNames are further names or IPs for issued certificates.
+                    items:
+                      maxLength: 253
+                      pattern: ^[-A-Za-z0-9.:*]+$
+                      type: string
+                    type: array
+                  issuerRef:
+                    description: IssuerRef has cert-manager issue the certificate.
+                    properties:
+                      group:
+                        description: Group is that of an external issuer.
+                        type: string
+                      kind:
+                        description: Kind is Issuer (the default), ClusterIssuer,
+                          or the kind of an external issuer.
+                        type: string
+                      name:
+                        description: Name is the issuer's name.
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  requireClientCert:
+                    description: |-
+                      RequireClientCert refuses clients that have no certificate from the CA. For issued certificates, the Secret
+                      `<name>-client-tls` holds one.
+                    type: boolean
+                  secretName:
+                    description: SecretName is your own `kubernetes.io/tls` Secret.
+                      Its certificate must be for both servers and clients.
+                    maxLength: 253
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .issuerRef
+                  message: 'secretName and issuerRef are two sources of one certificate:
+                    keep one'
+                  rule: '!has(self.issuerRef) || !has(self.secretName) || self.secretName
+                    == ""'
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .tls
+              message: 'cannot be added or removed: create another ValkeySentinel'
+              rule: has(self.tls) == has(oldSelf.tls)
+            - fieldPath: .access.ipFamily
+              message: 'cannot change: create another ValkeySentinel'
+              rule: '(has(self.access) && has(self.access.ipFamily) ? self.access.ipFamily
+                : "") == (has(oldSelf.access) && has(oldSelf.access.ipFamily) ? oldSelf.access.ipFamily
+                : "")'
+          status:
+            description: Status is what the operator last saw.
+            properties:
+              conditions:
+                description: Conditions are Ready, Available (a majority runs), Reconciling
+                  and Stalled.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              desiredMembers:
+                description: DesiredMembers counts the Sentinels that the spec asks
+                  for.
+                format: int32
+                type: integer
+              instances:
+                description: Instances names the Valkeys that the Sentinels watch.
+                items:
+                  type: string
+                type: array
+              message:
+                description: Message says in one sentence what the operator is doing
+                  or waiting for.
+                type: string
+              observedGeneration:
+                description: ObservedGeneration is the generation of the spec that
+                  this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: Phase is Pending, Initializing, Ready, Updating, Degraded
+                  or Deleting.
+                type: string
+              readyMembers:
+                description: ReadyMembers counts the Sentinels that are up and configured.
+                format: int32
+                type: integer
+            type: object
+        type: object
+        x-kubernetes-validations:
+        - message: 'metadata.name must be at most 35 characters of a-z, 0-9 and ''-'',
+            and start with a letter: choose a shorter or plainer name'
+          rule: size(self.metadata.name) <= 35 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: valkeyusers.valkeeper.dev
+spec:
+  group: valkeeper.dev
+  names:
+    categories:
+    - valkeeper
+    kind: ValkeyUser
+    listKind: ValkeyUserList
+    plural: valkeyusers
+    shortNames:
+    - vku
+    singular: valkeyuser
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.instanceName
+      name: Instance
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: ValkeyUser is an ACL account on every member of one instance.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Spec is what the account should be.
+            properties:
+              aclRules:
+                description: |-
+                  ACLRules are the account's rights in ACL SETUSER syntax, such as `+@read +@write ~app:*`. They cannot set
+                  passwords or switch the account on or off.
+                maxLength: 16384
+                type: string
+              admin:
+                description: Admin lets the rules grant administrative commands. Without
+                  it no category does, not even `+@all`.
+                type: boolean
+              instanceName:
+                description: InstanceName is the Valkey, in this namespace, that gets
+                  the account. It cannot change.
+                maxLength: 40
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: 'cannot change: create another ValkeyUser'
+                  rule: self == oldSelf
+              passwordSecrets:
+                description: |-
+                  PasswordSecrets name Secrets whose key `password` holds 8 to 512 bytes. All are valid at once.
+                  With none, a password is generated.
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                  type: string
+                maxItems: 8
+                type: array
+                x-kubernetes-list-type: set
+              username:
+                description: |-
+                  Username is the name that clients log in with. Default: the resource's name. It cannot change.
+                  `default` replaces the default user's password and rules.
+                maxLength: 200
+                type: string
+                x-kubernetes-validations:
+                - message: must be printable ASCII without spaces
+                  rule: self.matches('^[!-~]+$')
+                - message: 'the prefix valkeeper- is reserved: choose another username'
+                  rule: '!self.startsWith(''valkeeper-'')'
+            required:
+            - instanceName
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .username
+              message: 'cannot change: create another ValkeyUser'
+              rule: has(self.username) == has(oldSelf.username) && (!has(self.username)
+                || self.username == oldSelf.username)
+          status:
+            description: Status is what the operator last saw.
+            properties:
+              binding:
+                description: Binding names the Secret that holds what a client needs
+                  to connect as this user.
+                properties:
+                  name:
+                    description: Name is the Secret's name.
+                    type: string
+                required:
+                - name
+                type: object
+              conditions:
+                description: Conditions are Ready (the account is verified on every
+                  member) and Stalled (a person is needed).
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              message:
+                description: Message says in one sentence what the user is waiting
+                  for or what is wrong with it.
+                type: string
+              observedGeneration:
+                description: ObservedGeneration is the generation of the spec that
+                  this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: Phase is Pending, Ready, Failed or Deleting.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: 'metadata.name must be at most 200 characters: choose a shorter
+            name'
+          rule: size(self.metadata.name) <= 200
+        - message: 'metadata.name is the username, and the prefix valkeeper- is reserved:
+            choose another name or set spec.username'
+          rule: has(self.spec.username) || !self.metadata.name.startsWith('valkeeper-')
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Refuses bad server options on apply. Their values may be of any type, which hides them from the CRD's own rules.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: valkeeper
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [valkeeper.dev]
+        apiVersions: [v1alpha1]
+        operations: [CREATE, UPDATE]
+        resources: [valkeys]
+  matchConditions:
+    # An instance that is already stored with a bad spec must still be able to lose its finalizer.
+    - name: spec-changes
+      expression: oldObject == null || dyn(object).spec != dyn(oldObject).spec
+  variables:
+    - name: config
+      expression: dyn(object).spec.?config.orValue({})
+    - name: owned
+      expression: >-
+        variables.config.filter(key, key.lowerAscii().matches(
+        '^(include|loadmodule|user|rename-command|sentinel|aclfile|requirepass|port|bind|protected-mode|dir|dbfilename|appenddirname|appendfilename|daemonize|supervised|pidfile|logfile|replicaof|slaveof|repl-diskless-load|(master|primary)(auth|user)|(replica|slave)-(announce.*|priority|read-only)|cluster-(enabled|port|config-file|node-timeout|announce-.*|preferred-endpoint-type|allow-replica-migration|(replica|slave)-no-failover)|(enable|tls|rdma|shutdown-on)-.*|unixsocket.*)$'))
+    - name: misnamed
+      expression: variables.config.filter(key, !key.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$'))
+    - name: nested
+      expression: variables.config.filter(key, type(variables.config[key]) == list || type(variables.config[key]) == map)
+    - name: multiline
+      expression: >-
+        variables.config.filter(key, type(variables.config[key]) == string &&
+        variables.config[key].trim().matches('[[:cntrl:]]'))
+    - name: sentinel
+      expression: >-
+        dyn(object).spec.?sentinel.?config.orValue({}).filter(key,
+        !(key.lowerAscii() in ['failover-timeout', 'parallel-syncs']))
+  validations:
+    - expression: size(variables.owned) == 0
+      messageExpression: "'spec.config[' + variables.owned[0] + ']: Valkeeper sets this option itself: remove it'"
+    - expression: size(variables.misnamed) == 0
+      message: "spec.config: an option's name may hold only letters, digits, '-', '_' and '.'"
+    - expression: size(variables.nested) == 0
+      messageExpression: "'spec.config[' + variables.nested[0] + ']: must be a string, a number or a boolean: write several values in one string'"
+    - expression: size(variables.multiline) == 0
+      messageExpression: "'spec.config[' + variables.multiline[0] + ']: holds a line break or another control character: write the value on one line'"
+    - expression: size(variables.sentinel) == 0
+      messageExpression: "'spec.sentinel.config[' + variables.sentinel[0] + ']: only failover-timeout and parallel-syncs can be set: remove it'"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: valkeeper
+spec:
+  policyName: valkeeper
+  validationActions: [Deny]
