@@ -42,6 +42,7 @@ spec:
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
           ports:
+            - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8081}
           livenessProbe:
             httpGet: {path: /healthz, port: health}

@@ -16,6 +16,7 @@ import (
 
 	"valkeeper.dev/valkeeper/pkg/logging"
 	"valkeeper.dev/valkeeper/pkg/operator"
+	"valkeeper.dev/valkeeper/pkg/version"
 )
 
 func main() {
@@ -25,6 +26,10 @@ func main() {
 	} else if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(2)
+	}
+	if options.PrintVersion {
+		fmt.Println(version.Version)
+		return
 	}
 	log := logging.New(options.LogLevel)
 	klog.SetLogger(zapr.NewLogger(log.Named("client-go")))

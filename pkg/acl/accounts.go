@@ -57,6 +57,16 @@ func DefaultAccount(password string) protocol.Account {
 	return protocol.Account{Name: DefaultUser, Hashes: Hashes(Password(password)), Rules: complete([]string{"~*", "&*", "+@all"}, false)}
 }
 
+// ClosedAccount is the default user of an instance that has not got its data yet. No one can log in as it.
+func ClosedAccount() protocol.Account { return protocol.Account{Name: DefaultUser} }
+
+// ExporterAccount reads statistics, and no key, channel or option.
+func ExporterAccount(password string) protocol.Account {
+	return protocol.Account{Name: protocol.ExporterAccount, Hashes: Hashes(Password(password)), Rules: []string{
+		"+info", "+client|setname", "+cluster|info", "+latency|latest", "+latency|histogram",
+	}}
+}
+
 // SentinelClientAccount lets clients ask Sentinels for the primary and follow their news, and change nothing.
 func SentinelClientAccount(password string, anonymous bool) protocol.Account {
 	return Opened(protocol.Account{Name: DefaultUser, Hashes: Hashes(Password(password)), Rules: []string{

@@ -4,10 +4,17 @@ package names
 import (
 	"strconv"
 	"strings"
+	"time"
 )
 
 // ServerContainer is the container of a data member or Sentinel.
 const ServerContainer = "valkey"
+
+// ExporterContainer is a member's sidecar for metrics, and BackupContainer that of a Job that talks to S3.
+const (
+	ExporterContainer = "metrics"
+	BackupContainer   = "backup"
+)
 
 // DataVolume is the volume, and the prefix of the claim, that holds a member's data.
 const DataVolume = "data"
@@ -79,3 +86,11 @@ func TLS(instance string) string { return instance + "-tls" }
 
 // ClientTLS names the Secret that holds an issued certificate for clients.
 func ClientTLS(instance string) string { return instance + "-client-tls" }
+
+// Job names a Job that talks to S3.
+func Job(instance, verb, id string) string { return instance + "-" + verb + "-" + id }
+
+// ScheduledBackup names the backup that was due at a time.
+func ScheduledBackup(instance string, due time.Time) string {
+	return instance + "-" + due.UTC().Format("20060102-150405")
+}

@@ -16,11 +16,9 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 )
 
-const leaseName = "valkeeper"
-
 // lead runs work while this process holds the Lease. On shutdown the work stops first and the Lease is released after,
 // so that the next operator starts at once and the two never overlap.
-func lead(ctx context.Context, config *rest.Config, namespace string, log *zap.Logger, work func(context.Context) error) error {
+func lead(ctx context.Context, config *rest.Config, lease metav1.ObjectMeta, log *zap.Logger, work func(context.Context) error) error {
 	config = rest.CopyConfig(config)
 	config.Timeout = 5 * time.Second
 	client, err := coordination.NewForConfig(config)
@@ -30,7 +28,7 @@ func lead(ctx context.Context, config *rest.Config, namespace string, log *zap.L
 	leading := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: &resourcelock.LeaseLock{
-			LeaseMeta: metav1.ObjectMeta{Namespace: namespace, Name: leaseName}, Client: client,
+			LeaseMeta: lease, Client: client,
 			LockConfig: resourcelock.ResourceLockConfig{Identity: cmp.Or(os.Getenv("POD_NAME"), rand.Text())},
 		},
 		// The gap between the two covers the release that client-go attempts before it reports the Lease lost.

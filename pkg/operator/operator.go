@@ -5,19 +5,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/http"
 	"sync"
-	"time"
 
 	"go.uber.org/zap"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/workqueue"
 
 	"valkeeper.dev/valkeeper/pkg/controller/accounts"
+	"valkeeper.dev/valkeeper/pkg/controller/backup"
 	"valkeeper.dev/valkeeper/pkg/controller/instance"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
 	"valkeeper.dev/valkeeper/pkg/controller/user"
+	"valkeeper.dev/valkeeper/pkg/metrics"
+	"valkeeper.dev/valkeeper/pkg/version"
 )
 
 // Run is the life of the operator. It returns nil once ctx has ended and all work has stopped.
@@ -28,14 +30,17 @@ func Run(ctx context.Context, o Options, log *zap.Logger) error {
 	}
 	crash := newCrasher(o)
 	config.Wrap(crash.wrap)
-	if err := serveHealth(ctx, o.HealthAddress); err != nil {
+	measures := metrics.New()
+	config.Wrap(measures.WrapTransport)
+	workqueue.SetProvider(measures.Workqueues())
+	if err := serveAll(ctx, o, measures); err != nil {
 		return err
 	}
-	work := func(ctx context.Context) error { return control(ctx, o, config, crash.wrote, log) }
+	work := func(ctx context.Context) error { return control(ctx, o, config, crash.wrote, measures, log) }
 	if !o.LeaderElect {
 		return work(ctx)
 	}
-	return lead(ctx, config, o.OwnNamespace, log, work)
+	return lead(ctx, config, metav1.ObjectMeta{Namespace: o.OwnNamespace, Name: o.LeaseName}, log, work)
 }
 
 func connection(o Options) (*rest.Config, error) {
@@ -54,39 +59,29 @@ func connection(o Options) (*rest.Config, error) {
 	return config, nil
 }
 
-// serveHealth answers as long as the process runs. One that waits for the Lease is ready too, or a rolling update of
-// the operator could never finish; one that loses the Lease exits.
-func serveHealth(ctx context.Context, address string) error {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil {
-		return fmt.Errorf("--health-address: %w", err)
-	}
-	mux := http.NewServeMux()
-	for _, path := range []string{"/healthz", "/readyz"} {
-		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) })
-	}
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
-	go func() { _ = server.Serve(listener) }() // If it ever returns, the liveness probe says so.
-	return nil
-}
-
-func control(ctx context.Context, o Options, config *rest.Config, afterOrder func(), log *zap.Logger) error {
-	cluster, err := kube.Connect(config, o.Namespace)
+func control(ctx context.Context, o Options, config *rest.Config, afterOrder func(), measures *metrics.Metrics, log *zap.Logger) error {
+	cluster, err := kube.Connect(config, o.Scope)
 	if err != nil {
 		return err
 	}
 	directory, board := accounts.NewDirectory(cluster), &accounts.Board{}
 	users := user.New(cluster, directory, board, log)
 	instances := instance.New(instance.Options{
-		AgentImage: o.AgentImage, LostNodeTimeout: o.LostNodeTimeout, Namespace: o.OwnNamespace, ClusterDomain: o.ClusterDomain, AfterOrder: afterOrder,
+		AgentImage: o.AgentImage, LostNodeTimeout: o.LostNodeTimeout, Namespace: o.OwnNamespace, ClusterDomain: o.ClusterDomain,
+		AfterOrder: afterOrder, Metrics: measures,
 	}, cluster, directory, board, log)
+	backups := backup.New(cluster, o.AgentImage, log)
 	if cluster.Start(ctx) != nil {
 		return nil // It was told to stop before it had started.
 	}
-	log.Info("started")
+	log.Info("started", zap.String("version", version.Version))
+	if !o.ReadsNodes {
+		log.Warn(instance.WithoutNodes)
+	}
 	var running sync.WaitGroup
 	running.Go(func() { users.Run(ctx, max(o.Workers/4, 1)) })
 	running.Go(func() { instances.Run(ctx, o.Workers) })
+	running.Go(func() { backups.Run(ctx) })
 	running.Wait()
 	return nil
 }

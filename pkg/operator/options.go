@@ -9,20 +9,28 @@ import (
 	"time"
 
 	"go.uber.org/zap/zapcore"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"valkeeper.dev/valkeeper/pkg/controller/kube"
+	"valkeeper.dev/valkeeper/pkg/spec"
 )
 
 // Options are the operator's flags.
 type Options struct {
+	kube.Scope
 	Kubeconfig      string
-	Namespace       string
 	AgentImage      string
 	Workers         int
 	LostNodeTimeout time.Duration
 	LeaderElect     bool
+	LeaseName       string
 	OwnNamespace    string
 	ClusterDomain   string
 	HealthAddress   string
+	MetricsAddress  string
+	PprofAddress    string
 	LogLevel        zapcore.Level
+	PrintVersion    bool
 
 	CrashAfterWrites int
 	CrashMode        string
@@ -30,17 +38,26 @@ type Options struct {
 
 // Parse reads the flags.
 func Parse(args []string) (Options, error) {
-	var o Options
+	o := Options{Scope: kube.Scope{Selector: labels.Everything()}}
 	flags := flag.NewFlagSet("valkeeper", flag.ContinueOnError)
 	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "run outside the cluster with this kubeconfig; pod IPs must be reachable from there")
 	flags.StringVar(&o.Namespace, "namespace", "", "watch only this namespace (default: all)")
-	flags.StringVar(&o.AgentImage, "agent-image", "valkeeper.dev/valkeeper:dev", "the image that member pods copy the agent from: the operator's own")
+	flags.Func("selector", "look after only the Valkeys and ValkeySentinels whose labels match, such as team=a (default: all)", func(text string) (err error) {
+		o.Selector, err = labels.Parse(text)
+		return err
+	})
+	flags.BoolVar(&o.ReadsNodes, "read-nodes", true, "watch Nodes, which takes a ClusterRole")
+	flags.StringVar(&o.AgentImage, "agent-image", "valkeeper.dev/valkeeper:dev", "the image that member pods copy the agent from, and that Jobs run: the operator's own")
 	flags.IntVar(&o.Workers, "workers", 32, "how many instances are worked on at once")
 	flags.DurationVar(&o.LostNodeTimeout, "lost-node-timeout", 5*time.Minute, "how long a memory-only member may sit on a silent node before it is replaced")
 	flags.BoolVar(&o.LeaderElect, "leader-elect", true, "work only while holding the Lease")
+	flags.StringVar(&o.LeaseName, "lease-name", "", "the Lease's name (default: valkeeper, with a suffix for --namespace and --selector)")
 	flags.StringVar(&o.OwnNamespace, "operator-namespace", cmp.Or(os.Getenv("POD_NAMESPACE"), "valkeeper-system"), "the operator's own namespace, for its Lease and for NetworkPolicies")
 	flags.StringVar(&o.ClusterDomain, "cluster-domain", searchedDomain(), "the DNS domain of Services, for issued certificates")
 	flags.StringVar(&o.HealthAddress, "health-address", ":8081", "where /healthz and /readyz are served")
+	flags.StringVar(&o.MetricsAddress, "metrics-address", ":8080", "where /metrics is served; empty for nowhere")
+	flags.StringVar(&o.PprofAddress, "pprof-address", "", "where /debug/pprof/ is served, such as localhost:6060 (default: nowhere)")
+	flags.BoolVar(&o.PrintVersion, "version", false, "print the version and exit")
 	flags.Var(&o.LogLevel, "log-level", "debug, info, warn or error")
 	flags.IntVar(&o.CrashAfterWrites, "crash-after-writes", 0, "for fault tests: crash after this many API writes and orders to members")
 	flags.StringVar(&o.CrashMode, "crash-mode", crashExit, "for fault tests: exit, or restart in place")
@@ -55,7 +72,16 @@ func Parse(args []string) (Options, error) {
 	case o.CrashMode != crashExit && o.CrashMode != crashRestart:
 		return o, errors.New("--crash-mode must be exit or restart")
 	}
+	o.LeaseName = cmp.Or(o.LeaseName, leaseName(o.Scope))
 	return o, nil
+}
+
+// leaseName lets operators of different scopes lead side by side.
+func leaseName(scope kube.Scope) string {
+	if scope.Namespace == "" && scope.Selector.Empty() {
+		return "valkeeper"
+	}
+	return "valkeeper-" + spec.Digest([]string{scope.Namespace, scope.Selector.String()})[:8]
 }
 
 // searchedDomain finds the cluster's DNS domain among the search domains that the kubelet gives a pod.

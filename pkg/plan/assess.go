@@ -119,6 +119,9 @@ func (s *Snapshot) memberStall(m Member, message string) *Stall {
 
 // pendingChange says what is left to do of a change to the spec, or "".
 func (s *Snapshot) pendingChange() string {
+	if pending := s.restorePending(); pending != "" {
+		return pending
+	}
 	if len(s.Shards) != s.spec().ShardCount() {
 		return fmt.Sprintf("going from %d shards to %d", len(s.Shards), s.spec().ShardCount())
 	}

@@ -58,6 +58,8 @@ func (s *Snapshot) lag(m Member) string {
 		return "its pod is starting"
 	case m.Report == nil:
 		return "its agent does not answer"
+	case m.Report.Restore.Load == protocol.AwaitingLoad:
+		return "it waits for its snapshot"
 	case m.Report.State == protocol.Starting:
 		return "it is loading its data"
 	case !m.Running():

@@ -23,7 +23,7 @@ type Found struct {
 // Begin returns the first state of an instance. It makes room for every member that may hold data, so that retained
 // volumes are started and drained, never left out.
 func Begin(wanted spec.Spec, found Found) state.State {
-	s := state.State{Formed: found.Formed, DefaultImage: spec.DefaultImage}
+	s := state.State{Formed: found.Formed, DefaultImage: spec.DefaultImage, DefaultExporterImage: spec.DefaultExporterImage}
 	if wanted.Image == "" && found.Image != "" {
 		s.DefaultImage = found.Image
 	}
@@ -41,6 +41,10 @@ func Complete(wanted spec.Spec, s state.State) spec.Spec {
 	wanted.Image = cmp.Or(wanted.Image, s.DefaultImage)
 	wanted.RestartedAt = cmp.Or(wanted.RestartedAt, s.Accepted.RestartedAt)
 	wanted.Paused = false
+	if wanted.HasExporter() && wanted.Metrics.Image == "" {
+		wanted.Metrics = wanted.Metrics.DeepCopy()
+		wanted.Metrics.Image = cmp.Or(s.DefaultExporterImage, spec.DefaultExporterImage)
+	}
 	return wanted
 }
 

@@ -68,6 +68,8 @@ type (
 	ClearPromote struct{}
 	// ClearAcceptDataLoss removes that annotation from the instance.
 	ClearAcceptDataLoss struct{}
+	// StartRestoreJob has the loaders sent their snapshots.
+	StartRestoreJob struct{}
 	// Announce only makes the Event.
 	Announce struct{}
 )
@@ -79,6 +81,7 @@ func (DeleteClaim) isAction()         {}
 func (Resize) isAction()              {}
 func (ClearPromote) isAction()        {}
 func (ClearAcceptDataLoss) isAction() {}
+func (StartRestoreJob) isAction()     {}
 func (Announce) isAction()            {}
 
 // rules run in this order. Repair outranks change: a shard that one rule has disrupted is left alone by the rest.
@@ -125,6 +128,12 @@ func Decide(s *Snapshot, assessed Assessment, allows lifecycle.Allows) Plan {
 		return p.plan
 	}
 	p.plan.State.Formed = s.State.Formed || allows.Finalizer == lifecycle.FinalizerAdded
+	if s.State.Restore != nil && p.plan.State.Formed {
+		// The loaders were chosen before their nodes were known.
+		p.plan.State.Restore, p.plan.State.Rebalance = nil, s.spec().IsCluster()
+	} else if s.State.Restore != nil && !p.superviseRestore() {
+		return p.plan
+	}
 	for _, rule := range rules {
 		rule(p)
 	}

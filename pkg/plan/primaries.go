@@ -179,7 +179,7 @@ func (p *planner) foundingSlots(shard int) slots.Set {
 	inherits := slices.ContainsFunc(p.Members(), func(m Member) bool {
 		return m.Claim != nil && (m.Claim.Backed || m.Claim.Created.Before(p.Created))
 	})
-	if !p.spec().IsCluster() || p.State.Formed || inherits {
+	if !p.spec().IsCluster() || p.State.Formed || inherits || p.State.Restore != nil {
 		return nil
 	}
 	share := slots.Even(shard, len(p.Shards))

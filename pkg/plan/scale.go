@@ -32,7 +32,7 @@ func (p *planner) retireShards() {
 	for _, shard := range p.Shards[staying:] {
 		primary, hasPrimary := shard.Primary()
 		drained := elsewhere.Count() == slots.Total && (!hasPrimary || primary.Report.Gauges.Keys == 0)
-		if !drained && (p.State.Formed || !all(shard.Members, p.holdsNothing)) {
+		if !drained && (p.State.Formed || p.State.Restore != nil || !all(shard.Members, p.holdsNothing)) {
 			return
 		}
 	}

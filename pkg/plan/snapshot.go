@@ -32,6 +32,8 @@ type Snapshot struct {
 	SharedSentinels []Member
 	// Awaited is something outside the members that is not there yet, such as a load balancer's address.
 	Awaited string
+	// RestoreJob is that of State.Restore's attempt.
+	RestoreJob Job
 	// Leftovers counts the pods that are no longer wanted and have not gone yet.
 	Leftovers int
 

@@ -22,6 +22,7 @@ const (
 	SentinelPort = 26379
 	AgentPort    = 7379
 	ProbePort    = 7380
+	ExporterPort = 9121
 )
 
 // Where a member pod keeps its files.
@@ -30,6 +31,8 @@ const (
 	RunDir     = "/opt/valkeeper/run"
 	BundleDir  = "/opt/valkeeper/config"
 	BundleFile = "bundle.json"
+	// SocketFile is the server's, below RunDir. It has a folder of its own, which the exporter mounts.
+	SocketFile = "socket/valkey.sock"
 )
 
 // Authority is who names a shard's primary.
@@ -57,6 +60,8 @@ type Bundle struct {
 
 	// TLS is nil for an instance without it.
 	TLS *TLS `json:"tls,omitempty"`
+	// Restore is nil unless the instance is being restored.
+	Restore *Restore `json:"restore,omitempty"`
 
 	Settings Settings  `json:"settings"`
 	Accounts []Account `json:"accounts,omitempty"`

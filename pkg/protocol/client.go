@@ -27,6 +27,7 @@ const (
 	PathVouch     = "/v1/vouch"
 	PathYield     = "/v1/yield"
 	PathNudge     = "/v1/nudge"
+	PathLoad      = "/v1/load"
 )
 
 // The paths of the probes, which take no credentials.
@@ -182,12 +183,16 @@ func call[Request, Reply any](ctx context.Context, c *Client, path string, reque
 }
 
 func (c *Client) post(ctx context.Context, path string, payload []byte) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+c.address+path, bytes.NewReader(payload))
+	// Every call is safe to repeat. Saying so lets net/http redial when a kept connection has gone stale.
+	return c.send(ctx, path, bytes.NewReader(payload), http.Header{"Idempotency-Key": nil})
+}
+
+func (c *Client) send(ctx context.Context, path string, body io.Reader, header http.Header) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+c.address+path, body)
 	if err != nil {
 		return nil, err
 	}
-	// Every call is safe to repeat. Saying so lets net/http redial when a kept connection has gone stale.
-	request.Header["Idempotency-Key"] = nil
+	request.Header = header
 	response, err := c.http.Do(request)
 	if err != nil {
 		return nil, err

@@ -19,6 +19,8 @@ const (
 	AgentAccount       = "valkeeper-agent"
 	ReplicationAccount = "valkeeper-replication"
 	SentinelAccount    = "valkeeper-sentinel"
+	BackupAccount      = "valkeeper-backup"
+	ExporterAccount    = "valkeeper-exporter"
 )
 
 // Key is an instance's root secret. Every internal password, and the identity that agents and the operator prove to

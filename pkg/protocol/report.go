@@ -70,7 +70,8 @@ type Report struct {
 	// Stranded is true when the member holds the best copy and the authority has failed to promote it.
 	Stranded bool `json:"stranded,omitempty"`
 
-	Copy Copy `json:"copy,omitzero"`
+	Copy    Copy          `json:"copy,omitzero"`
+	Restore RestoreReport `json:"restore,omitzero"`
 	// RejectedAccounts maps the accounts that the server refused to its words.
 	RejectedAccounts map[string]string `json:"rejectedAccounts,omitempty"`
 
@@ -109,6 +110,10 @@ type Gauges struct {
 	Offset     int64 `json:"offset,omitempty"`
 	Keys       int64 `json:"keys,omitempty"`
 	UsedMemory int64 `json:"usedMemory,omitempty"`
+	// DataMemory is the part of UsedMemory that a server would need again to load a snapshot.
+	DataMemory int64 `json:"dataMemory,omitempty"`
+	// Databases is one more than the highest database that has keys.
+	Databases int32 `json:"databases,omitempty"`
 	// Clock is the agent's monotonic time. A vouch quotes it, so that a late one grants nothing.
 	Clock time.Duration `json:"clock,omitempty"`
 }
@@ -122,6 +127,8 @@ type ClusterView struct {
 	Importing map[int]string `json:"importing,omitempty"`
 	Migrating map[int]string `json:"migrating,omitempty"`
 	Move      Move           `json:"move,omitzero"`
+	// LastMove is when the member last began to export slots, in Unix nanoseconds.
+	LastMove int64 `json:"lastMove,omitempty"`
 }
 
 // Peer finds another node by ID.

@@ -75,8 +75,9 @@ func nodeAddress(node *corev1.Node, like string) string {
 	return ""
 }
 
-// NetworkPolicy opens the client ports to spec.access.allowFrom, the agents' port to the operator, and the rest only
-// to the instance's own pods and to those of the related ones: its shared Sentinels, or the instances that share it.
+// NetworkPolicy opens the client ports to spec.access.allowFrom, the agents' port to the operator, the exporter's to
+// all, and the rest only to the instance's own pods and to those of the related ones: its shared Sentinels, or the
+// instances that share it.
 func (in Instance) NetworkPolicy(operatorNamespace string, related []string) *networkingv1.NetworkPolicy {
 	ports := func(numbers ...int32) []networkingv1.NetworkPolicyPort {
 		var list []networkingv1.NetworkPolicyPort
@@ -95,14 +96,18 @@ func (in Instance) NetworkPolicy(operatorNamespace string, related []string) *ne
 	operator := networkingv1.NetworkPolicyPeer{
 		NamespaceSelector: labelled(corev1.LabelMetadataName, operatorNamespace), PodSelector: labelled("app.kubernetes.io/name", "valkeeper"),
 	}
+	rules := []networkingv1.NetworkPolicyIngressRule{
+		{From: family},
+		{From: []networkingv1.NetworkPolicyPeer{operator}, Ports: ports(protocol.AgentPort)},
+		{From: in.Spec.Reach().AllowFrom, Ports: ports(protocol.ServerPort, protocol.SentinelPort)},
+	}
+	if in.Spec.HasExporter() {
+		rules = append(rules, networkingv1.NetworkPolicyIngressRule{Ports: ports(protocol.ExporterPort)})
+	}
 	return &networkingv1.NetworkPolicy{ObjectMeta: in.Meta(in.Name), Spec: networkingv1.NetworkPolicySpec{
 		PodSelector: *labelled(api.LabelInstance, in.Name),
 		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
-		Ingress: []networkingv1.NetworkPolicyIngressRule{
-			{From: family},
-			{From: []networkingv1.NetworkPolicyPeer{operator}, Ports: ports(protocol.AgentPort)},
-			{From: in.Spec.Reach().AllowFrom, Ports: ports(protocol.ServerPort, protocol.SentinelPort)},
-		},
+		Ingress:     rules,
 	}}
 }
 

@@ -29,7 +29,7 @@ func (in Instance) Bundle(credentials state.Credentials, accounts []protocol.Acc
 	bundle := &protocol.Bundle{
 		Version: protocol.Version, Instance: in.Name, Authority: in.Spec.Authority(), Keys: credentials.Keys,
 		FailureTimeout: in.Spec.Timeout(), Fencing: in.Spec.Fencing != api.FencingOff, Persistent: in.Spec.Persistent(),
-		Settings: settings, Accounts: Accounts(accounts, anonymous), SharedSentinels: in.Spec.SharedSentinels(),
+		Settings: settings, Accounts: Accounts(accounts, anonymous && !in.Restoring), SharedSentinels: in.Spec.SharedSentinels(),
 	}
 	for _, pod := range pods {
 		switch member := in.member(pod); {

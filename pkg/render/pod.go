@@ -2,7 +2,6 @@ package render
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
@@ -62,15 +61,15 @@ func (in Instance) basePod(set Set) corev1.PodTemplateSpec {
 				emptyDir(agentVolume, corev1.StorageMediumDefault),
 				// In memory, because the files there hold passwords.
 				emptyDir(runVolume, corev1.StorageMediumMemory),
-				{Name: bundleVolume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
-					SecretName: names.Config(in.Name),
-					Items:      []corev1.KeyToPath{{Key: protocol.BundleFile, Path: protocol.BundleFile}},
-				}}},
+				secretVolume(bundleVolume, names.Config(in.Name), protocol.BundleFile),
 			},
 		},
 	}
 	if set.Sentinel {
 		pod.Labels[api.LabelRole] = string(api.RoleSentinel)
+	}
+	if set.Shape.Metrics != nil {
+		pod.Spec.Containers = append(pod.Spec.Containers, in.exporter(set))
 	}
 	if set.Sentinel || !in.Spec.Persistent() {
 		pod.Spec.Volumes = append(pod.Spec.Volumes, emptyDir(names.DataVolume, corev1.StorageMediumDefault))
@@ -78,36 +77,11 @@ func (in Instance) basePod(set Set) corev1.PodTemplateSpec {
 	return pod
 }
 
-func emptyDir(name string, medium corev1.StorageMedium) corev1.Volume {
-	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: medium}}}
-}
-
-func restricted() *corev1.SecurityContext {
-	return &corev1.SecurityContext{
-		AllowPrivilegeEscalation: ptr.To(false),
-		ReadOnlyRootFilesystem:   ptr.To(true),
-		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-	}
-}
-
 func (in Instance) agentInstaller(set Set) corev1.Container {
-	// It sets what the server sets, so that quotas admit the pod and its QoS class is the server's; but little of it,
-	// because an init container cannot be resized and would hold the pod's size up.
-	small := func(server corev1.ResourceList) corev1.ResourceList {
-		list := corev1.ResourceList{}
-		for name, most := range map[corev1.ResourceName]string{corev1.ResourceCPU: "200m", corev1.ResourceMemory: "48Mi"} {
-			if quantity, ok := server[name]; ok {
-				if list[name] = resource.MustParse(most); quantity.Cmp(list[name]) < 0 {
-					list[name] = quantity
-				}
-			}
-		}
-		return list
-	}
 	return corev1.Container{
 		Name: agentContainer, Image: in.AgentImage, ImagePullPolicy: corev1.PullIfNotPresent,
 		Command:         []string{"/valkeeper-agent", "install", agentDir},
-		Resources:       corev1.ResourceRequirements{Limits: small(set.Shape.Resources.Limits), Requests: small(set.Shape.Resources.Requests)},
+		Resources:       littleOf(set.Shape.Resources),
 		SecurityContext: restricted(),
 		VolumeMounts:    []corev1.VolumeMount{{Name: agentVolume, MountPath: agentDir}},
 	}

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -25,33 +26,46 @@ func (in Instance) ValidatePods() field.ErrorList {
 		_, sentinelErrs := in.pod(Set{Sentinel: true, Shape: in.Spec.SentinelShape()})
 		errs = append(errs, sentinelErrs...)
 	}
+	for _, t := range []Transfer{
+		{PodTemplate: in.Spec.Backups().PodTemplate, TemplatePath: field.NewPath("spec", "backup", "podTemplate")},
+		{PodTemplate: ptr.Deref(in.Spec.RestoreFrom, api.RestoreFrom{}).PodTemplate, TemplatePath: field.NewPath("spec", "restoreFrom", "podTemplate")},
+	} {
+		if t.PodTemplate != nil {
+			_, jobErrs := in.Job(t)
+			errs = append(errs, jobErrs...)
+		}
+	}
 	return errs
 }
 
 // pod is a set's pod template with the user's patch applied.
 func (in Instance) pod(set Set) (corev1.PodTemplateSpec, field.ErrorList) {
-	base := in.basePod(set)
-	if set.Shape.PodTemplate == nil {
-		return base, nil
-	}
 	path := field.NewPath("spec", "podTemplate")
 	if set.Sentinel && !in.Spec.SentinelsOnly {
 		path = field.NewPath("spec", "sentinel", "podTemplate")
 	}
-	patched, err := patch(base, set.Shape.PodTemplate.Raw)
+	return patched(in.basePod(set), set.Shape.PodTemplate, path)
+}
+
+// patched applies the user's patch, which came from the field at path, and says what is wrong with it.
+func patched(base corev1.PodTemplateSpec, template *runtime.RawExtension, path *field.Path) (corev1.PodTemplateSpec, field.ErrorList) {
+	if template == nil {
+		return base, nil
+	}
+	result, err := patch(base, template.Raw)
 	if err != nil {
 		return base, field.ErrorList{field.Forbidden(path, fmt.Sprintf("%v: it must be a patch of a pod template, with metadata and spec", err))}
 	}
 	// A patch puts what it adds first, but tools take the first container for the main one.
-	if i := slices.IndexFunc(patched.Spec.Containers, named(names.ServerContainer)); i > 0 {
-		server := patched.Spec.Containers[i]
-		patched.Spec.Containers = slices.Insert(slices.Delete(patched.Spec.Containers, i, i+1), 0, server)
+	if i := slices.IndexFunc(result.Spec.Containers, named(base.Spec.Containers[0].Name)); i > 0 {
+		main := result.Spec.Containers[i]
+		result.Spec.Containers = slices.Insert(slices.Delete(result.Spec.Containers, i, i+1), 0, main)
 	}
 	var errs field.ErrorList
-	for _, name := range protectedChanges(base, patched) {
+	for _, name := range protectedChanges(base, result) {
 		errs = append(errs, field.Forbidden(path.Child(name), "Valkeeper sets this itself: remove it"))
 	}
-	return patched, errs
+	return result, errs
 }
 
 func patch(base corev1.PodTemplateSpec, raw []byte) (patched corev1.PodTemplateSpec, err error) {
@@ -104,6 +118,7 @@ func protectedChanges(base, patched corev1.PodTemplateSpec) []string {
 	for _, volume := range base.Spec.Volumes {
 		protect("spec.volumes["+volume.Name+"]", containsAll(patched.Spec.Volumes, volume))
 	}
+	protect("spec.restartPolicy", base.Spec.RestartPolicy == "" || base.Spec.RestartPolicy == patched.Spec.RestartPolicy)
 	protect("spec.hostNetwork", !patched.Spec.HostNetwork)
 	protect("spec.hostPID", !patched.Spec.HostPID)
 	protect("spec.shareProcessNamespace", !ptr.Deref(patched.Spec.ShareProcessNamespace, false))
@@ -126,8 +141,12 @@ func protectedChanges(base, patched corev1.PodTemplateSpec) []string {
 		protect(path+".ports", containsAll(after.Ports, before.Ports...))
 		protect(path+".volumeMounts", containsAll(after.VolumeMounts, before.VolumeMounts...))
 	}
-	protectContainer("containers", base.Spec.Containers[0], patched.Spec.Containers)
-	protectContainer("initContainers", base.Spec.InitContainers[0], patched.Spec.InitContainers)
+	for _, container := range base.Spec.Containers {
+		protectContainer("containers", container, patched.Spec.Containers)
+	}
+	for _, container := range base.Spec.InitContainers {
+		protectContainer("initContainers", container, patched.Spec.InitContainers)
+	}
 	slices.Sort(paths)
 	return slices.Compact(paths)
 }

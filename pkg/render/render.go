@@ -21,6 +21,8 @@ type Instance struct {
 	Spec            spec.Spec
 	// AgentImage is the image that the agent is copied out of.
 	AgentImage string
+	// Restoring is true until the instance has its data.
+	Restoring bool
 }
 
 // Set is one StatefulSet: a shard, or the Sentinels.

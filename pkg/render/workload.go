@@ -59,7 +59,8 @@ func (in Instance) Claim(set Set, pod string) *corev1.PersistentVolumeClaim {
 		},
 	}
 	claim.Annotations = storage.Annotations
-	if in.Spec.RetainsVolumes() {
+	// Half-restored volumes go with the instance. Left behind, they would pass for the data of the next of its name.
+	if in.Spec.RetainsVolumes() && !in.Restoring {
 		claim.OwnerReferences = nil
 	}
 	return claim

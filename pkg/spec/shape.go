@@ -20,10 +20,18 @@ type Shape struct {
 	Spread      api.Spread                    `json:"spread"`
 	PodTemplate *runtime.RawExtension         `json:"podTemplate,omitempty"`
 	RestartedAt string                        `json:"restartedAt,omitempty"`
+	// Metrics is nil for a pod without an exporter.
+	Metrics *api.Metrics `json:"metrics,omitempty"`
 }
 
 // ServerShape returns the shape of data members.
-func (s Spec) ServerShape() Shape { return s.shape(s.Resources, s.PodTemplate) }
+func (s Spec) ServerShape() Shape {
+	shape := s.shape(s.Resources, s.PodTemplate)
+	if s.HasExporter() {
+		shape.Metrics = s.Metrics
+	}
+	return shape
+}
 
 // SentinelShape returns the shape of Sentinels.
 func (s Spec) SentinelShape() Shape {

@@ -18,6 +18,9 @@ import (
 // DefaultImage is the newest release that the e2e tests run.
 const DefaultImage = "docker.io/valkey/valkey:9.1.0"
 
+// DefaultExporterImage is the release of redis_exporter that the e2e tests run.
+const DefaultExporterImage = "docker.io/oliver006/redis_exporter:v1.99.0"
+
 // Spec is a ValkeySpec that answers with its defaults filled in.
 type Spec struct {
 	api.ValkeySpec
@@ -88,6 +91,9 @@ func (s Spec) RetainsVolumes() bool { return s.Storage == nil || ptr.Deref(s.Sto
 func (s Spec) HasBudgets() bool {
 	return s.DisruptionBudget == nil || ptr.Deref(s.DisruptionBudget.Enabled, true)
 }
+
+// HasExporter reports whether members have the sidecar for metrics.
+func (s Spec) HasExporter() bool { return s.Metrics != nil && s.Metrics.Enabled }
 
 // Reach returns the access settings, which may be all defaults.
 func (s Spec) Reach() api.Access { return ptr.Deref(s.Access, api.Access{}) }

@@ -31,6 +31,11 @@ func (s Spec) Validate(previous *Spec) field.ErrorList {
 	forbid(s.ShardSize() < 1 || s.Arch == api.ArchFailover && s.ShardSize() < 2, "replicasPerShard", "is too low for this architecture")
 	forbid(s.Timeout() < time.Second, "failureTimeout", "must be at least 1s")
 	forbid(s.Stopped && !s.Persistent(), "stopped", "stopping an instance without storage would lose its data: remove it")
+	if _, err := s.Schedule(); err != nil {
+		errs = append(errs, field.Invalid(field.NewPath("spec", "backup", "schedule"), s.Backups().Schedule,
+			fmt.Sprintf(`%v: write five cron fields, such as "0 3 * * *", or a word such as @daily`, err)))
+	}
+	forbid(s.RestoreFrom != nil && s.RestoreFrom.BackupName == "" && s.RestoreFrom.S3 == nil, "restoreFrom", "set either backupName, or s3 and path")
 	if previous != nil {
 		forbid(s.IsCluster() != previous.IsCluster(), "arch", "cannot change to or from cluster: set it back")
 		forbid((s.TLS == nil) != (previous.TLS == nil), "tls", "cannot be added or removed: set it back")

@@ -13,6 +13,8 @@ const (
 	rotatedKey          = "rotated"
 	defaultPasswordKey  = "default-password"
 	sentinelPasswordKey = "sentinel-password"
+	// ExporterPasswordKey is what the exporter's container reads.
+	ExporterPasswordKey = "exporter-password"
 )
 
 // Credentials are an instance's generated secrets.
@@ -23,6 +25,8 @@ type Credentials struct {
 	// Rotated is the value of the annotation that asked for the latest rotation.
 	Rotated                           string
 	DefaultPassword, SentinelPassword string
+	// ExporterPassword is outside the rotation, since the exporter reads it only when it starts.
+	ExporterPassword string
 }
 
 // Encode returns the data of a Secret.
@@ -36,6 +40,9 @@ func (c Credentials) Encode() map[string][]byte {
 		defaultPasswordKey:  []byte(c.DefaultPassword),
 		sentinelPasswordKey: []byte(c.SentinelPassword),
 	}
+	if c.ExporterPassword != "" {
+		data[ExporterPasswordKey] = []byte(c.ExporterPassword)
+	}
 	if c.Rotated != "" {
 		data[rotatedKey] = []byte(c.Rotated)
 	}
@@ -48,7 +55,7 @@ func (c Credentials) Encode() map[string][]byte {
 // DecodeCredentials reads the data of a Secret, and reports false if anything is missing from it.
 func DecodeCredentials(data map[string][]byte) (Credentials, bool) {
 	c := Credentials{
-		Staged: len(data[stagedKey]) > 0, Rotated: string(data[rotatedKey]),
+		Staged: len(data[stagedKey]) > 0, Rotated: string(data[rotatedKey]), ExporterPassword: string(data[ExporterPasswordKey]),
 		DefaultPassword: string(data[defaultPasswordKey]), SentinelPassword: string(data[sentinelPasswordKey]),
 	}
 	for key := range strings.FieldsSeq(string(data[keysKey])) {

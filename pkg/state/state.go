@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"valkeeper.dev/valkeeper/pkg/spec"
 )
@@ -17,8 +18,9 @@ type State struct {
 	Format int `json:"format"`
 	// Formed is true once every member has been up and in sync. From then on clients may have written data.
 	Formed bool `json:"formed,omitempty"`
-	// DefaultImage is pinned at creation.
-	DefaultImage string `json:"defaultImage"`
+	// DefaultImage and DefaultExporterImage are pinned at creation.
+	DefaultImage         string `json:"defaultImage"`
+	DefaultExporterImage string `json:"defaultExporterImage,omitempty"`
 	// Accepted is the last good spec, which the instance runs on while the current one is bad or held.
 	Accepted spec.Spec `json:"accepted"`
 	// ProvenServer and ProvenSentinel are the last shapes that a pod has been seen to work with.
@@ -28,6 +30,10 @@ type State struct {
 	Shards []Shard `json:"shards"`
 	// Rebalance is true from a repair or a roll until primaries are spread again.
 	Rebalance bool `json:"rebalance,omitempty"`
+	// Restore is nil unless one is under way. It goes for good in the write that sets Formed.
+	Restore *Restore `json:"restore,omitempty"`
+	// ScheduledAt is when spec.backup.schedule was set, or last made a backup.
+	ScheduledAt time.Time `json:"scheduledAt,omitzero"`
 }
 
 // Shard is what is remembered of one shard.

@@ -29,8 +29,11 @@ type Info struct {
 	LastSave    time.Time
 	DiskProblem string
 
-	Keys       int64
-	UsedMemory int64
+	Keys int64
+	// Databases is one more than the highest database that has keys.
+	Databases int32
+	// DataMemory is UsedMemory without the buffers of clients and of replication.
+	UsedMemory, DataMemory int64
 }
 
 // Replica is a connected replica, as its primary sees it.
@@ -63,6 +66,7 @@ func parseInfo(text string) Info {
 		LastSave:   time.Unix(f.number("rdb_last_save_time"), 0),
 		UsedMemory: f.number("used_memory") - f.number("mem_not_counted_for_evict"),
 	}
+	info.DataMemory = f.number("used_memory") - f.number("mem_clients_normal") - f.number("mem_total_replication_buffers") - f.number("mem_aof_buffer")
 	switch {
 	case f["aof_last_write_status"] == "err":
 		info.DiskProblem = "the last write to the append-only file failed"
@@ -80,8 +84,9 @@ func parseInfo(text string) Info {
 		})
 	}
 	for name, value := range f {
-		if strings.HasPrefix(name, "db") {
-			info.Keys += parseFields(value, ",", "=").number("keys")
+		if index, isDatabase := strings.CutPrefix(name, "db"); isDatabase {
+			number, _ := strconv.ParseInt(index, 10, 32) // The server numbers them.
+			info.Keys, info.Databases = info.Keys+parseFields(value, ",", "=").number("keys"), max(info.Databases, int32(number)+1)
 		}
 	}
 	return info

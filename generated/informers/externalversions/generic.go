@@ -39,6 +39,8 @@ func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource
 	// Group=valkeeper.dev, Version=v1alpha1
 	case v1alpha1.SchemeGroupVersion.WithResource("valkeys"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Valkeeper().V1alpha1().Valkeys().Informer()}, nil
+	case v1alpha1.SchemeGroupVersion.WithResource("valkeybackups"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Valkeeper().V1alpha1().ValkeyBackups().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("valkeysentinels"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Valkeeper().V1alpha1().ValkeySentinels().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("valkeyusers"):

@@ -37,7 +37,11 @@ func (a *agent) internalAccounts(bundle *protocol.Bundle) []protocol.Account {
 			replication = append(replication, "+cluster|syncslots")
 		}
 	}
-	internal := []protocol.Account{a.ownAccount(), bundle.Keys.Account(protocol.ReplicationAccount, replication...)}
+	internal := []protocol.Account{
+		a.ownAccount(),
+		bundle.Keys.Account(protocol.ReplicationAccount, replication...),
+		bundle.Keys.Account(protocol.BackupAccount, "+sync", "+replconf"),
+	}
 	if bundle.Authority == protocol.BySentinel {
 		internal = append(internal, bundle.Keys.Account(protocol.SentinelAccount,
 			"&__sentinel__:hello", "+multi", "+exec", "+slaveof", "+replicaof", "+failover", "+ping", "+subscribe", "+publish",

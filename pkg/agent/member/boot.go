@@ -31,6 +31,9 @@ const (
 // to report the reason and to try again when a new bundle, a peer or a person offers a cure.
 func (a *agent) boot(ctx context.Context) error {
 	for {
+		if a.restoreRestarted() {
+			return errRestoreRestarted
+		}
 		bundle := a.bundles.Current()
 		problem, damaged, err := a.tryBoot(ctx, bundle)
 		if err != nil || problem == "" {

@@ -59,15 +59,22 @@ func (a *agent) found(ctx context.Context, bundle *protocol.Bundle, order protoc
 	if cluster == nil || len(order.Slots) == 0 || len(cluster.Self.Slots) > 0 {
 		return nil
 	}
+	return a.beginCluster(ctx, bundle, order.Slots)
+}
+
+func (a *agent) beginCluster(ctx context.Context, bundle *protocol.Bundle, add slots.Set) error {
 	a.update(func(s *state) { s.founding = true })
 	if err := a.keepGates(ctx); err != nil {
 		return err
 	}
-	if len(cluster.Peers) == 0 {
+	if len(a.read().cluster.Peers) == 0 {
 		self, _ := a.self(bundle)
 		_ = a.server.SetEpoch(ctx, self.Shard+1) // It only saves time, and is refused once a handshake has begun.
 	}
-	return a.server.AddSlots(ctx, order.Slots)
+	if len(add) == 0 {
+		return nil
+	}
+	return a.server.AddSlots(ctx, add)
 }
 
 // claim takes slots whose owner is gone, or that have none.

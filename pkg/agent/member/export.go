@@ -50,7 +50,7 @@ func (a *agent) startExport(ctx context.Context, order protocol.Export, s state)
 		}),
 	}
 	a.Log.Info("moving slots", zap.Stringer("slots", order.Slots), zap.String("to", order.To))
-	a.update(func(s *state) { s.move.Running = true })
+	a.update(func(s *state) { s.move.Running, s.lastMove = true, time.Now().UnixNano() })
 	go func() {
 		defer mover.Target.Close()
 		ctx := context.WithoutCancel(ctx)

@@ -9,6 +9,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -38,6 +39,7 @@ type agent struct {
 	server   *valkey.Conn
 	// wake and renew hurry the main loop and the lease loop.
 	wake, renew pod.Signal
+	arrivals    chan arrival
 
 	// acting lets one step or order change the server at a time, and guards the fields below it. Reports and
 	// heartbeats never wait for it, or two agents that ask each other would deadlock.
@@ -76,6 +78,7 @@ func Run(ctx context.Context, p pod.Pod) error {
 	pod.Handle(api, protocol.PathVouch, a.takeVouch)
 	pod.Handle(api, protocol.PathYield, a.yield)
 	pod.Handle(api, protocol.PathNudge, a.takeNudge)
+	pod.HandleStream(api, protocol.PathLoad, protocol.HeaderLoad, a.receive)
 	a.publish()
 	if err := pod.Serve(ctx, api, a, a.bundles, &a.feed); err != nil {
 		return err
@@ -85,23 +88,28 @@ func Run(ctx context.Context, p pod.Pod) error {
 
 	err = a.bundles.AwaitSelf(ctx)
 	if err == nil {
-		err = a.boot(ctx)
+		err = a.bootOrLoad(ctx)
 	}
-	if errors.Is(err, context.Canceled) {
+	if err == nil {
+		err = a.supervise(ctx, life)
+	}
+	if errors.Is(err, context.Canceled) || errors.Is(err, errRestoreRestarted) {
+		a.Log.Info("exiting", zap.Error(err))
 		return nil
-	} else if err != nil {
-		return err
 	}
-	return a.supervise(ctx, life)
+	return err
 }
 
 func newAgent(ctx context.Context, p pod.Pod) (*agent, error) {
-	a := &agent{Pod: p, started: time.Now(), password: rand.Text(), wake: pod.NewSignal(), renew: pod.NewSignal()}
+	a := &agent{Pod: p, started: time.Now(), password: rand.Text(), wake: pod.NewSignal(), renew: pod.NewSignal(), arrivals: make(chan arrival)}
 	var err error
 	if a.version, err = p.ServerVersion(ctx); err != nil {
 		return nil, err
 	}
 	if a.bundles, err = pod.LoadBundles(p); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(filepath.Dir(a.socket()), 0o770); err != nil {
 		return nil, err
 	}
 	a.server = valkey.Connect(valkey.Target{
@@ -111,14 +119,18 @@ func newAgent(ctx context.Context, p pod.Pod) (*agent, error) {
 	if a.volume, err = openVolume(p.DataDir, a.bundles.Current().Persistent); err != nil {
 		return nil, err
 	}
+	if err := a.volume.joinRestore(a.bundles.Current().Restore); err != nil {
+		return nil, err
+	}
 	a.state = state{server: protocol.Starting, copy: a.volume.copy(), promisedAt: a.started}
+	a.state.restore.Attempt = a.volume.record.Restore
 	if a.volume.wasPrimary && a.bundles.Current().Authority != protocol.ByCluster {
 		a.state.demotedAt = a.started
 	}
 	return a, nil
 }
 
-func (a *agent) socket() string { return filepath.Join(a.RunDir, "valkey.sock") }
+func (a *agent) socket() string { return filepath.Join(a.RunDir, protocol.SocketFile) }
 
 // supervise steps until the server dies or ctx ends.
 func (a *agent) supervise(ctx, life context.Context) error {
@@ -131,6 +143,10 @@ func (a *agent) supervise(ctx, life context.Context) error {
 		case <-a.wake:
 		case <-a.bundles.Changed:
 		case <-timer.C:
+		}
+		if a.restoreRestarted() {
+			a.process.Kill()
+			return errRestoreRestarted
 		}
 		a.Step(life)
 		if s := a.read(); !s.settled(a.bundles.Current(), a.Name) && time.Since(s.changedAt) < alertFor {
@@ -157,7 +173,7 @@ func (a *agent) step(ctx context.Context) {
 
 	err := a.look(ctx)
 	switch s := a.read(); {
-	case !s.booted || s.server == protocol.Exited:
+	case !s.booted || s.server == protocol.Exited || s.restore.Load == protocol.Loading:
 	case errors.Is(err, valkey.ErrLockedOut):
 		a.Log.Warn("the agent's account was changed by hand; restarting the server to get it back")
 		a.process.Stop()

@@ -107,7 +107,7 @@ func (a *agent) survey(ctx context.Context, bundle *protocol.Bundle) election.Vi
 	var asking sync.WaitGroup
 	asking.Go(func() { view.Named = a.architecture(bundle).named(ctx) })
 	_, others := a.self(bundle)
-	view.Shard = append(a.peers.Survey(ctx, others, bundle.Keys), election.Member{Name: a.Name, Report: own})
+	view.Shard = append(withoutOtherAttempts(a.peers.Survey(ctx, others, bundle.Keys), own.Restore.Attempt), election.Member{Name: a.Name, Report: own})
 	asking.Wait()
 	return view
 }

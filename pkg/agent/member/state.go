@@ -27,7 +27,8 @@ type state struct {
 	restartNeeded bool
 	rejected      map[string]string
 
-	copy protocol.Copy
+	copy    protocol.Copy
+	restore protocol.RestoreReport
 	// adopted is the replication stream that copy.Term was learnt for.
 	adopted string
 	// admitted is true when the copy is fit to serve, and open when the port really listens.
@@ -52,6 +53,7 @@ type state struct {
 	// founding is true from the start of a new cluster until it first is whole.
 	founding     bool
 	move         protocol.Move
+	lastMove     int64
 	moveFailures int
 	retryMoveAt  time.Time
 }
@@ -171,8 +173,11 @@ func (a *agent) report(s state, bundle *protocol.Bundle) *protocol.Report {
 		Member: a.Name, Generation: s.applied, State: s.server, Version: a.version,
 		Problem: s.problem, DiskProblem: s.diskProblem, RestartNeeded: s.restartNeeded, Stopping: s.stopping,
 		Demoted: !s.demotedAt.IsZero() && s.dismissedAt.IsZero(),
-		Copy:    s.copy, RejectedAccounts: s.rejected,
-		Gauges: protocol.Gauges{Offset: s.info.Offset, Keys: s.info.Keys, UsedMemory: s.info.UsedMemory, Clock: time.Since(a.started)},
+		Copy:    s.copy, Restore: s.restore, RejectedAccounts: s.rejected,
+		Gauges: protocol.Gauges{
+			Offset: s.info.Offset, Keys: s.info.Keys, Databases: s.info.Databases,
+			UsedMemory: s.info.UsedMemory, DataMemory: s.info.DataMemory, Clock: time.Since(a.started),
+		},
 	}
 	if !s.booted || s.server == protocol.Exited {
 		return report
@@ -180,6 +185,8 @@ func (a *agent) report(s state, bundle *protocol.Bundle) *protocol.Report {
 	if s.info.DiskProblem != "" {
 		report.DiskProblem = s.info.DiskProblem
 	}
+	// A loader starts from the snapshot, and writes its append-only file afterwards.
+	report.Copy.Unsaved = s.copy.Unsaved || s.restore.Load == protocol.Loaded && s.info.AOFEnabled && !s.info.AOFWhole
 	report.Open = s.open
 	report.Primary = s.primary()
 	report.Claiming = s.info.Primary && !s.confirmed
@@ -191,7 +198,7 @@ func (a *agent) report(s state, bundle *protocol.Bundle) *protocol.Report {
 	}
 	if s.cluster != nil {
 		cluster := *s.cluster
-		cluster.Move = s.move
+		cluster.Move, cluster.LastMove = s.move, s.lastMove
 		cluster.Move.BackingOff = s.move.Error != "" && time.Now().Before(s.retryMoveAt)
 		report.Cluster = &cluster
 	}

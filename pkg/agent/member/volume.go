@@ -1,10 +1,12 @@
 package member
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -24,6 +26,7 @@ const (
 	aofManifest  = aofDir + "/appendonly.aof.manifest"
 	nodesFile    = "nodes.conf"
 	damagedDir   = "damaged"
+	incomingFile = "incoming.rdb"
 
 	recordFormat = 1
 )
@@ -42,6 +45,9 @@ type record struct {
 	Term       int64    `json:"term"`
 	WasPrimary bool     `json:"wasPrimary,omitempty"`
 	InSync     []string `json:"inSync,omitempty"`
+
+	// Restore is the attempt that the data belongs to, until the instance has formed.
+	Restore int64 `json:"restore,omitempty"`
 }
 
 type volume struct {
@@ -153,16 +159,58 @@ func (v *volume) setAside() error {
 	return v.write(emptied)
 }
 
+// removeData deletes the server's files.
+func (v *volume) removeData() error {
+	return each([]string{aofDir, snapshotFile, nodesFile, damagedDir}, func(name string) error { return os.RemoveAll(v.path(name)) })
+}
+
+// wipe empties the volume for an attempt at a restore.
+func (v *volume) wipe(attempt int64) error {
+	if err := errors.Join(v.removeData(), os.RemoveAll(v.path(incomingFile))); err != nil {
+		return err
+	}
+	v.wasPrimary = false
+	return v.write(record{Restore: attempt})
+}
+
+// receive stores a snapshot beside the server's files.
+func (v *volume) receive(snapshot io.Reader) error {
+	file, err := os.OpenFile(v.path(incomingFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o660)
+	if err != nil {
+		return err
+	}
+	buffered := bufio.NewWriterSize(struct{ io.Writer }{file}, 256<<10)
+	_, err = buffered.ReadFrom(snapshot)
+	return errors.Join(err, buffered.Flush(), file.Sync(), file.Close())
+}
+
+// adoptIncoming makes the received snapshot the volume's copy. The node's identity goes too: a server drops the keys of
+// slots that it remembers as another's.
+func (v *volume) adoptIncoming(r record) error {
+	if err := v.removeData(); err != nil {
+		return err
+	}
+	if err := os.Rename(v.path(incomingFile), v.path(snapshotFile)); err != nil {
+		return err
+	}
+	r.Term = 1
+	return v.write(r)
+}
+
 // keepRecord brings the volume's record up to date with the state.
 func (a *agent) keepRecord(ctx context.Context) error {
 	bundle := a.bundles.Current()
 	s := a.update(func(s *state) {
 		s.copy.Unsaved = s.copy.Unsaved && s.info.AOFEnabled && !s.info.AOFWhole
+		if bundle.Restore == nil {
+			s.restore = protocol.RestoreReport{}
+		}
 		if s.primary() && !s.stopping {
 			s.copy.InSync = inSync(s, bundle)
 		}
 	})
 	next := a.volume.record
+	next.Restore = s.restore.Attempt
 	// Until the append-only file has been rewritten after a full sync, it still holds the data from before.
 	if s.copy.Live && !s.copy.Unsaved {
 		next.Term, next.WasPrimary, next.InSync, next.Version = s.copy.Term, s.copy.WasPrimary, s.copy.InSync, a.version

@@ -64,14 +64,30 @@ func Handle[Request, Reply any](api API, path string, handle func(context.Contex
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), callLimit)
 		defer cancel()
 		reply, err := handle(ctx, request)
-		if _, refused := errors.AsType[*protocol.RefusalError](err); refused {
-			http.Error(w, err.Error(), http.StatusConflict)
-		} else if err != nil {
-			http.Error(w, err.Error(), http.StatusInternalServerError)
-		} else {
-			_ = json.NewEncoder(w).Encode(reply) // It fails only if the caller has gone.
-		}
+		answer(w, reply, err)
 	})
+}
+
+// HandleStream adds a call whose request is in a header, and whose body may take any time.
+func HandleStream[Request any](api API, path, header string, handle func(context.Context, Request, io.Reader) error) {
+	api.mux.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) {
+		var request Request
+		if err := json.Unmarshal([]byte(r.Header.Get(header)), &request); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		answer(w, struct{}{}, handle(r.Context(), request, r.Body))
+	})
+}
+
+func answer[Reply any](w http.ResponseWriter, reply Reply, err error) {
+	if _, refused := errors.AsType[*protocol.RefusalError](err); refused {
+		http.Error(w, err.Error(), http.StatusConflict)
+	} else if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+	} else {
+		_ = json.NewEncoder(w).Encode(reply) // It fails only if the caller has gone.
+	}
 }
 
 func watch(w http.ResponseWriter, r *http.Request, feed *Feed) {

@@ -32,6 +32,7 @@ func (p *pass) act(ctx context.Context, planned plan.Plan) error {
 		return err
 	}
 	p.recheckIn(planned.Recheck)
+	p.measurePrimaries(planned.Steps)
 	byShard := map[int][]plan.Step{}
 	for _, step := range planned.Steps {
 		byShard[step.Member.Shard] = append(byShard[step.Member.Shard], step)
@@ -91,6 +92,8 @@ func (p *pass) take(ctx context.Context, step plan.Step, mu *sync.Mutex) error {
 		return p.writer.Delete(ctx, p.cluster.Claims.Kind, p.key.Namespace, names.Claim(m.Name), m.Claim.UID, nil)
 	case plan.DeletePod:
 		return p.deletePod(ctx, m, action)
+	case plan.StartRestoreJob:
+		return p.startRestoreJob(ctx)
 	case plan.Resize:
 		return p.resize(ctx, m, action, mu)
 	}

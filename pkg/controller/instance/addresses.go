@@ -35,7 +35,7 @@ func (p *pass) placements() []render.Placement {
 		var node *corev1.Node
 		if m.Pod != nil && m.Pod.Node.Name != "" {
 			placement.Zone, placement.MemoryLimit = m.Pod.Node.Zone, memoryLimit(p.pods[m.Name])
-			node, _ = p.cluster.Nodes.Get("", m.Pod.Node.Name)
+			node = p.nodeOf(p.pods[m.Name])
 		}
 		if p.stored.state.Accepted.External() {
 			placement.External = p.externalEndpoint(m, node, before)
@@ -43,6 +43,18 @@ func (p *pass) placements() []render.Placement {
 		placements = append(placements, placement)
 	}
 	return placements
+}
+
+// nodeOf returns a pod's node, or as much of it as the pod tells an operator that may not read Nodes.
+func (p *pass) nodeOf(pod *corev1.Pod) *corev1.Node {
+	node, _ := p.cluster.Nodes.Get("", pod.Spec.NodeName)
+	if !p.cluster.ReadsNodes {
+		node = &corev1.Node{}
+		for _, host := range pod.Status.HostIPs {
+			node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: host.IP})
+		}
+	}
+	return node
 }
 
 func (p *pass) externalEndpoint(m plan.Member, node *corev1.Node, before protocol.Member) protocol.Endpoint {

@@ -17,6 +17,7 @@ import (
 	"valkeeper.dev/valkeeper/pkg/controller/accounts"
 	"valkeeper.dev/valkeeper/pkg/controller/agents"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
+	"valkeeper.dev/valkeeper/pkg/metrics"
 	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/state"
 )
@@ -29,6 +30,7 @@ type Options struct {
 	Namespace, ClusterDomain string
 	// AfterOrder is called after each bundle or order that is sent to an agent.
 	AfterOrder func()
+	Metrics    *metrics.Metrics
 }
 
 // Controller reconciles instances.
@@ -76,6 +78,8 @@ type memory struct {
 	requestedAt time.Time
 	wholeSince  time.Time
 	changedAt   time.Time
+	// vacantSince holds when each shard that has no primary was first seen so.
+	vacantSince map[int]time.Time
 }
 
 // New returns a controller that listens to the cluster's caches.
@@ -105,6 +109,8 @@ func New(options Options, cluster *kube.Cluster, directory *accounts.Directory, 
 	follow(c, cluster.StatefulSets)
 	follow(c, cluster.Budgets)
 	follow(c, cluster.Users)
+	follow(c, cluster.Backups)
+	follow(c, cluster.Jobs)
 	cluster.AllSecrets.OnChange(func(secret *metav1.PartialObjectMetadata) {
 		for _, user := range cluster.Users.NamingSecret(cache.MetaObjectToName(secret)) {
 			c.addOwnerOf(user)
@@ -158,6 +164,7 @@ func (c *Controller) nodeChanged(node *corev1.Node) {
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context, workers int) {
 	c.life = ctx
+	defer c.options.Metrics.Observe(c.measured)()
 	var running sync.WaitGroup
 	running.Go(func() { c.valkeys.Run(ctx, workers) })
 	running.Go(func() { c.sentinels.Run(ctx, max(workers/4, 1)) })
@@ -173,6 +180,7 @@ func (c *Controller) sync(ctx context.Context, q *queue, key cache.ObjectName) (
 	if mem.links != nil && (!exists || subject.object().GetUID() != mem.uid) {
 		mem.links.Close()
 		c.board.Remove(key, mem.uid)
+		c.options.Metrics.Forget(key.Namespace, key.Name)
 	}
 	if !exists {
 		q.memories.Forget(key)

@@ -172,6 +172,9 @@ func (p *pass) applyClaim(ctx context.Context, claim *corev1.PersistentVolumeCla
 	if !exists {
 		return p.apply(ctx, object{p.cluster.Claims.Kind, claim})
 	}
+	if p.stored.state.Accepted.RetainsVolumes() && metav1.GetControllerOfNoCopy(existing) == nil {
+		claim.OwnerReferences = nil // A restore owns only the volumes that it made.
+	}
 	claim.Spec.AccessModes = existing.Spec.AccessModes
 	if claim.Spec.StorageClassName != nil {
 		claim.Spec.StorageClassName = existing.Spec.StorageClassName

@@ -1,10 +1,8 @@
 package instance
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +10,7 @@ import (
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/controller/agents"
+	"valkeeper.dev/valkeeper/pkg/controller/kube"
 	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/plan"
 	"valkeeper.dev/valkeeper/pkg/protocol"
@@ -107,14 +106,14 @@ func describeClaim(claim *corev1.PersistentVolumeClaim) *plan.Claim {
 }
 
 func (p *pass) describePod(pod *corev1.Pod) *plan.Pod {
-	server := serverStatus(pod)
+	server := kube.ContainerStatus(pod, names.ServerContainer)
 	described := &plan.Pod{
 		UID: pod.UID, IP: pod.Status.PodIP, Stamp: render.StampOf(pod.Annotations), Role: api.Role(pod.Labels[api.LabelRole]),
 		Node:           p.describeNode(pod.Spec.NodeName),
 		Running:        server.State.Running != nil,
 		HasRun:         server.ContainerID != "" || server.RestartCount > 0,
 		Terminating:    pod.DeletionTimestamp != nil,
-		Trouble:        podTrouble(pod),
+		Trouble:        kube.PodTrouble(pod),
 		Resizing:       memoryLimit(pod) != pod.Spec.Containers[0].Resources.Limits.Memory().Value(),
 		WantsPromotion: pod.Annotations[api.AnnotationPromote] == "true",
 	}
@@ -136,48 +135,19 @@ func (p *pass) describePod(pod *corev1.Pod) *plan.Pod {
 	return described
 }
 
-func serverStatus(pod *corev1.Pod) corev1.ContainerStatus {
-	for _, status := range pod.Status.ContainerStatuses {
-		if status.Name == names.ServerContainer {
-			return status
-		}
-	}
-	return corev1.ContainerStatus{}
-}
-
 // memoryLimit returns the limit that the server's container really has.
 func memoryLimit(pod *corev1.Pod) int64 {
 	resources := pod.Spec.Containers[0].Resources
-	if status := serverStatus(pod); status.State.Running != nil {
+	if status := kube.ContainerStatus(pod, names.ServerContainer); status.State.Running != nil {
 		resources = ptr.Deref(status.Resources, resources)
 	}
 	return resources.Limits.Memory().Value()
 }
 
-// podTrouble says in Kubernetes' words why a pod does not run, or "" if it does or is merely starting.
-func podTrouble(pod *corev1.Pod) string {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-			return "it cannot be scheduled (" + condition.Reason + "): " + condition.Message
-		}
-	}
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		waiting := status.State.Waiting
-		ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
-		switch {
-		case status.State.Running == nil && ended != nil && ended.ExitCode != 0:
-			return strings.TrimSuffix("container "+status.Name+" ended ("+ended.Reason+"): "+ended.Message, ": ")
-		case waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing":
-			return "container " + status.Name + " cannot start (" + waiting.Reason + "): " + waiting.Message
-		}
-	}
-	return ""
-}
-
 func (p *pass) describeNode(name string) plan.Node {
 	node, exists := p.cluster.Nodes.Get("", name)
 	if !exists {
-		return plan.Node{Name: name, Gone: name != ""}
+		return plan.Node{Name: name, Gone: name != "" && p.cluster.ReadsNodes}
 	}
 	described := plan.Node{
 		Name: name, Zone: node.Labels[corev1.LabelTopologyZone], Cordoned: node.Spec.Unschedulable,

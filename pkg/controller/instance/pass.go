@@ -41,6 +41,9 @@ type pass struct {
 	snapshot *plan.Snapshot
 	phase    api.Phase
 
+	// inspecting is true when a Job reads the source of a restore.
+	inspecting bool
+
 	stalls []plan.Stall
 	// waiting is a passing obstacle that needs no one.
 	waiting string
@@ -84,6 +87,7 @@ func (p *pass) run(ctx context.Context) error {
 	p.publish(ctx)
 
 	p.checkAccess()
+	p.snapshot.RestoreJob = p.observeRestoreJob(ctx)
 	p.snapshot.Stalls, p.snapshot.Awaited = p.stalls, p.waiting
 	assessed := plan.Assess(p.snapshot)
 	p.phase = lifecycle.Next(p.phase, assessed.Event)
@@ -95,6 +99,7 @@ func (p *pass) run(ctx context.Context) error {
 			return p.giveUp(ctx, err)
 		}
 		p.keepLifecycle(ctx)
+		p.fail(p.keepSchedule(ctx, p.available(assessed)))
 	}
 	p.post()
 	return errors.Join(append(p.errs, p.report(ctx, assessed, planned))...)
@@ -117,7 +122,10 @@ func (p *pass) paused() bool { return p.subject.spec().Paused }
 func (p *pass) instance() render.Instance { return p.instanceOf(p.stored.state.Accepted) }
 
 func (p *pass) instanceOf(s spec.Spec) render.Instance {
-	return render.Instance{Namespace: p.key.Namespace, Name: p.key.Name, Owner: p.owner, Spec: s, AgentImage: p.options.AgentImage}
+	return render.Instance{
+		Namespace: p.key.Namespace, Name: p.key.Name, Owner: p.owner, Spec: s,
+		AgentImage: p.options.AgentImage, Restoring: p.stored.state.Restore != nil,
+	}
 }
 
 // intend takes in as much of the spec as is safe.
@@ -163,10 +171,15 @@ func (p *pass) keepLifecycle(ctx context.Context) {
 	}
 }
 
-// entering reports whether a new instance is whole but still has to take its finalizer or its first users.
+// entering reports whether a new instance is whole but still has to take its finalizer or its first users, or to end its
+// restore.
 func (p *pass) entering() bool {
-	return p.phase == api.PhaseReady && p.reported.Phase == api.PhaseInitializing &&
-		(!kube.HasFinalizer(p.resource) || p.users.awaited != "")
+	unfinished := p.reported.Phase == api.PhaseInitializing && (!kube.HasFinalizer(p.resource) || p.users.awaited != "")
+	return p.phase == api.PhaseReady && (unfinished || p.stored.bundle.Restore != nil)
+}
+
+func (p *pass) available(assessed plan.Assessment) bool {
+	return assessed.Available && lifecycle.Allowed(p.phase).Exposure == lifecycle.RouteToHealthy && !p.entering()
 }
 
 func (p *pass) noteWholeness(assessed plan.Assessment) {

@@ -120,6 +120,7 @@ func (p *pass) renderBundle(ctx context.Context) *protocol.Bundle {
 			return nil
 		}
 	}
+	bundle.Restore = p.bundledRestore()
 	p.join(bundle)
 	return bundle
 }

@@ -26,6 +26,10 @@ const (
 	patientRecheck = 3 * time.Second
 )
 
+// WithoutNodes says what an operator that may not read Nodes cannot do.
+const WithoutNodes = "the operator does not read Nodes, so primaries do not leave cordoned nodes ahead of a drain, members on a lost node " +
+	"count as gone only once their pods are, servers are not told their zone, and NodePort access announces the nodes' internal IPs"
+
 // verdict is what a pass has to report.
 type verdict struct {
 	plan.Assessment
@@ -101,12 +105,17 @@ func (p *pass) writeStatus(ctx context.Context, v verdict) error {
 		reason, stallMessage = v.stall.Reason, v.stall.Message
 	}
 	ready := p.phase == api.PhaseReady && v.stall == nil && !v.unfinished
-	available := v.Available && lifecycle.Allowed(p.phase).Exposure == lifecycle.RouteToHealthy
 	conditions := kube.Conditions{List: &status.Conditions, Generation: p.resource.GetGeneration()}
 	conditions.Set(api.ConditionReady, ready, reason, v.message)
-	conditions.Set(api.ConditionAvailable, available, string(p.phase), "")
+	conditions.Set(api.ConditionAvailable, p.available(v.Assessment), string(p.phase), "")
 	conditions.Set(api.ConditionReconciling, !ready && v.stall == nil && p.phase != api.PhaseStopped && !p.paused(), string(p.phase), "")
 	conditions.Set(api.ConditionStalled, v.stall != nil, reason, stallMessage)
+	if p.cluster.ReadsNodes {
+		meta.RemoveStatusCondition(&status.Conditions, api.ConditionNodesVisible)
+	} else {
+		conditions.Set(api.ConditionNodesVisible, false, "NotPermitted", WithoutNodes)
+	}
+	status.Backup = p.backupStatus(status.Backup)
 	if !p.subject.withStatus(status, p) {
 		return nil
 	}

@@ -54,7 +54,9 @@ func (p *pass) load(ctx context.Context) (spec.Spec, bool, error) {
 		return spec.Spec{}, false, kube.ErrStale
 	}
 	p.loadBundle()
-	p.loadCredentials()
+	if p.loadCredentials(); p.subject.spec().HasExporter() && p.credentials.ExporterPassword == "" {
+		p.credentials.ExporterPassword = rand.Text()
+	}
 
 	remembered, err := state.Decode(p.stored.stateMap.Data[stateKey])
 	if err != nil {
@@ -68,6 +70,11 @@ func (p *pass) load(ctx context.Context) (spec.Spec, bool, error) {
 	}
 	p.stored.state = *remembered
 	if wanted = plan.Complete(wanted, *remembered); !p.valid(wanted, &remembered.Accepted) {
+		wanted = remembered.Accepted
+	}
+	// An edit is often the cure of a restore, so it starts over. Removing restoreFrom is none: that would leave half the data.
+	edited := remembered.Restore != nil && wanted.RestoreFrom != nil && wanted.RestoreDigest() != remembered.Restore.Asked
+	if edited && !p.paused() && !p.startRestore(ctx, wanted) {
 		wanted = remembered.Accepted
 	}
 	return wanted, true, nil
@@ -112,6 +119,9 @@ func (p *pass) begin(ctx context.Context, wanted spec.Spec) (bool, error) {
 	if p.paused() {
 		p.waiting = "nothing has been created"
 		return false, nil
+	}
+	if wanted.RestoreFrom != nil && !p.mayHoldData() && !p.startRestore(ctx, p.stored.state.Accepted) {
+		return false, errors.Join(p.errs...)
 	}
 	if p.findShared(); wanted.TLS != nil && wanted.TLS.SecretName != "" {
 		_, err := p.readCertificate(ctx, wanted.TLS.SecretName)

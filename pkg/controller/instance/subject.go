@@ -35,7 +35,7 @@ type valkeySubject struct {
 
 func (c *Controller) findValkey(key cache.ObjectName) (subject, bool) {
 	valkey, ok := c.cluster.Valkeys.Get(key.Namespace, key.Name)
-	return valkeySubject{valkey.DeepCopy(), c.cluster.Valkeys.Kind}, ok
+	return valkeySubject{valkey.DeepCopy(), c.cluster.Valkeys.Kind}, ok && c.cluster.Selects(valkey)
 }
 
 func (s valkeySubject) object() kube.Object      { return s.valkey }
@@ -61,7 +61,7 @@ type sentinelSubject struct {
 func (c *Controller) findSentinel(key cache.ObjectName) (subject, bool) {
 	name, _ := names.OfShared(key.Name)
 	sentinel, ok := c.cluster.Sentinels.Get(key.Namespace, name)
-	return sentinelSubject{sentinel.DeepCopy(), c.cluster.Sentinels.Kind}, ok
+	return sentinelSubject{sentinel.DeepCopy(), c.cluster.Sentinels.Kind}, ok && c.cluster.Selects(sentinel)
 }
 
 func (s sentinelSubject) object() kube.Object { return s.sentinel }

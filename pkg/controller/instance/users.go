@@ -75,8 +75,13 @@ func (p *pass) gatherUsers(ctx context.Context) userAccounts {
 			}
 		}
 	}
-	if !overridden {
+	if p.stored.state.Restore != nil {
+		gathered.accounts = []protocol.Account{acl.ClosedAccount()}
+	} else if !overridden {
 		gathered.accounts = append(gathered.accounts, acl.DefaultAccount(p.credentials.DefaultPassword))
+	}
+	if p.stored.state.Accepted.HasExporter() && p.credentials.ExporterPassword != "" {
+		gathered.accounts = append(gathered.accounts, acl.ExporterAccount(p.credentials.ExporterPassword))
 	}
 	return gathered
 }

@@ -72,6 +72,8 @@ func InstanceOf(object metav1.Object) (cache.ObjectName, bool) {
 	switch object := object.(type) {
 	case *api.ValkeyUser:
 		name = object.Spec.InstanceName
+	case *api.ValkeyBackup:
+		name = object.Spec.InstanceName
 	case *api.ValkeySentinel:
 		name = names.Shared(object.Name)
 	case *api.Valkey:
@@ -155,11 +157,18 @@ func (c Cache[T]) InNamespace(namespace string) []T {
 	return c.indexed(cache.NamespaceIndex, namespace)
 }
 
+// All returns every cached object.
+func (c Cache[T]) All() []T { return sorted[T](c.informer.GetStore().List()) }
+
 // OnNode returns the cached pods of a node.
 func (c Cache[T]) OnNode(node string) []T { return c.indexed(byNode, node) }
 
 func (c Cache[T]) indexed(index, key string) []T {
 	items, _ := c.informer.GetIndexer().ByIndex(index, key) // It fails only for an unknown index.
+	return sorted[T](items)
+}
+
+func sorted[T Object](items []any) []T {
 	objects := make([]T, 0, len(items))
 	for _, item := range items {
 		if object, ok := item.(T); ok {

@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -16,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
 	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
+	batchclient "k8s.io/client-go/kubernetes/typed/batch/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	networkingclient "k8s.io/client-go/kubernetes/typed/networking/v1"
 	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
@@ -33,9 +36,12 @@ import (
 
 // Cluster is the operator's view of Kubernetes.
 type Cluster struct {
+	Scope
+
 	Valkeys   Cache[*api.Valkey]
 	Users     Cache[*api.ValkeyUser]
 	Sentinels Cache[*api.ValkeySentinel]
+	Backups   Cache[*api.ValkeyBackup]
 
 	// These hold only what Valkeeper has made.
 	Pods         Cache[*corev1.Pod]
@@ -44,12 +50,14 @@ type Cluster struct {
 	ConfigMaps   Cache[*corev1.ConfigMap]
 	Secrets      Cache[*corev1.Secret]
 	StatefulSets Cache[*appsv1.StatefulSet]
+	Jobs         Cache[*batchv1.Job]
 	Budgets      Cache[*policyv1.PodDisruptionBudget]
 	Policies     Cache[*networkingv1.NetworkPolicy]
 
 	// AllSecrets holds the name and version of every Secret, and none of its data.
 	AllSecrets Cache[*metav1.PartialObjectMetadata]
-	Nodes      Cache[*corev1.Node]
+	// Nodes stays empty unless the scope reads them.
+	Nodes Cache[*corev1.Node]
 
 	Events record.EventRecorder
 
@@ -60,8 +68,8 @@ type Cluster struct {
 	read        readSecrets
 }
 
-// Connect prepares the caches of one namespace, or of all if it is empty. Start fills them.
-func Connect(config *rest.Config, namespace string) (*Cluster, error) {
+// Connect prepares the caches. Start fills them.
+func Connect(config *rest.Config, scope Scope) (*Cluster, error) {
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
@@ -70,20 +78,23 @@ func Connect(config *rest.Config, namespace string) (*Cluster, error) {
 	builtin.ContentType = runtime.ContentTypeProtobuf
 	core, coreErr := coreclient.NewForConfigAndClient(builtin, httpClient)
 	apps, appsErr := appsclient.NewForConfigAndClient(builtin, httpClient)
+	batch, batchErr := batchclient.NewForConfigAndClient(builtin, httpClient)
 	policy, policyErr := policyclient.NewForConfigAndClient(builtin, httpClient)
 	networking, networkingErr := networkingclient.NewForConfigAndClient(builtin, httpClient)
 	ours, oursErr := versioned.NewForConfigAndClient(config, httpClient)
 	meta, metaErr := metadata.NewForConfigAndClient(config, httpClient)
 	untyped, untypedErr := dynamic.NewForConfigAndClient(config, httpClient)
-	if err := errors.Join(coreErr, appsErr, policyErr, networkingErr, oursErr, metaErr, untypedErr); err != nil {
+	if err := errors.Join(coreErr, appsErr, batchErr, policyErr, networkingErr, oursErr, metaErr, untypedErr); err != nil {
 		return nil, fmt.Errorf("making API clients: %w", err)
 	}
 
-	c := &Cluster{dynamic: untyped, core: core}
+	c, namespace := &Cluster{Scope: scope, dynamic: untyped, core: core}, scope.Namespace
 	v1, apiVersion := corev1.SchemeGroupVersion, api.SchemeGroupVersion
 	c.Valkeys = newCache[*api.Valkey](c, apiVersion.WithResource("valkeys"), informers.NewValkeyInformer(ours, namespace, 0, byNamespace()))
 	c.Users = newCache[*api.ValkeyUser](c, apiVersion.WithResource("valkeyusers"), informers.NewValkeyUserInformer(ours, namespace, 0, cache.Indexers{}))
 	c.Sentinels = newCache[*api.ValkeySentinel](c, apiVersion.WithResource("valkeysentinels"), informers.NewValkeySentinelInformer(ours, namespace, 0, byNamespace()))
+	c.Backups = newCache[*api.ValkeyBackup](c, apiVersion.WithResource("valkeybackups"), informers.NewValkeyBackupInformer(ours, namespace, 0, cache.Indexers{}))
+	c.Jobs = managed[*batchv1.Job](c, batch.RESTClient(), "jobs", namespace)
 	c.Policies = managed[*networkingv1.NetworkPolicy](c, networking.RESTClient(), "networkpolicies", namespace)
 	c.Pods = managed[*corev1.Pod](c, core.RESTClient(), "pods", namespace)
 	c.Services = managed[*corev1.Service](c, core.RESTClient(), "services", namespace)
@@ -95,6 +106,9 @@ func Connect(config *rest.Config, namespace string) (*Cluster, error) {
 	c.AllSecrets = newCache[*metav1.PartialObjectMetadata](c, v1.WithResource("secrets"),
 		metadatainformer.NewFilteredMetadataInformer(meta, v1.WithResource("secrets"), namespace, 0, cache.Indexers{}, nil).Informer())
 	c.Nodes = newCache[*corev1.Node](c, v1.WithResource("nodes"), informer[*corev1.Node](core.RESTClient(), "nodes", "", ""))
+	if !scope.ReadsNodes {
+		c.kinds = slices.DeleteFunc(c.kinds, func(kind *Kind) bool { return kind == c.Nodes.Kind })
+	}
 
 	c.read.data = map[cache.ObjectName]readSecret{}
 	forgetSecretsOf(c, c.Users)

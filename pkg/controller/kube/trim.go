@@ -3,6 +3,7 @@ package kube
 import (
 	"slices"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -21,6 +22,8 @@ func trim(item any) (any, error) {
 		if i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == names.ServerContainer }); i >= 0 {
 			object.Spec.Containers = []corev1.Container{{Name: containers[i].Name, Image: containers[i].Image, Resources: containers[i].Resources}}
 		}
+	case *batchv1.Job:
+		object.Spec = batchv1.JobSpec{}
 	case *corev1.Node:
 		return trimNode(object), nil
 	case *metav1.PartialObjectMetadata:

@@ -151,6 +151,7 @@ func (w *Writer) SetFinalizer(ctx context.Context, kind *Kind, object metav1.Obj
 // Delete removes the object with the given UID, and no later one of its name. A grace period of nil is the object's own.
 func (w *Writer) Delete(ctx context.Context, kind *Kind, namespace, name string, uid types.UID, grace *int64) error {
 	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(uid)), GracePeriodSeconds: grace}
+	options.PropagationPolicy = new(metav1.DeletePropagationBackground) // A Job would leave its pods behind.
 	return ignoreNotFound(kind.client.Namespace(namespace).Delete(ctx, name, options))
 }
 

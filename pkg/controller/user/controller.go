@@ -47,7 +47,7 @@ func New(cluster *kube.Cluster, directory *accounts.Directory, board *accounts.B
 
 	cluster.Users.OnChange(c.userChanged)
 	cluster.Valkeys.OnUpdate(func(before, after *api.Valkey) {
-		if holds(before) != holds(after) || before.UID != after.UID {
+		if holds(before) != holds(after) || before.UID != after.UID || cluster.Selects(before) != cluster.Selects(after) {
 			c.instanceChanged(after)
 		}
 	}, c.instanceChanged)
@@ -112,7 +112,7 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Durat
 		return 0, kube.ErrStale
 	}
 	user, exists := c.cluster.Users.Get(key.Namespace, key.Name)
-	if !exists {
+	if !exists || c.cluster.ServedElsewhere(user) {
 		c.memories.Forget(key)
 		return 0, nil
 	}

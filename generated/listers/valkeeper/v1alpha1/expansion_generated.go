@@ -10,6 +10,14 @@ type ValkeyListerExpansion interface{}
 // ValkeyNamespaceLister.
 type ValkeyNamespaceListerExpansion interface{}
 
+// ValkeyBackupListerExpansion allows custom methods to be added to
+// ValkeyBackupLister.
+type ValkeyBackupListerExpansion interface{}
+
+// ValkeyBackupNamespaceListerExpansion allows custom methods to be added to
+// ValkeyBackupNamespaceLister.
+type ValkeyBackupNamespaceListerExpansion interface{}
+
 // ValkeySentinelListerExpansion allows custom methods to be added to
 // ValkeySentinelLister.
 type ValkeySentinelListerExpansion interface{}

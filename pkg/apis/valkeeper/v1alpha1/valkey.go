@@ -261,7 +261,7 @@ type Metrics struct {
 	// Enabled adds the container `metrics`, which serves on port 9121. Changing it rolls the pods.
 	// +optional
 	Enabled bool `json:"enabled,omitempty"`
-	// Image is a redis_exporter image. If it is omitted, the operator's default is pinned when metrics are enabled.
+	// Image is a redis_exporter image. If it is omitted, the operator's default is pinned when the instance is created.
 	// +kubebuilder:validation:Pattern=`^\S*$`
 	// +optional
 	Image string `json:"image,omitempty"`

@@ -37,6 +37,8 @@ const (
 	ConditionAvailable   = "Available"
 	ConditionReconciling = "Reconciling"
 	ConditionStalled     = "Stalled"
+	// ConditionNodesVisible is there, and false, only under an operator that may not read Nodes.
+	ConditionNodesVisible = "NodesVisible"
 )
 
 // Reasons of the Stalled condition: what a person has to put right.

@@ -10,6 +10,8 @@ import (
 type Interface interface {
 	// Valkeys returns a ValkeyInformer.
 	Valkeys() TypedValkeyInformer
+	// ValkeyBackups returns a ValkeyBackupInformer.
+	ValkeyBackups() TypedValkeyBackupInformer
 	// ValkeySentinels returns a ValkeySentinelInformer.
 	ValkeySentinels() TypedValkeySentinelInformer
 	// ValkeyUsers returns a ValkeyUserInformer.
@@ -30,6 +32,11 @@ func New(f internalinterfaces.SharedInformerFactory, namespace string, tweakList
 // Valkeys returns a TypedValkeyInformer.
 func (v *version) Valkeys() TypedValkeyInformer {
 	return &valkeyInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
+}
+
+// ValkeyBackups returns a TypedValkeyBackupInformer.
+func (v *version) ValkeyBackups() TypedValkeyBackupInformer {
+	return &valkeyBackupInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
 }
 
 // ValkeySentinels returns a TypedValkeySentinelInformer.

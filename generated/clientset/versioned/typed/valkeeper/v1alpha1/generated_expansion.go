@@ -4,6 +4,8 @@ package v1alpha1
 
 type ValkeyExpansion interface{}
 
+type ValkeyBackupExpansion interface{}
+
 type ValkeySentinelExpansion interface{}
 
 type ValkeyUserExpansion interface{}

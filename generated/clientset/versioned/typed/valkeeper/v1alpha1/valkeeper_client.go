@@ -13,6 +13,7 @@ import (
 type ValkeeperV1alpha1Interface interface {
 	RESTClient() rest.Interface
 	ValkeysGetter
+	ValkeyBackupsGetter
 	ValkeySentinelsGetter
 	ValkeyUsersGetter
 }
@@ -24,6 +25,10 @@ type ValkeeperV1alpha1Client struct {
 
 func (c *ValkeeperV1alpha1Client) Valkeys(namespace string) ValkeyInterface {
 	return newValkeys(c, namespace)
+}
+
+func (c *ValkeeperV1alpha1Client) ValkeyBackups(namespace string) ValkeyBackupInterface {
+	return newValkeyBackups(c, namespace)
 }
 
 func (c *ValkeeperV1alpha1Client) ValkeySentinels(namespace string) ValkeySentinelInterface {

@@ -1,0 +1,71 @@
+// Package backup is the work of the Jobs that move data between an instance and an S3 bucket.
+package backup
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"go.uber.org/zap"
+
+	"valkeeper.dev/valkeeper/pkg/agent/pod"
+	"valkeeper.dev/valkeeper/pkg/backup/task"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+// HopelessError is a failure that another try would meet again.
+type HopelessError struct{ Cause string }
+
+func (e *HopelessError) Error() string { return e.Cause }
+
+func hopeless(format string, args ...any) error {
+	return &HopelessError{Cause: fmt.Sprintf(format, args...)}
+}
+
+// job is one run of a task.
+type job struct {
+	task.Task
+	bucket *bucket
+	// bundleFile is mounted, so it follows the instance as its members and keys change.
+	bundleFile string
+	peers      pod.Peers
+	log        *zap.Logger
+}
+
+// Run carries out a task, and returns what the backup holds.
+func Run(ctx context.Context, t task.Task, bundleFile string, log *zap.Logger) (task.Contents, error) {
+	opened, err := openBucket(t)
+	if err != nil {
+		return task.Contents{}, err
+	}
+	j := &job{Task: t, bucket: opened, bundleFile: bundleFile, log: log}
+	var manifest Manifest
+	switch t.Verb {
+	case task.Save:
+		manifest, err = j.save(ctx)
+	case task.Inspect:
+		var found source
+		found, err = j.find(ctx)
+		manifest = found.Manifest
+	case task.Restore:
+		err = j.restore(ctx)
+	case task.Delete:
+		err = j.bucket.empty(ctx, t.Key)
+	default:
+		err = hopeless("this image does not know the task %q", t.Verb)
+	}
+	return manifest.contents(), err
+}
+
+func (j *job) bundle() (*protocol.Bundle, error) {
+	content, err := os.ReadFile(j.bundleFile)
+	if err != nil {
+		return nil, err
+	}
+	var bundle protocol.Bundle
+	if err := json.Unmarshal(content, &bundle); err != nil {
+		return nil, fmt.Errorf("reading the instance's bundle: %w", err)
+	}
+	return &bundle, nil
+}

@@ -1,0 +1,63 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/lifecycle"
+)
+
+// pendingLimit lets resources be applied in any order, and yet makes a backup that cannot start show as a failure.
+const pendingLimit = 10 * time.Minute
+
+// BackupRequest is a backup that has not started.
+type BackupRequest struct {
+	Waited       time.Duration
+	InstanceName string
+	// Instance is nil when it does not exist.
+	Instance  *api.Valkey
+	HasBucket bool
+	// Unusable is what keeps a Job from using the bucket, and Running another backup of the instance that runs.
+	Unusable, Running string
+}
+
+// ClearBackup decides whether a backup may start, and says why not.
+func ClearBackup(r BackupRequest) (lifecycle.BackupEvent, string) {
+	obstacle := r.Unusable
+	switch {
+	case r.Running != "":
+		return lifecycle.BackupWaiting, "waiting for the backup " + r.Running + " to end"
+	case r.Instance == nil:
+		obstacle = "the instance " + r.InstanceName + " does not exist"
+	case !r.HasBucket:
+		obstacle = "there is no bucket: set spec.s3, or spec.backup.s3 on the instance"
+	case !meta.IsStatusConditionTrue(r.Instance.Status.Conditions, api.ConditionAvailable):
+		obstacle = fmt.Sprintf("the instance %s is not available; it is %s", r.InstanceName, cmp.Or(r.Instance.Status.Phase, api.PhasePending))
+	}
+	switch {
+	case obstacle == "":
+		return lifecycle.BackupCleared, saving
+	case r.Waited > pendingLimit:
+		return lifecycle.BackupGivenUp, obstacle
+	}
+	return lifecycle.BackupWaiting, obstacle
+}
+
+const saving = "saving the snapshots"
+
+// FollowBackup says what a running backup's Job means.
+func FollowBackup(job Job, instanceExists bool) (lifecycle.BackupEvent, string) {
+	switch {
+	case job.Succeeded:
+		return lifecycle.BackupSaved, ""
+	case job.Failed:
+		return lifecycle.BackupGivenUp, job.Message
+	case !instanceExists:
+		return lifecycle.BackupGivenUp, "the instance was deleted during the backup"
+	}
+	return lifecycle.BackupWaiting, cmp.Or(job.Message, saving)
+}

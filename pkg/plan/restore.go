@@ -1,0 +1,155 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/spec"
+	"valkeeper.dev/valkeeper/pkg/state"
+)
+
+const reasonRestoring = "Restoring"
+
+// Unrestorable says why a spec cannot take a backup's contents, or "" if it can.
+func Unrestorable(wanted spec.Spec, contents api.Contents) string {
+	// A cache that was full when it was saved is a little over its limit.
+	const slack, mebibyte = 1.1, 1 << 20
+	needed := max(contents.ShardMemory, contents.Memory/int64(wanted.ShardCount()))
+	switch capacity := wanted.Capacity(); {
+	case contents.Shards > 1 && !wanted.IsCluster():
+		return fmt.Sprintf("it has %d shards, and arch %s has one: create the instance with arch: cluster", contents.Shards, wanted.Arch)
+	case int(contents.Databases) > wanted.Databases() && wanted.IsCluster():
+		return fmt.Sprintf("it has keys in several databases, up to number %d, and a cluster has %d: use arch replica or failover, "+
+			"or on Valkey 9 set config.cluster-databases", contents.Databases-1, wanted.Databases())
+	case int(contents.Databases) > wanted.Databases():
+		return fmt.Sprintf("it has keys in database %d: set config.databases to %d or more", contents.Databases-1, contents.Databases)
+	case capacity > 0 && float64(needed) > slack*float64(capacity):
+		return fmt.Sprintf("one member must hold %d MiB while it is restored, and has room for %d MiB: give it more memory, which can be lowered afterwards",
+			needed/mebibyte, capacity/mebibyte)
+	}
+	return ""
+}
+
+// StartRestore returns the state of a new attempt, in which nothing is known of any shard.
+func StartRestore(s state.State, wanted spec.Spec, restore state.Restore, now time.Time) state.State {
+	restore.Attempt = now.UnixMilli()
+	if s.Restore != nil {
+		restore.Attempt = max(restore.Attempt, s.Restore.Attempt+1)
+	}
+	s.Restore, restore.Loaded = &restore, false
+	s.Shards = grown(nil, max(restore.Shards, wanted.ShardCount()), func(int) int { return wanted.ShardSize() })
+	return s
+}
+
+// Loaders returns the members that are sent a snapshot.
+func (s *Snapshot) Loaders() []Member {
+	var loaders []Member
+	for _, shard := range s.Shards[:min(len(s.Shards), s.State.Restore.Shards)] {
+		loaders = append(loaders, shard.Members[0])
+	}
+	return loaders
+}
+
+func (s *Snapshot) inAttempt(m Member) bool {
+	return m.Report != nil && m.Report.Restore.Attempt == s.State.Restore.Attempt
+}
+
+func (s *Snapshot) loaded(m Member) bool {
+	return s.inAttempt(m) && m.Report.Restore.Load == protocol.Loaded
+}
+
+// restoreBroken says what may have cost the restore a key, or "". No repair is trusted with that: the bucket still has
+// everything and no client has written, so starting over loses nothing.
+func (s *Snapshot) restoreBroken() string {
+	for _, loader := range s.Loaders() {
+		if !s.inAttempt(loader) || s.loaded(loader) {
+			continue
+		}
+		if s.State.Restore.Loaded || s.RestoreJob.Succeeded || loader.Report.Restore.Load == "" && loader.Report.Copy.Term != 0 {
+			return loader.Name + " has restarted since it loaded its shard"
+		}
+	}
+	for i, shard := range s.Shards {
+		record := s.State.Shards[i]
+		for n, m := range shard.Members {
+			if !s.inAttempt(m) {
+				continue
+			}
+			replaced := m.Report.Primary && (i < s.State.Restore.Shards && n != 0 || record.Announced != 0 && m.Report.Copy.Term != record.Announced)
+			if deposed := record.Announced != 0 && m.Name == record.Primary && !m.Report.Primary; replaced || deposed {
+				return fmt.Sprintf("shard %d has lost its first primary", i)
+			}
+		}
+	}
+	return ""
+}
+
+// restorePending says what a restore still waits for, or "".
+func (s *Snapshot) restorePending() string {
+	if s.State.Restore == nil {
+		return ""
+	}
+	loaders := s.Loaders()
+	switch done := len(those(loaders, s.loaded)); {
+	case s.restoreBroken() != "" || !all(s.Members(), s.inAttempt):
+		return "restoring: waiting for every member to start"
+	case done < len(loaders) || !s.State.Restore.Loaded:
+		return fmt.Sprintf("restoring: %d of %d shard(s) loaded", done, len(loaders))
+	case slices.ContainsFunc(loaders, func(m Member) bool { return m.Report.Copy.Unsaved }):
+		return "restoring: writing the data to the volumes"
+	}
+	return ""
+}
+
+// superviseRestore reports whether the other rules may run, which they may once every shard is loaded.
+func (p *planner) superviseRestore() bool {
+	restore, members := *p.State.Restore, p.Members()
+	holder := slices.IndexFunc(members, func(m Member) bool {
+		return m.Report != nil && m.Report.Restore.Attempt == 0 && m.Report.Copy.Term != 0
+	})
+	if holder >= 0 {
+		p.plan.State.Restore = nil
+		p.tell(Step{Member: members[holder], Action: Announce{}, Reason: reasonRestoring, Warning: true,
+			Why: "ignoring spec.restoreFrom, since " + members[holder].Name + " already holds data"})
+		return false
+	}
+	if why := p.restoreBroken(); why != "" {
+		p.plan.State = StartRestore(p.plan.State, p.spec(), restore, p.Now)
+		p.disrupt(Step{Member: members[0], Action: Announce{}, Reason: reasonRestoring, Warning: true, Why: "starting the restore over: " + why})
+		return false
+	}
+	// Nothing here is worth a careful roll.
+	for _, m := range those(members, func(m Member) bool { return m.Pod != nil && !m.Pod.Terminating && p.outdated(m) }) {
+		if p.setOf(m).Template == p.wantedShape(m).Stamp() {
+			p.disrupt(Step{Member: m, Action: DeletePod{}, Reason: reasonReplacing, Why: "replacing " + m.Name + " to update it"})
+		}
+	}
+	if len(p.disrupted) > 0 || !all(members, p.inAttempt) {
+		return false
+	}
+	if restore.Loaded || all(p.Loaders(), p.loaded) {
+		restore.Loaded = true
+		p.plan.State.Restore = &restore
+		return true
+	}
+	p.load()
+	return false
+}
+
+// load has the Job run once the members that need no snapshot have shown that a server starts.
+func (p *planner) load() {
+	started := all(p.Members(), func(m Member) bool { return m.Running() || m.Report.Restore.Load != "" })
+	switch job := p.RestoreJob; {
+	case job.Failed:
+		p.stall(api.ReasonRestoreFailed, fmt.Sprintf("the restore failed: %s; correct the spec, or delete Job %s to try again", job.Message, job.Name))
+	case job.Exists && job.Message != "":
+		p.progress("%s; %s", p.restorePending(), job.Message)
+	case job.Exists:
+		p.progress("%s", p.restorePending())
+	case started && p.allows.Forming:
+		p.disrupt(Step{Member: p.Loaders()[0], Action: StartRestoreJob{}, Reason: reasonRestoring, Why: "restoring from " + p.State.Restore.URL()})
+	}
+}

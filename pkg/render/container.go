@@ -1,0 +1,49 @@
+package render
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
+)
+
+func emptyDir(name string, medium corev1.StorageMedium) corev1.Volume {
+	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: medium}}}
+}
+
+func restricted() *corev1.SecurityContext {
+	return &corev1.SecurityContext{
+		AllowPrivilegeEscalation: ptr.To(false),
+		ReadOnlyRootFilesystem:   ptr.To(true),
+		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+	}
+}
+
+func secretVolume(name, secret, key string) corev1.Volume {
+	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
+		SecretName: secret, Items: []corev1.KeyToPath{{Key: key, Path: key}},
+	}}}
+}
+
+func fromSecret(variable, secret, key string) corev1.EnvVar {
+	return corev1.EnvVar{Name: variable, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
+		LocalObjectReference: corev1.LocalObjectReference{Name: secret}, Key: key,
+	}}}
+}
+
+// littleOf returns the resources of a container beside the server. It sets what the server sets, so that quotas admit
+// the pod and its QoS class is the server's; but little of it, because it is never resized and would hold the pod's
+// size up.
+func littleOf(server corev1.ResourceRequirements) corev1.ResourceRequirements {
+	small := func(server corev1.ResourceList) corev1.ResourceList {
+		list := corev1.ResourceList{}
+		for name, most := range map[corev1.ResourceName]string{corev1.ResourceCPU: "200m", corev1.ResourceMemory: "48Mi"} {
+			if quantity, ok := server[name]; ok {
+				if list[name] = resource.MustParse(most); quantity.Cmp(list[name]) < 0 {
+					list[name] = quantity
+				}
+			}
+		}
+		return list
+	}
+	return corev1.ResourceRequirements{Limits: small(server.Limits), Requests: small(server.Requests)}
+}

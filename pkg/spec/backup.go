@@ -1,0 +1,65 @@
+package spec
+
+import (
+	"cmp"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+	_ "time/tzdata" // For CRON_TZ: the image has no zone files.
+
+	"github.com/robfig/cron/v3"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+)
+
+// Backups returns the backup settings, which may be all empty.
+func (s Spec) Backups() api.Backup { return ptr.Deref(s.Backup, api.Backup{}) }
+
+// Keep returns how many completed scheduled backups stay.
+func (s Spec) Keep() int { return max(int(ptr.Deref(s.Backups().Keep, 7)), 1) }
+
+// Schedule returns when backups are due, or nil for never.
+func (s Spec) Schedule() (cron.Schedule, error) {
+	text := strings.TrimSpace(s.Backups().Schedule)
+	if text == "" {
+		return nil, nil
+	}
+	if !strings.HasPrefix(text, "CRON_TZ=") && !strings.HasPrefix(text, "TZ=") {
+		text = "CRON_TZ=UTC " + text
+	} else if !strings.Contains(text, " ") {
+		return nil, errors.New("it has only a time zone") // The parser would panic.
+	}
+	schedule, err := cron.ParseStandard(text)
+	if err == nil && schedule.Next(time.Date(2024, time.January, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
+		return nil, errors.New("that day never comes")
+	}
+	return schedule, err
+}
+
+// RestoreTemplate returns the patch for the pods of a restore's Jobs, or nil.
+func (s Spec) RestoreTemplate() *runtime.RawExtension {
+	if s.RestoreFrom == nil {
+		return nil
+	}
+	return cmp.Or(s.RestoreFrom.PodTemplate, s.Backups().PodTemplate)
+}
+
+// RestoreDigest changes with whatever decides what a restore loads and whether it can.
+func (s Spec) RestoreDigest() string {
+	return Digest([]string{
+		Digest(s.RestoreFrom), Digest(s.RestoreTemplate()), Digest(s.ServerShape().Stamp()), Digest(s.Config), Digest(s.Modules), strconv.Itoa(s.ShardCount()),
+	})
+}
+
+// Databases returns how many databases a server has.
+func (s Spec) Databases() int {
+	option, standard := "databases", 16
+	if s.IsCluster() {
+		option, standard = "cluster-databases", 1
+	}
+	set, _ := strconv.Atoi(s.Option(option)) // One that is not set reads as zero.
+	return cmp.Or(set, standard)
+}

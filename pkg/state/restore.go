@@ -1,0 +1,26 @@
+package state
+
+import (
+	"k8s.io/apimachinery/pkg/runtime"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/backup/task"
+)
+
+// Restore is a restore that is under way. It is replaced, never changed, so copies of a State may share it.
+type Restore struct {
+	From        api.Location          `json:"from"`
+	PodTemplate *runtime.RawExtension `json:"podTemplate,omitempty"`
+	// Shards is the number that the backup has.
+	Shards int `json:"shards"`
+	// Asked is the digest of the spec that the backup was found fit for.
+	Asked   string `json:"asked"`
+	Attempt int64  `json:"attempt"`
+	// Loaded is true once every shard has been. From then on the members may meet and move slots.
+	Loaded bool `json:"loaded,omitempty"`
+}
+
+// URL names the source for people.
+func (r Restore) URL() string {
+	return task.URL(r.From.S3.Bucket, task.Key(r.From.S3.Prefix, r.From.Path))
+}
