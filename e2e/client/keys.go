@@ -2,8 +2,11 @@ package main
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strconv"
 	"strings"
 
@@ -17,7 +20,13 @@ const batchSize = 1000
 // entry returns the key of that number and its value.
 func entry(keys wire.Keys, number int) (key, value string) {
 	key = keys.Prefix + strconv.Itoa(number)
-	return key, key + strings.Repeat(".", max(0, keys.Size-len(key)))
+	padding := max(0, keys.Size-len(key))
+	if !keys.Noisy {
+		return key, key + strings.Repeat(".", padding)
+	}
+	noise := make([]byte, (padding+1)/2)
+	_, _ = rand.NewChaCha8(sha256.Sum256([]byte(key))).Read(noise) // It never fails.
+	return key, key + hex.EncodeToString(noise)
 }
 
 func seed(ctx context.Context, keys wire.Keys) (nothing, error) {

@@ -29,6 +29,7 @@ func routes() http.Handler {
 	var (
 		held    heldConnections
 		running ledgers
+		relays  gates
 	)
 	mux := http.NewServeMux()
 	handle(mux, wire.PathPing, func(context.Context, nothing) (nothing, error) { return nothing{}, nil })
@@ -42,6 +43,17 @@ func routes() http.Handler {
 	handle(mux, wire.PathLedgerRead, running.read)
 	handle(mux, wire.PathLedgerStop, running.stop)
 	handle(mux, wire.PathLedgerAudit, running.audit)
+	handle(mux, wire.PathSample, writeSample)
+	handle(mux, wire.PathDigest, digest)
+	handle(mux, wire.PathSync, timeSync)
+	handle(mux, wire.PathBucketCreate, createBucket)
+	handle(mux, wire.PathBucketRemove, removeBucket)
+	handle(mux, wire.PathBucketList, listBucket)
+	handle(mux, wire.PathObjectGet, getObject)
+	handle(mux, wire.PathObjectPut, putObject)
+	handle(mux, wire.PathGateStart, relays.start)
+	handle(mux, wire.PathGateSet, relays.set)
+	handle(mux, wire.PathGateRead, relays.read)
 	return mux
 }
 

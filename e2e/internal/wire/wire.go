@@ -20,6 +20,20 @@ const (
 	PathLedgerRead  = "/ledger/read"  // the ledger's ID, Progress
 	PathLedgerStop  = "/ledger/stop"  // the ledger's ID, Progress
 	PathLedgerAudit = "/ledger/audit" // Audit, Losses
+
+	PathSample = "/sample" // Sample, nothing
+	PathDigest = "/digest" // Target, Digest
+	PathSync   = "/sync"   // Target, the time that it took to read a snapshot and throw it away
+
+	PathBucketCreate = "/bucket/create" // Bucket, nothing
+	PathBucketRemove = "/bucket/remove" // Bucket, nothing
+	PathBucketList   = "/bucket/list"   // Bucket, the keys of its objects
+	PathObjectGet    = "/object/get"    // Object, its data
+	PathObjectPut    = "/object/put"    // Object, nothing
+
+	PathGateStart = "/gate/start" // Gate, its port
+	PathGateSet   = "/gate/set"   // GateOrder, nothing
+	PathGateRead  = "/gate/read"  // the gate's ID, GateReport
 )
 
 // Response carries the result of a call, or the error that the server or the network gave.
@@ -92,6 +106,8 @@ type Keys struct {
 	Count  int
 	// Size is the least length of a value.
 	Size int
+	// Noisy fills values with hexadecimal noise, which compresses to no less than half.
+	Noisy bool
 }
 
 // Ledger writes numbered keys, one at a time, and repeats each until it is acknowledged.

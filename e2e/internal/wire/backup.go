@@ -1,0 +1,64 @@
+package wire
+
+// Sample is a set of keys of every type and encoding, with a library of functions. It is the same each time.
+type Sample struct {
+	Target Target
+	// FieldTTLs adds hash fields that expire, which takes Valkey 9.
+	FieldTTLs bool
+	// SecondDatabase adds a key to database 3.
+	SecondDatabase bool
+}
+
+// Digest has a checksum for each key of each database and for each library of functions.
+// It does not depend on encodings, on the server's version or on how the keys are sharded.
+type Digest map[string]string
+
+// Bucket is on an S3 server that speaks plain HTTP.
+type Bucket struct {
+	Address              string
+	AccessKey, SecretKey string
+	Name                 string
+}
+
+// Object is small enough to travel in one call.
+type Object struct {
+	Bucket Bucket
+	Key    string
+	Data   []byte
+}
+
+// Gate relays TCP connections, so that one test can disturb its way to a server that others share.
+type Gate struct {
+	ID       string
+	Upstream string
+	// Certificate and Key, in PEM, make the gate take TLS connections.
+	Certificate, Key []byte
+}
+
+// GateMode is what a gate does with traffic.
+type GateMode string
+
+// The modes of a gate, which starts open.
+const (
+	GateOpen GateMode = "open"
+	// GateHolding lets an allowance of bytes through, and then none until the next order.
+	GateHolding GateMode = "holding"
+	// GateBroken closes every connection that has something to relay.
+	GateBroken GateMode = "broken"
+)
+
+// GateOrder changes the mode of a gate.
+type GateOrder struct {
+	ID   string
+	Mode GateMode
+	// Allowance counts both directions.
+	Allowance int
+}
+
+// GateReport is what a gate has done since its last order.
+type GateReport struct {
+	// Held is set once traffic has had to wait.
+	Held bool
+	// Dropped is the number of connections that it has closed.
+	Dropped int
+}
