@@ -14,8 +14,14 @@ rules:
     resources: [valkeys, valkeyusers, valkeysentinels]
     verbs: [get, list, watch, patch]
   - apiGroups: [valkeeper.dev]
-    resources: [valkeys/status, valkeyusers/status, valkeysentinels/status]
+    resources: [valkeybackups]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [valkeeper.dev]
+    resources: [valkeys/status, valkeyusers/status, valkeysentinels/status, valkeybackups/status]
     verbs: [update]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, delete]
   # Server-side apply needs create and patch. Changing an object's owner needs delete.
   - apiGroups: [""]
     resources: [services, persistentvolumeclaims]
@@ -118,6 +124,7 @@ spec:
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
           ports:
+            - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8081}
           livenessProbe:
             httpGet: {path: /healthz, port: health}

@@ -294,6 +294,77 @@ spec:
                 - failover
                 - cluster
                 type: string
+              backup:
+                description: Backup is where backups go, and when.
+                properties:
+                  keep:
+                    description: Keep is how many completed scheduled backups stay.
+                      Default 7.
+                    format: int32
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
+                  podTemplate:
+                    description: |-
+                      PodTemplate is a strategic-merge patch of the Jobs' pod template, for a service account, resources, a
+                      nodeSelector and so on. The container is named `backup`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  s3:
+                    description: S3 is where backups go.
+                    properties:
+                      bucket:
+                        description: Bucket is the bucket's name. It must exist.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a bucket''s name of 3 to 63 characters:
+                            put folders in prefix'
+                          rule: self.matches('^[A-Za-z0-9][-A-Za-z0-9._]+[A-Za-z0-9]$')
+                      caSecret:
+                        description: CASecret holds, as `ca.crt`, the CA of a server
+                          that no public CA vouches for.
+                        maxLength: 253
+                        type: string
+                      credentialsSecret:
+                        description: |-
+                          CredentialsSecret holds `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and, if need be, `AWS_SESSION_TOKEN`.
+                          Without it the Job uses its pod's workload identity.
+                        maxLength: 253
+                        type: string
+                      endpoint:
+                        description: |-
+                          Endpoint is the server's URL, such as `https://s3.example.com` or `http://seaweedfs:8333`. Without a scheme it is
+                          HTTPS. Default: Amazon S3.
+                        maxLength: 300
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a host with an optional scheme and port,
+                            such as https://s3.example.com:9000: put the bucket in
+                            bucket and the keys in credentialsSecret'
+                          rule: self.matches('^((https?://)?[^/@?#[:space:]]+/?)?$')
+                      prefix:
+                        description: Prefix is the folder of the bucket that everything
+                          is below.
+                        maxLength: 500
+                        type: string
+                      region:
+                        description: 'Region is the bucket''s region. Default: what
+                          the server says.'
+                        maxLength: 64
+                        type: string
+                    required:
+                    - bucket
+                    type: object
+                  schedule:
+                    description: |-
+                      Schedule is a cron expression of five fields, in UTC unless it starts with `CRON_TZ=`, or a word such as `@daily`.
+                      Without it, backups are made only on request.
+                    maxLength: 200
+                    type: string
+                required:
+                - s3
+                type: object
               config:
                 additionalProperties:
                   description: ConfigValue is a string, number or boolean, kept as
@@ -363,6 +434,78 @@ spec:
                   type: object
                   x-kubernetes-map-type: atomic
                 type: array
+              metrics:
+                description: Metrics adds a Prometheus exporter to each member.
+                properties:
+                  enabled:
+                    description: Enabled adds the container `metrics`, which serves
+                      on port 9121. Changing it rolls the pods.
+                    type: boolean
+                  image:
+                    description: Image is a redis_exporter image. If it is omitted,
+                      the operator's default is pinned when the instance is created.
+                    pattern: ^\S*$
+                    type: string
+                  resources:
+                    description: Resources are those of the exporter's container.
+                    properties:
+                      claims:
+                        description: |-
+                          Claims lists the names of resources, defined in spec.resourceClaims,
+                          that are used by this container.
+
+                          This field depends on the
+                          DynamicResourceAllocation feature gate.
+
+                          This field is immutable. It can only be set for containers.
+                        items:
+                          description: ResourceClaim references one entry in PodSpec.ResourceClaims.
+                          properties:
+                            name:
+                              description: |-
+                                Name must match the name of one entry in pod.spec.resourceClaims of
+                                the Pod where this field is used. It makes that resource available
+                                inside a container.
+                              type: string
+                            request:
+                              description: |-
+                                Request is the name chosen for a request in the referenced claim.
+                                If empty, everything from the claim is made available, otherwise
+                                only the result of this request.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                      limits:
+                        additionalProperties:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                        description: |-
+                          Limits describes the maximum amount of compute resources allowed.
+                          More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                        type: object
+                      requests:
+                        additionalProperties:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                        description: |-
+                          Requests describes the minimum amount of compute resources required.
+                          If Requests is omitted for a container, it defaults to Limits if that is explicitly specified,
+                          otherwise to an implementation-defined value. Requests cannot exceed Limits.
+                          More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                        type: object
+                    type: object
+                type: object
               modules:
                 description: Modules are loaded at start. Changing them rolls the
                   pods.
@@ -467,6 +610,78 @@ spec:
                 description: RestartedAt rolls the pods whenever it takes a new value.
                   Clearing it does not.
                 type: string
+              restoreFrom:
+                description: |-
+                  RestoreFrom is the data that a new instance starts with. It is ignored once the instance has been Ready, and
+                  when retained volumes are found.
+                properties:
+                  backupName:
+                    description: BackupName is a ValkeyBackup in this namespace.
+                    maxLength: 253
+                    type: string
+                  path:
+                    description: Path is a backup's folder or one `.rdb` file, below
+                      `s3.prefix`.
+                    maxLength: 1000
+                    type: string
+                  podTemplate:
+                    description: 'PodTemplate patches the pods of the restore''s Jobs.
+                      Default: `spec.backup.podTemplate`, or else the ValkeyBackup''s.'
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  s3:
+                    description: S3 is the bucket that holds `path`.
+                    properties:
+                      bucket:
+                        description: Bucket is the bucket's name. It must exist.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a bucket''s name of 3 to 63 characters:
+                            put folders in prefix'
+                          rule: self.matches('^[A-Za-z0-9][-A-Za-z0-9._]+[A-Za-z0-9]$')
+                      caSecret:
+                        description: CASecret holds, as `ca.crt`, the CA of a server
+                          that no public CA vouches for.
+                        maxLength: 253
+                        type: string
+                      credentialsSecret:
+                        description: |-
+                          CredentialsSecret holds `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and, if need be, `AWS_SESSION_TOKEN`.
+                          Without it the Job uses its pod's workload identity.
+                        maxLength: 253
+                        type: string
+                      endpoint:
+                        description: |-
+                          Endpoint is the server's URL, such as `https://s3.example.com` or `http://seaweedfs:8333`. Without a scheme it is
+                          HTTPS. Default: Amazon S3.
+                        maxLength: 300
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a host with an optional scheme and port,
+                            such as https://s3.example.com:9000: put the bucket in
+                            bucket and the keys in credentialsSecret'
+                          rule: self.matches('^((https?://)?[^/@?#[:space:]]+/?)?$')
+                      prefix:
+                        description: Prefix is the folder of the bucket that everything
+                          is below.
+                        maxLength: 500
+                        type: string
+                      region:
+                        description: 'Region is the bucket''s region. Default: what
+                          the server says.'
+                        maxLength: 64
+                        type: string
+                    required:
+                    - bucket
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: set either backupName, or s3 and path
+                  rule: (self.?backupName.orValue("") != "") != has(self.s3)
+                - fieldPath: .path
+                  message: 's3 and path go together: set both, or backupName alone'
+                  rule: has(self.s3) == (self.?path.orValue("") != "")
               sentinel:
                 description: Sentinel configures the Sentinels of a `failover` instance.
                 properties:
@@ -732,6 +947,45 @@ spec:
             description: 'Status is what the operator last saw. It is only a report:
               erasing it loses nothing.'
             properties:
+              backup:
+                description: Backup holds the last backup that completed and the last
+                  that failed.
+                properties:
+                  lastFailure:
+                    description: LastFailure is the latest backup that failed.
+                    properties:
+                      message:
+                        description: Message is the cause of a failure.
+                        type: string
+                      name:
+                        description: Name is the ValkeyBackup's.
+                        type: string
+                      time:
+                        description: Time is when it ended.
+                        format: date-time
+                        type: string
+                    required:
+                    - name
+                    - time
+                    type: object
+                  lastSuccess:
+                    description: LastSuccess is the latest backup that completed.
+                    properties:
+                      message:
+                        description: Message is the cause of a failure.
+                        type: string
+                      name:
+                        description: Name is the ValkeyBackup's.
+                        type: string
+                      time:
+                        description: Time is when it ended.
+                        format: date-time
+                        type: string
+                    required:
+                    - name
+                    - time
+                    type: object
+                type: object
               binding:
                 description: Binding names the Secret that holds what a client needs
                   to connect.
@@ -871,6 +1125,313 @@ spec:
         - message: 'metadata.name must be at most 40 characters of a-z, 0-9 and ''-'',
             and start with a letter: choose a shorter or plainer name'
           rule: size(self.metadata.name) <= 40 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: valkeybackups.valkeeper.dev
+spec:
+  group: valkeeper.dev
+  names:
+    categories:
+    - valkeeper
+    kind: ValkeyBackup
+    listKind: ValkeyBackupList
+    plural: valkeybackups
+    shortNames:
+    - vkb
+    singular: valkeybackup
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.instanceName
+      name: Instance
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.size
+      name: Size
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: ValkeyBackup is one backup of an instance in an S3 bucket. It
+          outlives the instance.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Spec is what to back up, and where to.
+            properties:
+              deletionPolicy:
+                default: Retain
+                description: 'DeletionPolicy is `Retain` (the default: deleting this
+                  resource leaves the bucket alone) or `Delete`.'
+                enum:
+                - Retain
+                - Delete
+                type: string
+              instanceName:
+                description: InstanceName is the Valkey, in this namespace, to back
+                  up. It cannot change.
+                maxLength: 40
+                pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                type: string
+                x-kubernetes-validations:
+                - message: 'cannot change: create another ValkeyBackup'
+                  rule: self == oldSelf
+              podTemplate:
+                description: 'PodTemplate patches the pods of this backup''s Jobs.
+                  Default: the instance''s `spec.backup.podTemplate`.'
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              s3:
+                description: 'S3 is where the backup goes. Default: the instance''s
+                  `spec.backup.s3`. It is read when the backup starts.'
+                properties:
+                  bucket:
+                    description: Bucket is the bucket's name. It must exist.
+                    maxLength: 63
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be a bucket''s name of 3 to 63 characters: put
+                        folders in prefix'
+                      rule: self.matches('^[A-Za-z0-9][-A-Za-z0-9._]+[A-Za-z0-9]$')
+                  caSecret:
+                    description: CASecret holds, as `ca.crt`, the CA of a server that
+                      no public CA vouches for.
+                    maxLength: 253
+                    type: string
+                  credentialsSecret:
+                    description: |-
+                      CredentialsSecret holds `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and, if need be, `AWS_SESSION_TOKEN`.
+                      Without it the Job uses its pod's workload identity.
+                    maxLength: 253
+                    type: string
+                  endpoint:
+                    description: |-
+                      Endpoint is the server's URL, such as `https://s3.example.com` or `http://seaweedfs:8333`. Without a scheme it is
+                      HTTPS. Default: Amazon S3.
+                    maxLength: 300
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be a host with an optional scheme and port, such
+                        as https://s3.example.com:9000: put the bucket in bucket and
+                        the keys in credentialsSecret'
+                      rule: self.matches('^((https?://)?[^/@?#[:space:]]+/?)?$')
+                  prefix:
+                    description: Prefix is the folder of the bucket that everything
+                      is below.
+                    maxLength: 500
+                    type: string
+                  region:
+                    description: 'Region is the bucket''s region. Default: what the
+                      server says.'
+                    maxLength: 64
+                    type: string
+                required:
+                - bucket
+                type: object
+            required:
+            - instanceName
+            type: object
+          status:
+            description: Status is how the backup went, and where it is.
+            properties:
+              completionTime:
+                description: CompletionTime is when the backup completed or failed.
+                format: date-time
+                type: string
+              conditions:
+                description: Conditions are Ready (the backup can be restored) and
+                  Stalled (it has failed).
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              databases:
+                description: Databases is one more than the highest database that
+                  has keys.
+                format: int32
+                type: integer
+              location:
+                description: Location is where the backup is, in the form that `spec.restoreFrom`
+                  takes.
+                properties:
+                  path:
+                    description: Path is the backup's folder, below `s3.prefix`.
+                    type: string
+                  s3:
+                    description: S3 is the bucket and the way to it.
+                    properties:
+                      bucket:
+                        description: Bucket is the bucket's name. It must exist.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a bucket''s name of 3 to 63 characters:
+                            put folders in prefix'
+                          rule: self.matches('^[A-Za-z0-9][-A-Za-z0-9._]+[A-Za-z0-9]$')
+                      caSecret:
+                        description: CASecret holds, as `ca.crt`, the CA of a server
+                          that no public CA vouches for.
+                        maxLength: 253
+                        type: string
+                      credentialsSecret:
+                        description: |-
+                          CredentialsSecret holds `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and, if need be, `AWS_SESSION_TOKEN`.
+                          Without it the Job uses its pod's workload identity.
+                        maxLength: 253
+                        type: string
+                      endpoint:
+                        description: |-
+                          Endpoint is the server's URL, such as `https://s3.example.com` or `http://seaweedfs:8333`. Without a scheme it is
+                          HTTPS. Default: Amazon S3.
+                        maxLength: 300
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a host with an optional scheme and port,
+                            such as https://s3.example.com:9000: put the bucket in
+                            bucket and the keys in credentialsSecret'
+                          rule: self.matches('^((https?://)?[^/@?#[:space:]]+/?)?$')
+                      prefix:
+                        description: Prefix is the folder of the bucket that everything
+                          is below.
+                        maxLength: 500
+                        type: string
+                      region:
+                        description: 'Region is the bucket''s region. Default: what
+                          the server says.'
+                        maxLength: 64
+                        type: string
+                    required:
+                    - bucket
+                    type: object
+                required:
+                - path
+                - s3
+                type: object
+              memory:
+                description: Memory is the bytes of memory that all its shards used
+                  together.
+                format: int64
+                type: integer
+              message:
+                description: Message says in one sentence what the backup is waiting
+                  for or why it failed.
+                type: string
+              phase:
+                description: Phase is Pending, Running, Completed or Failed. The last
+                  two are final.
+                type: string
+              shardMemory:
+                description: ShardMemory is the bytes of memory that its fullest shard
+                  used.
+                format: int64
+                type: integer
+              shards:
+                description: Shards is the number of shards that it holds.
+                format: int32
+                type: integer
+              size:
+                description: Size is the bytes that the backup takes in the bucket.
+                format: int64
+                type: integer
+              startTime:
+                description: StartTime is when the backup's Job was made.
+                format: date-time
+                type: string
+              version:
+                description: Version is that of the newest server that it was taken
+                  from.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
     served: true
     storage: true
     subresources:
