@@ -122,7 +122,7 @@ func TestAcceptedRulesAreHarmlessOnAServer(t *testing.T) {
 
 func TestRefusedRulesAreMalformedOrForbidden(t *testing.T) {
 	_, do := server(t)
-	forbidden := []string{"on", "off", "reset", "nopass", "resetpass", ">word", "sanitize-payload", "skip-sanitize-payload"}
+	forbidden := []string{"on", "off", "reset", "nopass", "resetpass", ">...", "sanitize-payload", "skip-sanitize-payload"}
 	rapid.Check(t, func(t *rapid.T) {
 		text := anyRules.Draw(t, "rules")
 		_, err := Parse(text, true)
