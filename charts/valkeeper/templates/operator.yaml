@@ -63,8 +63,8 @@ spec:
             {{- toYaml . | nindent 12 }}
             {{- end }}
           ports:
-            - {name: health, containerPort: 8081}
             - {name: metrics, containerPort: 8080}
+            - {name: health, containerPort: 8081}
           livenessProbe:
             httpGet: {path: /healthz, port: health}
             timeoutSeconds: 5
