@@ -41,6 +41,11 @@ func checkBackup(t testing.TB, store bucket, in *instance, made backup, digest w
 		equal("the bucket in the status", status.Location.S3.Bucket, store.access.Name),
 		equal("Ready", condition(status.Conditions, v1alpha1.ConditionReady).Status, metav1.ConditionTrue),
 		equal("that it ended before it began", status.CompletionTime.Before(status.StartTime), false)))
+	for _, line := range in.ns.operatorLog() {
+		if strings.Contains(line, `"level":"error"`) {
+			t.Fatalf("the operator logged %s", line)
+		}
+	}
 	return folder
 }
 

@@ -130,7 +130,9 @@ func (p *pass) transfer(verb task.Verb) render.Transfer {
 
 func (p *pass) report(ctx context.Context, status api.ValkeyBackupStatus, event lifecycle.BackupEvent, message string) error {
 	before := p.backup.Status
-	status.Phase, status.Message = lifecycle.NextBackup(status.Phase, event), message
+	if status.Message = message; event != lifecycle.BackupWaiting {
+		status.Phase = lifecycle.NextBackup(status.Phase, event)
+	}
 	if status.Phase == api.BackupCompleted {
 		status.Message = "saved to " + p.url()
 	}
