@@ -27,6 +27,9 @@ func NextBackup(reported api.BackupPhase, event BackupEvent) api.BackupPhase {
 	if reported != api.BackupRunning && reported != api.BackupCompleted && reported != api.BackupFailed {
 		reported = api.BackupPending
 	}
+	if event == BackupWaiting {
+		return reported
+	}
 	return backups.next(reported, event)
 }
 

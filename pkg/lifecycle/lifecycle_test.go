@@ -69,3 +69,21 @@ func TestResume(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryBackupTransition(t *testing.T) {
+	const waits, runs, done, failed = api.BackupPending, api.BackupRunning, api.BackupCompleted, api.BackupFailed
+	events := [...]BackupEvent{BackupWaiting, BackupCleared, BackupSaved, BackupGivenUp}
+	for from, row := range map[api.BackupPhase][len(events)]api.BackupPhase{
+		"":     {waits, runs, waits, failed},
+		waits:  {waits, runs, waits, failed},
+		runs:   {runs, runs, done, failed},
+		done:   {done, done, done, done},
+		failed: {failed, failed, failed, failed},
+	} {
+		for i, event := range events {
+			if got := NextBackup(from, event); got != row[i] {
+				t.Errorf("%q on %s goes to %s, want %s", from, event, got, row[i])
+			}
+		}
+	}
+}

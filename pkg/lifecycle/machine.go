@@ -1,4 +1,4 @@
-// Package lifecycle holds the state machines of instances and users, and the tables of what each state allows.
+// Package lifecycle holds the state machines of instances, users and backups, and the tables of what each state allows.
 //
 // A machine is a transition table and nothing more. It is rebuilt in each pass from the recorded phase and fed the one
 // event that the pass's snapshot implies.
