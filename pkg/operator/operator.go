@@ -76,7 +76,7 @@ func control(ctx context.Context, o Options, config *rest.Config, afterOrder fun
 	}
 	log.Info("started", zap.String("version", version.Version))
 	if !o.ReadsNodes {
-		log.Warn(instance.WithoutNodes)
+		log.Warn("--read-nodes is false: " + instance.WithoutNodes)
 	}
 	var running sync.WaitGroup
 	running.Go(func() { users.Run(ctx, max(o.Workers/4, 1)) })
