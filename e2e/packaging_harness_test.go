@@ -1,0 +1,96 @@
+//go:build sweep
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// `make e2e-packaging` builds this release.
+const (
+	releaseVersion = "v0.0.0-e2e"
+	releaseImage   = "valkeeper.dev/valkeeper:" + releaseVersion
+	chartDir       = "../charts/valkeeper"
+)
+
+// runIn runs a program in a folder, with further environment variables. Unlike runCommand, it leaves time to compile.
+func runIn(t *testing.T, dir string, env []string, program string, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), program, args...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", cmd, err, out)
+	}
+	return string(out)
+}
+
+// helm reads and writes none of the user's files.
+func helm(t testing.TB, namespace string, args ...string) {
+	t.Helper()
+	home := filepath.Join(kubectlHome, "helm")
+	must(runCommand("env", append([]string{
+		"-i", "HOME=" + home, strings.TrimSpace(testCluster(t, "tool", "helm")), "--kubeconfig", kubeconfig, "--namespace", namespace,
+	}, args...)...))(t)
+}
+
+// uninstallOperator leaves a cluster that has never seen Valkeeper, until the test ends. The test must not be parallel.
+func uninstallOperator(t testing.TB) {
+	t.Helper()
+	uninstall := func() {
+		// The CRDs go first, while an operator is there to let the instances go.
+		must(kubectl("delete", "--ignore-not-found", "--filename", "../deploy/10-crds.yaml"))(t)
+		must(kubectl("delete", "--ignore-not-found", "--filename", "../deploy"))(t)
+	}
+	t.Cleanup(func() {
+		uninstall()
+		must(runCommand("../hack/install-operator.sh"))(t)
+		awaitLeader(t)
+	})
+	uninstall()
+}
+
+func awaitRollout(t testing.TB, namespace, deployment string) {
+	t.Helper()
+	eventually(t, "the Deployment "+deployment, func() error {
+		found := must(kube.AppsV1().Deployments(namespace).Get(ctx, deployment, metav1.GetOptions{}))(t)
+		status, want := found.Status, *found.Spec.Replicas
+		if status.ObservedGeneration != found.Generation || status.Replicas != want || status.UpdatedReplicas != want || status.ReadyReplicas != want {
+			return fmt.Errorf("its status is %+v", status)
+		}
+		return nil
+	})
+}
+
+// expectWorkingOperator makes an instance, whose agent must come from that image, and deletes it.
+func expectWorkingOperator(t *testing.T, agentImage string) {
+	t.Helper()
+	in := newInstance(t, onePod)
+	in.seed(t).verify(t)
+	require(t, equal("the agent's image", in.pods(t)[0].Spec.InitContainers[0].Image, agentImage))
+	in.remove(t)
+}
+
+func (in *instance) remove(t testing.TB) {
+	t.Helper()
+	in.ns.delete(t, valkeys, in.name)
+	in.ns.awaitAbsent(t, valkeys, in.name)
+}
+
+// operatorsLog joins the logs of the operators that run in the namespace.
+func (ns *namespace) operatorsLog(t testing.TB) string {
+	t.Helper()
+	api, joined := kube.CoreV1().Pods(ns.name), ""
+	for _, pod := range must(api.List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=valkeeper"}))(t).Items {
+		joined += string(must(api.GetLogs(pod.Name, &corev1.PodLogOptions{}).DoRaw(ctx))(t))
+	}
+	return joined
+}
