@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"valkeeper.dev/valkeeper/pkg/agent/console"
 	"valkeeper.dev/valkeeper/pkg/agent/member"
 	"valkeeper.dev/valkeeper/pkg/agent/pod"
 	"valkeeper.dev/valkeeper/pkg/agent/sentinel"
@@ -25,22 +26,25 @@ func main() {
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(25)
 
-	log := logging.New(zap.InfoLevel).Named("agent")
-	if err := run(os.Args[1:], log); err != nil {
-		log.Error("exiting", zap.Error(err))
+	here := pod.Pod{
+		Name: os.Getenv("POD_NAME"), IPs: strings.Split(os.Getenv("POD_IPS"), ","), Server: "valkey-server",
+		DataDir: protocol.DataDir, RunDir: protocol.RunDir, BundleDir: protocol.BundleDir, Log: logging.New(zap.InfoLevel).Named("agent"),
+	}
+	// A failure of the console is its caller's news, and no reason for the container's next end.
+	if console.Handles(os.Args[1:]) {
+		os.Exit(console.Run(context.Background(), os.Args[1], here))
+	}
+	if err := run(os.Args[1:], here); err != nil {
+		here.Log.Error("exiting", zap.Error(err))
 		// The kubelet copies this file into the pod's status, from where the operator reports it.
 		_ = os.WriteFile("/dev/termination-log", []byte(err.Error()), 0o600)
 		os.Exit(1)
 	}
 }
 
-func run(args []string, log *zap.Logger) error {
+func run(args []string, here pod.Pod) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
-	here := pod.Pod{
-		Name: os.Getenv("POD_NAME"), IPs: strings.Split(os.Getenv("POD_IPS"), ","), Server: "valkey-server", Log: log,
-		DataDir: protocol.DataDir, RunDir: protocol.RunDir, BundleDir: protocol.BundleDir,
-	}
 	switch {
 	case len(args) == 2 && args[0] == "install":
 		return pod.Install(args[1])
@@ -49,5 +53,5 @@ func run(args []string, log *zap.Logger) error {
 	case len(args) == 1 && args[0] == "sentinel":
 		return sentinel.Run(ctx, here)
 	}
-	return errors.New("usage: valkeeper-agent install DIR | server | sentinel")
+	return errors.New("usage: valkeeper-agent install DIR | server | sentinel | report | survey | cli")
 }
