@@ -225,3 +225,5 @@ func nodeFaults() []fault {
 		outage("API server lost", func(t testing.TB, node string) func() { return partition(t, node, "control-plane") }),
 	}
 }
+
+func TestChaosNamespaceGoesAfterCrashAtEachWrite(t *testing.T) { sweepCrashes(t, 1) }

@@ -65,9 +65,12 @@ func TestSecretsAreHeldAndReleased(t *testing.T) {
 	})
 }
 
-// For each N, an operator dies after its Nth write on the way through creating and deleting an instance and a user.
-// The sweep ends with the first N that is never reached.
-func TestNamespaceGoesAfterCrashAtEachWrite(t *testing.T) {
+// `make chaos` has the sweep that leaves no write out.
+func TestNamespaceGoesAfterCrash(t *testing.T) { sweepCrashes(t, 6) }
+
+// For N in steps of the stride, an operator dies after its Nth write on the way through creating and deleting an
+// instance and a user. The sweep ends with the first N that is never reached.
+func sweepCrashes(t *testing.T, stride int32) {
 	const (
 		sideBySide = 8
 		mostWrites = 120
@@ -82,14 +85,14 @@ func TestNamespaceGoesAfterCrashAtEachWrite(t *testing.T) {
 	for range sideBySide {
 		running.Go(func() {
 			for !complete.Load() && !t.Failed() {
-				writes := last.Add(1)
+				writes := last.Add(stride)
 				if writes > mostWrites {
 					return
 				}
 				t.Run(fmt.Sprint(writes), func(t *testing.T) {
 					if !crashThenDeleteNamespace(t, writes) {
 						complete.Store(true)
-						require(t, equal("that the operator got through without a write", writes == 1, false))
+						require(t, equal("that the operator got through without a write", writes == stride, false))
 					}
 				})
 			}
