@@ -1336,6 +1336,10 @@ spec:
                   has keys.
                 format: int32
                 type: integer
+              instanceUID:
+                description: InstanceUID tells the instance that the backup is of
+                  from a later one of the same name.
+                type: string
               location:
                 description: Location is where the backup is, in the form that `spec.restoreFrom`
                   takes.

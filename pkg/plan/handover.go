@@ -75,6 +75,9 @@ func (p *planner) relieveStoppingPrimaries() {
 
 // honourPromotions acts on the promote annotation.
 func (p *planner) honourPromotions() {
+	if p.State.Restore != nil {
+		return // A handover would start the restore over.
+	}
 	for _, m := range those(p.Own(), func(m Member) bool { return m.Pod != nil && m.Pod.WantsPromotion }) {
 		refuse := func(why string) {
 			p.tell(Step{Member: m, Action: ClearPromote{}, Reason: api.ReasonRefused, Warning: true, Why: "not promoting " + m.Name + ": " + why})
@@ -99,7 +102,7 @@ func (p *planner) honourPromotions() {
 func (p *planner) leaveCordonedNodes() {
 	for _, shard := range p.Shards {
 		primary, ok := shard.Primary()
-		if !ok || !primary.Pod.Node.Cordoned || !primary.staying() {
+		if !ok || !primary.Pod.Node.Cordoned || !primary.staying() || p.State.Restore != nil {
 			continue
 		}
 		// Not to a member that a roll or a scale-in would hand back from.

@@ -14,6 +14,10 @@ import (
 type Found struct {
 	// Formed is true if the instance carries its finalizer, which it gets only once it has formed.
 	Formed bool
+	// Started is true if members have been configured for anything but a restore.
+	Started bool
+	// Retained are the claims that its members would use and that nothing owns. A restore owns those that it fills.
+	Retained []string
 	// Image is that of the pods, if there are any.
 	Image string
 	// Members counts, by shard, the members that have a StatefulSet's place or a volume.

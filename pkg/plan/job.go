@@ -1,12 +1,15 @@
 package plan
 
-import api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+import (
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+)
 
 // Job is how one of the Jobs that talk to S3 is doing.
 type Job struct {
 	Name                      string
 	Exists, Succeeded, Failed bool
-	// Lost is true when it has completed and its pod has gone with the answer. Every task is safe to repeat.
+	// Lost is true when no answer will ever come: its pod has gone with it, or is stuck on a silent node. The Job is then
+	// made anew, since every task is safe to repeat.
 	Lost bool
 	// Message is the cause of its failure, or what holds it up.
 	Message string

@@ -60,7 +60,7 @@ func (p *planner) replaceLostMembers() {
 	for _, m := range those(p.Own(), Member.onLostNode) {
 		if m.Shard != NoShard {
 			_, hasPrimary := p.Shards[m.Shard].Primary()
-			if p.spec().Persistent() || !hasPrimary || p.disrupted[m.Shard] {
+			if p.spec().Persistent() || !hasPrimary && p.State.Restore == nil || p.disrupted[m.Shard] {
 				continue
 			}
 		}

@@ -176,9 +176,7 @@ func (p *planner) startEmpty(shard Set, ballot election.Shard) {
 // foundingSlots returns a shard's slots in a new cluster. Where volumes may hold an older cluster it returns none:
 // which slots are free is known only once every shard has a primary.
 func (p *planner) foundingSlots(shard int) slots.Set {
-	inherits := slices.ContainsFunc(p.Members(), func(m Member) bool {
-		return m.Claim != nil && (m.Claim.Backed || m.Claim.Created.Before(p.Created))
-	})
+	inherits := slices.ContainsFunc(p.Members(), func(m Member) bool { return p.Inherited(m.Claim) })
 	if !p.spec().IsCluster() || p.State.Formed || inherits || p.State.Restore != nil {
 		return nil
 	}

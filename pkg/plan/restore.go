@@ -3,15 +3,48 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/backup/task"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/spec"
 	"valkeeper.dev/valkeeper/pkg/state"
 )
 
-const reasonRestoring = "Restoring"
+const (
+	reasonRestoring = "Restoring"
+	// mostRestarts ends a restore that breaks the same way each time, such as by running out of memory.
+	mostRestarts = 4
+)
+
+// WhyNotRestore says what data a restore might replace, or "" if there can be none.
+func (f Found) WhyNotRestore() string {
+	switch {
+	case len(f.Retained) > 0:
+		return "ignoring spec.restoreFrom in favour of the retained volume(s) " + strings.Join(f.Retained, ", ") +
+			"; to restore, use another name, or delete the instance and those claims"
+	case f.Started:
+		return "ignoring spec.restoreFrom, since the instance has started without it"
+	}
+	return ""
+}
+
+// RestoreIsOutdated reports whether an edit, which is often the cure, makes a restore start over. Removing restoreFrom
+// does not: that would leave half the data.
+func RestoreIsOutdated(s state.State, wanted spec.Spec) bool {
+	return s.Restore != nil && wanted.RestoreFrom != nil && wanted.RestoreDigest() != s.Restore.Asked
+}
+
+// RestoresFrom reports whether an instance's spec names a backup, by name or by its place in a bucket.
+func RestoresFrom(valkey *api.Valkey, backup *api.ValkeyBackup) bool {
+	from, at := valkey.Spec.RestoreFrom, backup.Status.Location
+	if from.S3 == nil || at == nil {
+		return valkey.Namespace == backup.Namespace && from.BackupName == backup.Name
+	}
+	return from.S3.Bucket == at.S3.Bucket && strings.HasPrefix(task.Key(from.S3.Prefix, from.Path), task.Key(at.S3.Prefix, at.Path))
+}
 
 // Unrestorable says why a spec cannot take a backup's contents, or "" if it can.
 func Unrestorable(wanted spec.Spec, contents api.Contents) string {
@@ -112,17 +145,24 @@ func (p *planner) superviseRestore() bool {
 	})
 	if holder >= 0 {
 		p.plan.State.Restore = nil
-		p.tell(Step{Member: members[holder], Action: Announce{}, Reason: reasonRestoring, Warning: true,
+		p.tell(Step{Member: members[holder], Action: Announce{}, Reason: api.EventRestoreSkipped, Warning: true,
 			Why: "ignoring spec.restoreFrom, since " + members[holder].Name + " already holds data"})
 		return false
 	}
-	if why := p.restoreBroken(); why != "" {
+	if why := p.restoreBroken(); why != "" && restore.Restarts >= mostRestarts {
+		p.stall(api.ReasonRestoreFailed, fmt.Sprintf("the restore broke off %d times, last because %s; check the members' memory and logs, "+
+			"then change spec.resources or spec.restartedAt to try again", restore.Restarts+1, why))
+		return false
+	} else if why != "" {
+		restore.Restarts++
 		p.plan.State = StartRestore(p.plan.State, p.spec(), restore, p.Now)
 		p.disrupt(Step{Member: members[0], Action: Announce{}, Reason: reasonRestoring, Warning: true, Why: "starting the restore over: " + why})
 		return false
 	}
+	p.acceptDataLoss()
+	p.replaceLostMembers()
 	// Nothing here is worth a careful roll.
-	for _, m := range those(members, func(m Member) bool { return m.Pod != nil && !m.Pod.Terminating && p.outdated(m) }) {
+	for _, m := range those(members, func(m Member) bool { return m.Pod != nil && !m.Pod.Terminating && !m.onLostNode() && p.outdated(m) }) {
 		if p.setOf(m).Template == p.wantedShape(m).Stamp() {
 			p.disrupt(Step{Member: m, Action: DeletePod{}, Reason: reasonReplacing, Why: "replacing " + m.Name + " to update it"})
 		}

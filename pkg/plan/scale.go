@@ -80,3 +80,16 @@ func (p *planner) retireMembers() {
 func (s *Snapshot) agreed(primary Member) bool {
 	return s.works(primary) && s.disagreement(primary) == "" && all(those(s.watchers(), Member.staying), s.works)
 }
+
+// Outgrown reports whether a volume is that of a member which was scaled in. Kept, it would be a stale copy that waits
+// for the next scale-out.
+func (s *Snapshot) Outgrown(shard, ordinal int) bool {
+	if !s.spec().Persistent() || s.spec().Stopped || !s.State.Formed {
+		return false
+	}
+	if shard >= len(s.Shards) {
+		return s.spec().IsCluster() && s.available()
+	}
+	_, hasPrimary := s.Shards[shard].Primary()
+	return ordinal >= len(s.Shards[shard].Members) && hasPrimary
+}

@@ -169,6 +169,11 @@ func (s *Snapshot) empty(m Member) bool {
 	return !m.Claim.Bound || !s.State.Formed && !m.Claim.Created.Before(s.Created)
 }
 
+// Inherited reports whether a volume may hold data from before the instance.
+func (s *Snapshot) Inherited(claim *Claim) bool {
+	return claim != nil && (claim.Backed || claim.Created.Before(s.Created))
+}
+
 // ballot returns a shard as the election sees it.
 func (s *Snapshot) ballot(shard Set) election.Shard {
 	ballot := make(election.Shard, len(shard.Members))

@@ -16,6 +16,8 @@ type Restore struct {
 	// Asked is the digest of the spec that the backup was found fit for.
 	Asked   string `json:"asked"`
 	Attempt int64  `json:"attempt"`
+	// Restarts counts the attempts before this one that broke off.
+	Restarts int `json:"restarts,omitempty"`
 	// Loaded is true once every shard has been. From then on the members may meet and move slots.
 	Loaded bool `json:"loaded,omitempty"`
 }

@@ -10,7 +10,7 @@ import (
 	"valkeeper.dev/valkeeper/pkg/valkey"
 )
 
-// architecture is all that differs between the ways of naming a primary.
+// architecture is how a primary is named, followed and replaced under each authority.
 type architecture interface {
 	// named returns the member that the authority calls the primary, or "".
 	named(ctx context.Context) string

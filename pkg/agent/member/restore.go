@@ -130,17 +130,20 @@ func (a *agent) load(ctx context.Context, load protocol.Load) error {
 
 	a.acting.Lock()
 	defer a.acting.Unlock()
+	if problem == "" {
+		if problem, err = a.takeSlots(ctx, bundle, load); err != nil {
+			return err
+		}
+	}
 	if problem != "" {
+		a.process.Kill()
 		a.Log.Error("the server refuses the snapshot", zap.String("problem", problem))
 		if err := a.volume.wipe(load.Attempt); err != nil {
 			return err
 		}
-		a.update(func(s *state) { s.copy = protocol.Copy{} })
+		a.update(func(s *state) { s.server, s.booted, s.copy = protocol.Starting, false, protocol.Copy{} })
 		a.setLoad(protocol.AwaitingLoad)
 		return protocol.Refuse("%s", problem)
-	}
-	if err := a.takeSlots(ctx, bundle, load); err != nil {
-		return err
 	}
 	if !bundle.Persistent {
 		_ = os.Remove(a.volume.path(snapshotFile)) // Nothing starts from it.
@@ -150,16 +153,16 @@ func (a *agent) load(ctx context.Context, load protocol.Load) error {
 }
 
 // takeSlots gives a cluster node the rest of its shard's slots. The server has taken those that it found keys for.
-func (a *agent) takeSlots(ctx context.Context, bundle *protocol.Bundle, load protocol.Load) error {
+func (a *agent) takeSlots(ctx context.Context, bundle *protocol.Bundle, load protocol.Load) (objection string, err error) {
 	if err := a.look(ctx); err != nil || a.read().cluster == nil {
-		return err
+		return "", err
 	}
 	owned := a.read().cluster.Self.Slots
 	if foreign := owned.Without(load.Slots); len(foreign) > 0 {
-		return fmt.Errorf("the snapshot has keys in %d slot(s) that the manifest gives to other shards", foreign.Count())
+		return fmt.Sprintf("it has keys in %d slot(s) that the manifest gives to other shards", foreign.Count()), nil
 	}
 	if err := a.beginCluster(ctx, bundle, load.Slots.Without(owned)); err != nil {
-		return err
+		return "", err
 	}
-	return a.look(ctx)
+	return "", a.look(ctx)
 }

@@ -231,7 +231,11 @@ func (a *agent) keepRecord(ctx context.Context) error {
 		saveErr = a.server.Save(ctx)
 	}
 
+	restoredFile := a.volume.record.Restore != 0 && !a.volume.record.AOF
 	err := a.volume.write(next)
+	if err == nil && restoredFile && next.AOF {
+		_ = os.Remove(a.volume.path(snapshotFile)) // It only takes up space now.
+	}
 	a.update(func(s *state) {
 		if s.diskProblem = ""; err != nil {
 			s.diskProblem = err.Error()

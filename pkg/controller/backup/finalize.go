@@ -46,8 +46,10 @@ func (p *pass) emptyFolder(ctx context.Context) (done bool, obstacle string, err
 	switch job := p.jobs.Observe(transfer.Name); {
 	case job.Failed:
 		return false, job.Message, nil
+	case job.Lost:
+		return false, "", p.jobs.Prune(ctx, "")
 	case job.Exists:
-		return job.Succeeded || job.Lost, "", nil
+		return job.Succeeded, "", nil
 	case p.jobs.Busy(p.transfer(task.Save).Name) && time.Since(p.backup.DeletionTimestamp.Time) < saverLimit:
 		return false, "", nil
 	}

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/tools/cache"
 
@@ -46,6 +47,9 @@ func (c *Controller) newPass(backup *api.ValkeyBackup) *pass {
 }
 
 func (p *pass) run(ctx context.Context) error {
+	if kept, ok := p.keptResult(); ok && !p.backup.Status.Finished() {
+		return p.report(ctx, kept, lifecycle.BackupWaiting, kept.Message)
+	}
 	if p.backup.DeletionTimestamp != nil {
 		return p.finalize(ctx)
 	}
@@ -53,10 +57,16 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	if p.backup.Status.Finished() {
-		return p.jobs.Prune(ctx, "")
+		return errors.Join(p.keepResult(ctx), p.jobs.Prune(ctx, ""))
 	}
 	p.recheck = jobs.Lag / 2
 	status := *p.backup.Status.DeepCopy()
+	if p.instance != nil {
+		status.InstanceUID = cmp.Or(status.InstanceUID, types.UID(p.backup.Labels[api.LabelScheduledBy]), p.instance.UID)
+		if status.InstanceUID != p.instance.UID {
+			return p.report(ctx, status, lifecycle.BackupGivenUp, "the instance was deleted, and another has its name")
+		}
+	}
 	if status.Phase != api.BackupRunning || status.Location == nil {
 		// The location is stored before any Job writes there, so that deleting the backup always finds its files.
 		status.Phase = api.BackupPending
@@ -136,7 +146,7 @@ func (p *pass) report(ctx context.Context, status api.ValkeyBackupStatus, event 
 	if status.Phase == api.BackupCompleted {
 		status.Message = "saved to " + p.url()
 	}
-	if status.Finished() {
+	if status.Finished() && status.CompletionTime == nil {
 		status.CompletionTime = new(metav1.Now())
 	}
 	conditions := kube.Conditions{List: &status.Conditions}

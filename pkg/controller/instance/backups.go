@@ -42,7 +42,7 @@ func (p *pass) keepSchedule(ctx context.Context, serving bool) error {
 }
 
 func (p *pass) describeBackups() []plan.Backup {
-	restoring := slices.DeleteFunc(p.cluster.Valkeys.InNamespace(p.key.Namespace), func(valkey *api.Valkey) bool {
+	restoring := slices.DeleteFunc(p.cluster.Valkeys.All(), func(valkey *api.Valkey) bool {
 		return valkey.Spec.RestoreFrom == nil || kube.HasFinalizer(valkey)
 	})
 	var backups []plan.Backup
@@ -53,10 +53,7 @@ func (p *pass) describeBackups() []plan.Backup {
 		backups = append(backups, plan.Backup{
 			Name: backup.Name, Created: backup.CreationTimestamp.Time, Phase: backup.Status.Phase,
 			Scheduled: backup.Labels[api.LabelScheduledBy] == string(p.uid),
-			InUse: slices.ContainsFunc(restoring, func(valkey *api.Valkey) bool {
-				from := valkey.Spec.RestoreFrom
-				return from.BackupName == backup.Name || backup.Status.Location != nil && from.Path == backup.Status.Location.Path
-			}),
+			InUse:     slices.ContainsFunc(restoring, func(valkey *api.Valkey) bool { return plan.RestoresFrom(valkey, backup) }),
 		})
 	}
 	return backups

@@ -111,6 +111,13 @@ func New(options Options, cluster *kube.Cluster, directory *accounts.Directory, 
 	follow(c, cluster.Users)
 	follow(c, cluster.Backups)
 	follow(c, cluster.Jobs)
+	cluster.Backups.OnChange(func(backup *api.ValkeyBackup) {
+		for _, valkey := range cluster.Valkeys.InNamespace(backup.Namespace) {
+			if from := valkey.Spec.RestoreFrom; from != nil && from.BackupName == backup.Name {
+				c.valkeys.Add(cache.MetaObjectToName(valkey))
+			}
+		}
+	})
 	cluster.AllSecrets.OnChange(func(secret *metav1.PartialObjectMetadata) {
 		for _, user := range cluster.Users.NamingSecret(cache.MetaObjectToName(secret)) {
 			c.addOwnerOf(user)

@@ -57,7 +57,7 @@ func (p *pass) measurePrimaries(steps []plan.Step) {
 	}
 	vacant := map[int]time.Time{}
 	for _, shard := range p.snapshot.Shards {
-		if _, led := shard.Primary(); !led {
+		if _, led := shard.Primary(); !led && p.phase != api.PhaseStopped && !p.stored.state.Accepted.Stopped {
 			vacant[shard.Index] = cmp.Or(p.vacantSince[shard.Index], p.snapshot.Now)
 		}
 	}

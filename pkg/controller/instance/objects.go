@@ -172,8 +172,8 @@ func (p *pass) applyClaim(ctx context.Context, claim *corev1.PersistentVolumeCla
 	if !exists {
 		return p.apply(ctx, object{p.cluster.Claims.Kind, claim})
 	}
-	if p.stored.state.Accepted.RetainsVolumes() && metav1.GetControllerOfNoCopy(existing) == nil {
-		claim.OwnerReferences = nil // A restore owns only the volumes that it made.
+	if p.stored.state.Accepted.RetainsVolumes() && p.snapshot.Inherited(describeClaim(existing)) {
+		claim.OwnerReferences = nil // A restore owns only the volumes that it has filled.
 	}
 	claim.Spec.AccessModes = existing.Spec.AccessModes
 	if claim.Spec.StorageClassName != nil {
@@ -207,7 +207,7 @@ func (p *pass) prune(ctx context.Context) error {
 		return slices.ContainsFunc(wanted, func(w object) bool { return w.kind == o.kind && w.wanted.GetName() == o.wanted.GetName() })
 	})
 	for _, claim := range p.cluster.Claims.OfInstance(p.key) {
-		if p.outgrown(claim) {
+		if shard, ordinal, ours := p.placeOf(claim); ours && claim.DeletionTimestamp == nil && p.snapshot.Outgrown(shard, ordinal) {
 			surplus = append(surplus, object{p.cluster.Claims.Kind, claim})
 		}
 	}
@@ -233,21 +233,6 @@ func (p *pass) stillAnnounces(pod string) bool {
 	return listed && (!internal || slices.ContainsFunc(p.snapshot.Own(), func(m plan.Member) bool {
 		return m.Running() && m.Report.Generation != p.stored.bundle.Generation
 	}))
-}
-
-// outgrown reports whether a claim is that of a member which was scaled in. Kept, it would be a stale copy that waits
-// for the next scale-out.
-func (p *pass) outgrown(claim *corev1.PersistentVolumeClaim) bool {
-	accepted, shards := p.stored.state.Accepted, p.snapshot.Shards
-	shard, ordinal, ours := p.placeOf(claim)
-	if !ours || claim.DeletionTimestamp != nil || !accepted.Persistent() || accepted.Stopped || !p.stored.state.Formed {
-		return false
-	}
-	if shard >= len(shards) {
-		return accepted.IsCluster() && plan.Assess(p.snapshot).Available
-	}
-	_, hasPrimary := shards[shard].Primary()
-	return ordinal >= len(shards[shard].Members) && hasPrimary
 }
 
 func owned[T kube.Object](p *pass, objects kube.Cache[T]) []object {

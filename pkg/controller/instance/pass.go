@@ -77,6 +77,8 @@ func (p *pass) run(ctx context.Context) error {
 	p.phase = lifecycle.Next(p.phase, lifecycle.Usable)
 
 	p.findShared()
+	// The Job first: once it has succeeded, any later report shows what it loaded.
+	restoreJob := p.observeRestoreJob(ctx)
 	p.observe(ctx)
 	if !p.paused() {
 		if err := p.intend(ctx, wanted); err != nil {
@@ -87,8 +89,7 @@ func (p *pass) run(ctx context.Context) error {
 	p.publish(ctx)
 
 	p.checkAccess()
-	p.snapshot.RestoreJob = p.observeRestoreJob(ctx)
-	p.snapshot.Stalls, p.snapshot.Awaited = p.stalls, p.waiting
+	p.snapshot.Stalls, p.snapshot.Awaited, p.snapshot.RestoreJob = p.stalls, p.waiting, restoreJob
 	assessed := plan.Assess(p.snapshot)
 	p.phase = lifecycle.Next(p.phase, assessed.Event)
 	p.noteWholeness(assessed)
@@ -99,7 +100,7 @@ func (p *pass) run(ctx context.Context) error {
 			return p.giveUp(ctx, err)
 		}
 		p.keepLifecycle(ctx)
-		p.fail(p.keepSchedule(ctx, p.available(assessed)))
+		p.fail(p.keepSchedule(ctx, assessed.Available && p.open()))
 	}
 	p.post()
 	return errors.Join(append(p.errs, p.report(ctx, assessed, planned))...)
@@ -162,7 +163,7 @@ func (p *pass) keepLifecycle(ctx context.Context) {
 	if allows.Finalizer == lifecycle.FinalizerAdded && !p.deleting() {
 		p.fail(p.writer.SetFinalizer(ctx, p.subject.kind(), p.resource, true))
 	}
-	open := allows.Exposure == lifecycle.RouteToHealthy && !p.entering()
+	open := p.open()
 	for _, service := range p.instance().ClientServices(open) {
 		p.fail(p.applyClientService(ctx, service))
 	}
@@ -178,8 +179,9 @@ func (p *pass) entering() bool {
 	return p.phase == api.PhaseReady && (unfinished || p.stored.bundle.Restore != nil)
 }
 
-func (p *pass) available(assessed plan.Assessment) bool {
-	return assessed.Available && lifecycle.Allowed(p.phase).Exposure == lifecycle.RouteToHealthy && !p.entering()
+// open reports whether the client Services may route.
+func (p *pass) open() bool {
+	return lifecycle.Allowed(lifecycle.Shown(p.phase, p.entering())).Exposure == lifecycle.RouteToHealthy
 }
 
 func (p *pass) noteWholeness(assessed plan.Assessment) {

@@ -5,11 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
@@ -26,17 +23,6 @@ import (
 
 func (p *pass) jobs() jobs.Runner {
 	return jobs.Runner{Cluster: p.cluster, Writer: p.writer, Instance: p.instanceOf(p.subject.spec())}
-}
-
-// mayHoldData reports whether an instance that has no state may have data all the same, which no restore may replace.
-// The volumes of a restore that is under way are owned by the instance; retained ones have no owner.
-func (p *pass) mayHoldData() bool {
-	retained := func(claim *corev1.PersistentVolumeClaim) bool {
-		_, _, ours := p.placeOf(claim)
-		return ours && claim.DeletionTimestamp == nil && metav1.GetControllerOfNoCopy(claim) == nil
-	}
-	return p.stored.bundle.Generation != 0 && p.stored.bundle.Restore == nil ||
-		p.subject.spec().Persistent() && slices.ContainsFunc(p.cluster.Claims.OfInstance(p.key), retained)
 }
 
 // startRestore puts a new attempt in the state once the spec's source has been found fit, and reports false until then.
@@ -66,20 +52,20 @@ func (p *pass) cannotRestore(format string, args ...any) {
 	p.await(err.Error())
 }
 
-// awaitSource is for what may come without any watch of the instance telling.
+// awaitSource is for what may come without any watch of the instance telling, such as a Secret.
 func (p *pass) awaitSource(what string) {
 	p.await(what)
-	p.recheckIn(time.Second)
+	p.recheckIn(jobs.Lag / 2)
 }
 
 func (p *pass) lookUpBackup(_ context.Context, from api.RestoreFrom, restore *state.Restore) (api.Contents, bool) {
 	switch backup, exists := p.cluster.Backups.Get(p.key.Namespace, from.BackupName); {
 	case !exists:
-		p.awaitSource("waiting for the ValkeyBackup " + from.BackupName + ", which does not exist")
+		p.await("waiting for the ValkeyBackup " + from.BackupName + ", which does not exist")
 	case backup.Status.Phase == api.BackupFailed:
 		p.cannotRestore("the ValkeyBackup %s has failed: name another in spec.restoreFrom.backupName", from.BackupName)
 	case backup.Status.Phase != api.BackupCompleted || backup.Status.Location == nil || backup.Status.Shards < 1:
-		p.awaitSource("waiting for the ValkeyBackup " + from.BackupName + " to complete")
+		p.await("waiting for the ValkeyBackup " + from.BackupName + " to complete")
 	default:
 		restore.From, restore.PodTemplate = *backup.Status.Location, cmp.Or(restore.PodTemplate, backup.Spec.PodTemplate)
 		return backup.Status.Contents, p.bucketIsUsable(restore.From.S3)

@@ -69,7 +69,7 @@ func (p *pass) report(ctx context.Context, assessed plan.Assessment, planned pla
 		p.phase, v.message = lifecycle.Next(p.phase, lifecycle.Deleted), "waiting for the instances that use it: "+strings.Join(p.related(), ", ")
 	}
 	if p.entering() {
-		p.phase, v.message = api.PhaseInitializing, "creating the accounts of its users"
+		p.phase, v.message = lifecycle.Shown(p.phase, true), "creating the accounts of its users"
 	}
 	if assessed.Event != lifecycle.Whole && assessed.Event != lifecycle.Halted || len(planned.Steps) > 0 {
 		p.recheckIn(patientRecheck)
@@ -107,7 +107,7 @@ func (p *pass) writeStatus(ctx context.Context, v verdict) error {
 	ready := p.phase == api.PhaseReady && v.stall == nil && !v.unfinished
 	conditions := kube.Conditions{List: &status.Conditions, Generation: p.resource.GetGeneration()}
 	conditions.Set(api.ConditionReady, ready, reason, v.message)
-	conditions.Set(api.ConditionAvailable, p.available(v.Assessment), string(p.phase), "")
+	conditions.Set(api.ConditionAvailable, v.Available && p.open(), string(p.phase), "")
 	conditions.Set(api.ConditionReconciling, !ready && v.stall == nil && p.phase != api.PhaseStopped && !p.paused(), string(p.phase), "")
 	conditions.Set(api.ConditionStalled, v.stall != nil, reason, stallMessage)
 	if p.cluster.ReadsNodes {

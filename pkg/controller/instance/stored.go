@@ -2,19 +2,14 @@ package instance
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"maps"
-	"slices"
-	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"valkeeper.dev/valkeeper/pkg/acl"
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
 	"valkeeper.dev/valkeeper/pkg/names"
@@ -54,9 +49,8 @@ func (p *pass) load(ctx context.Context) (spec.Spec, bool, error) {
 		return spec.Spec{}, false, kube.ErrStale
 	}
 	p.loadBundle()
-	if p.loadCredentials(); p.subject.spec().HasExporter() && p.credentials.ExporterPassword == "" {
-		p.credentials.ExporterPassword = rand.Text()
-	}
+	p.loadCredentials()
+	p.addExporterPassword()
 
 	remembered, err := state.Decode(p.stored.stateMap.Data[stateKey])
 	if err != nil {
@@ -72,9 +66,7 @@ func (p *pass) load(ctx context.Context) (spec.Spec, bool, error) {
 	if wanted = plan.Complete(wanted, *remembered); !p.valid(wanted, &remembered.Accepted) {
 		wanted = remembered.Accepted
 	}
-	// An edit is often the cure of a restore, so it starts over. Removing restoreFrom is none: that would leave half the data.
-	edited := remembered.Restore != nil && wanted.RestoreFrom != nil && wanted.RestoreDigest() != remembered.Restore.Asked
-	if edited && !p.paused() && !p.startRestore(ctx, wanted) {
+	if plan.RestoreIsOutdated(*remembered, wanted) && !p.paused() && !p.startRestore(ctx, wanted) {
 		wanted = remembered.Accepted
 	}
 	return wanted, true, nil
@@ -105,97 +97,6 @@ func (p *pass) valid(wanted spec.Spec, previous *spec.Spec) bool {
 	}
 	return len(errs) == 0
 }
-
-// begin makes the state of an instance that has none, from the spec and from what exists.
-func (p *pass) begin(ctx context.Context, wanted spec.Spec) (bool, error) {
-	if !p.valid(wanted, nil) {
-		return false, nil
-	}
-	found := p.find()
-	p.stored.state = plan.Begin(wanted, found)
-	if found.Formed {
-		return true, nil
-	}
-	if p.paused() {
-		p.waiting = "nothing has been created"
-		return false, nil
-	}
-	if wanted.RestoreFrom != nil && !p.mayHoldData() && !p.startRestore(ctx, p.stored.state.Accepted) {
-		return false, errors.Join(p.errs...)
-	}
-	if p.findShared(); wanted.TLS != nil && wanted.TLS.SecretName != "" {
-		_, err := p.readCertificate(ctx, wanted.TLS.SecretName)
-		p.fail(err)
-	}
-	// Every name is checked before anything is made, so that a conflict leaves nothing half built.
-	p.snapshot = p.assemble()
-	objects, err := p.allObjects()
-	for _, err := range append(kube.Together(objects, func(o object) error { _, err := o.kind.Existing(ctx, o.wanted, p.owner); return err }), err) {
-		p.fail(err)
-	}
-	return len(p.stalls) == 0 && p.waiting == "", errors.Join(p.errs...)
-}
-
-func (p *pass) find() plan.Found {
-	found := plan.Found{Formed: kube.HasFinalizer(p.resource)}
-	note := func(shard, members int) {
-		if shard == 0 || p.subject.spec().Arch == api.ArchCluster {
-			found.Members = append(found.Members, make([]int, max(0, shard+1-len(found.Members)))...)
-			found.Members[shard] = max(found.Members[shard], members)
-		}
-	}
-	for _, sts := range p.cluster.StatefulSets.OfInstance(p.key) {
-		owner := metav1.GetControllerOfNoCopy(sts)
-		if shard, err := strconv.Atoi(sts.Labels[api.LabelShard]); err == nil && (owner == nil || owner.UID == p.resource.GetUID()) {
-			note(shard, int(*sts.Spec.Replicas))
-			found.Image = sts.Spec.Template.Spec.Containers[0].Image
-		}
-	}
-	for _, claim := range p.cluster.Claims.OfInstance(p.key) {
-		owner := metav1.GetControllerOfNoCopy(claim)
-		kept := claim.DeletionTimestamp == nil && (owner == nil || owner.UID == p.resource.GetUID())
-		if shard, ordinal, ok := p.placeOf(claim); ok && kept && p.subject.spec().Storage != nil {
-			note(shard, ordinal+1)
-		}
-	}
-	return found
-}
-
-// placeOf returns the member that a claim is named for.
-func (p *pass) placeOf(claim *corev1.PersistentVolumeClaim) (shard, ordinal int, ok bool) {
-	ordinal, _ = names.Ordinal(claim.Name)
-	shard, _ = names.Ordinal(strings.TrimSuffix(claim.Name, "-"+strconv.Itoa(ordinal)))
-	return shard, ordinal, claim.Name == names.Claim(names.Pod(names.Shard(p.key.Name, shard), ordinal))
-}
-
-// loadCredentials takes them from the first place that has them, so that deleting a Secret changes no password.
-func (p *pass) loadCredentials() {
-	for _, secret := range []*corev1.Secret{p.stored.internal, p.stored.config} {
-		if credentials, ok := state.DecodeCredentials(secret.Data); ok {
-			p.credentials = credentials
-			return
-		}
-	}
-	if len(p.credentials.Keys) > 0 {
-		return
-	}
-	p.credentials = state.Credentials{
-		Keys: protocol.Keys{newKey()}, Rotated: p.resource.GetAnnotations()[api.AnnotationRotateInternalPasswords],
-		DefaultPassword: rand.Text(), SentinelPassword: rand.Text(),
-	}
-	// Clients keep their passwords even then, as long as the connection Secret has them.
-	if connection, ok := p.cluster.Secrets.Get(p.key.Namespace, names.Connection(p.key.Name)); ok && metav1.IsControlledBy(connection, p.resource) {
-		overridden := slices.ContainsFunc(p.cluster.Users.OfInstance(p.key), func(u *api.ValkeyUser) bool { return u.Username() == acl.DefaultUser })
-		if password := connection.Data[render.PasswordKey]; len(password) > 0 && !overridden {
-			p.credentials.DefaultPassword = string(password)
-		}
-		if password := connection.Data["sentinelPassword"]; len(password) > 0 {
-			p.credentials.SentinelPassword = string(password)
-		}
-	}
-}
-
-func newKey() protocol.Key { return protocol.Key(rand.Text() + rand.Text()) }
 
 // saveState stores the state if it has changed, and from then on vouches for the primary that it names.
 func (p *pass) saveState(ctx context.Context, next state.State) error {

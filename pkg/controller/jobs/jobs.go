@@ -122,6 +122,8 @@ func judge(job *batchv1.Job, pods []*corev1.Pod, now time.Time) plan.Job {
 		switch ended := ending(pod); {
 		case ended == nil:
 			trouble = kube.PodTrouble(pod)
+			// Kubernetes replaces no pod, and fails no Job, until this one has ended.
+			seen.Lost = seen.Lost || pod.DeletionTimestamp != nil && now.Sub(pod.DeletionTimestamp.Time) > Lag
 		case ended.ExitCode == 0:
 			seen.Succeeded = json.Unmarshal([]byte(ended.Message), &seen.Contents) == nil
 		default:
@@ -133,7 +135,7 @@ func judge(job *batchv1.Job, pods []*corev1.Pod, now time.Time) plan.Job {
 		settled := now.Sub(condition.LastTransitionTime.Time) > Lag
 		switch {
 		case condition.Status != corev1.ConditionTrue:
-		case condition.Type == batchv1.JobFailed && (cause != "" || settled):
+		case (condition.Type == batchv1.JobFailed || condition.Type == batchv1.JobFailureTarget) && (cause != "" || settled):
 			seen.Failed, cause = true, cmp.Or(cause, condition.Message)
 		case condition.Type == batchv1.JobComplete && settled && !seen.Succeeded:
 			seen.Lost = true
@@ -141,9 +143,9 @@ func judge(job *batchv1.Job, pods []*corev1.Pod, now time.Time) plan.Job {
 	}
 	switch {
 	case seen.Succeeded:
-		seen.Failed = false
+		seen.Failed, seen.Lost = false, false
 	case seen.Failed:
-		seen.Message = cause
+		seen.Message, seen.Lost = cause, false
 	case trouble != "":
 		seen.Message = "the pod of Job " + job.Name + " does not run: " + trouble
 	case cause != "":

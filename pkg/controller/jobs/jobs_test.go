@@ -30,14 +30,15 @@ func TestOnlyAPodsAnswerIsSuccess(t *testing.T) {
 		pods []*corev1.Pod
 		want plan.Job
 	}{
-		"answered":            {job("", 0), ended(0, `{"shards":3}`), plan.Job{Succeeded: true, Contents: api.Contents{Shards: 3}}},
-		"pod not cached yet":  {job(batchv1.JobComplete, 0), nil, plan.Job{}},
-		"pod gone":            {job(batchv1.JobComplete, time.Minute), nil, plan.Job{Lost: true}},
-		"ended with no word":  {job(batchv1.JobComplete, time.Minute), ended(0, ""), plan.Job{Lost: true}},
-		"hopeless":            {job("", 0), ended(task.ExitHopeless, "no bucket"), plan.Job{Failed: true, Message: "no bucket"}},
-		"to be tried again":   {job("", 0), ended(1, "outage"), plan.Job{Message: "trying again after: outage"}},
-		"tried for the last":  {job(batchv1.JobFailed, 0), ended(1, "outage"), plan.Job{Failed: true, Message: "outage"}},
-		"failed with no pods": {job(batchv1.JobFailed, time.Minute), nil, plan.Job{Failed: true, Message: "deadline"}},
+		"answered":             {job("", 0), ended(0, `{"shards":3}`), plan.Job{Succeeded: true, Contents: api.Contents{Shards: 3}}},
+		"pod not cached yet":   {job(batchv1.JobComplete, 0), nil, plan.Job{}},
+		"pod gone":             {job(batchv1.JobComplete, time.Minute), nil, plan.Job{Lost: true}},
+		"ended with no word":   {job(batchv1.JobComplete, time.Minute), ended(0, ""), plan.Job{Lost: true}},
+		"pod on a silent node": {job("", 0), []*corev1.Pod{{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: new(metav1.NewTime(now.Add(-time.Minute)))}}}, plan.Job{Lost: true}},
+		"hopeless":             {job("", 0), ended(task.ExitHopeless, "no bucket"), plan.Job{Failed: true, Message: "no bucket"}},
+		"to be tried again":    {job("", 0), ended(1, "outage"), plan.Job{Message: "trying again after: outage"}},
+		"tried for the last":   {job(batchv1.JobFailed, 0), ended(1, "outage"), plan.Job{Failed: true, Message: "outage"}},
+		"failed with no pods":  {job(batchv1.JobFailed, time.Minute), nil, plan.Job{Failed: true, Message: "deadline"}},
 	} {
 		if c.want.Exists = true; judge(c.job, c.pods, now) != c.want {
 			t.Errorf("%s: got %+v", name, judge(c.job, c.pods, now))

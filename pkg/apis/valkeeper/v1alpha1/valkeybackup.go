@@ -3,6 +3,7 @@ package v1alpha1
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // ValkeyBackup is one backup of an instance in an S3 bucket. It outlives the instance.
@@ -92,6 +93,9 @@ type ValkeyBackupStatus struct {
 	// Message says in one sentence what the backup is waiting for or why it failed.
 	// +optional
 	Message string `json:"message,omitempty"`
+	// InstanceUID tells the instance that the backup is of from a later one of the same name.
+	// +optional
+	InstanceUID types.UID `json:"instanceUID,omitempty"`
 	// StartTime is when the backup's Job was made.
 	// +optional
 	StartTime *metav1.Time `json:"startTime,omitempty"`

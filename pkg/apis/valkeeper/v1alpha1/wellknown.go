@@ -78,5 +78,6 @@ const (
 	EventDataLost        = "DataLost"
 	EventTrailingNewline = "TrailingNewline"
 	EventSecretHeld      = "SecretHeld"
+	EventRestoreSkipped  = "RestoreSkipped"
 	EventBackupLeft      = "BackupLeftInBucket"
 )
