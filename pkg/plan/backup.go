@@ -16,7 +16,7 @@ const pendingLimit = 10 * time.Minute
 
 // BackupRequest is a backup that has not started.
 type BackupRequest struct {
-	Waited       time.Duration
+	Now, Created time.Time
 	InstanceName string
 	// Instance is nil when it does not exist.
 	Instance  *api.Valkey
@@ -27,7 +27,7 @@ type BackupRequest struct {
 
 // ClearBackup decides whether a backup may start, and says why not.
 func ClearBackup(r BackupRequest) (lifecycle.BackupEvent, string) {
-	obstacle := r.Unusable
+	obstacle, since := r.Unusable, r.Created
 	switch {
 	case r.Running != "":
 		return lifecycle.BackupWaiting, "waiting for the backup " + r.Running + " to end"
@@ -37,11 +37,15 @@ func ClearBackup(r BackupRequest) (lifecycle.BackupEvent, string) {
 		obstacle = "there is no bucket: set spec.s3, or spec.backup.s3 on the instance"
 	case !meta.IsStatusConditionTrue(r.Instance.Status.Conditions, api.ConditionAvailable):
 		obstacle = fmt.Sprintf("the instance %s is not available; it is %s", r.InstanceName, cmp.Or(r.Instance.Status.Phase, api.PhasePending))
+		// One that has queued for long must not fail for a moment's failover.
+		if available := meta.FindStatusCondition(r.Instance.Status.Conditions, api.ConditionAvailable); available != nil && available.LastTransitionTime.After(since) {
+			since = available.LastTransitionTime.Time
+		}
 	}
 	switch {
 	case obstacle == "":
 		return lifecycle.BackupCleared, saving
-	case r.Waited > pendingLimit:
+	case r.Now.Sub(since) > pendingLimit:
 		return lifecycle.BackupGivenUp, obstacle
 	}
 	return lifecycle.BackupWaiting, obstacle

@@ -120,3 +120,28 @@ func TestUnrestorable(t *testing.T) {
 		}
 	}
 }
+
+func TestRestoreThatKeepsBreakingStalls(t *testing.T) {
+	w := restored(3)
+	w.State.Restore.Restarts, w.member("0-0").Report.Restore.Load = mostRestarts, ""
+	if p := w.expect(t); p.Stall == nil || p.State.Formed || p.State.Restore.Attempt != attempt {
+		t.Errorf("the stall is %+v, and the restore %+v", p.Stall, p.State.Restore)
+	}
+}
+
+func TestNothingHandsOverDuringARestore(t *testing.T) {
+	w := restored(3)
+	w.member("2-0").Report.Copy.Unsaved = true
+	w.member("0-0").Pod.Node.Cordoned, w.member("1-1").Pod.WantsPromotion = true, true
+	w.expect(t)
+}
+
+func TestRestoresFrom(t *testing.T) {
+	backup := &api.ValkeyBackup{Status: api.ValkeyBackupStatus{Location: &api.Location{S3: api.S3{Bucket: "b", Prefix: "p"}, Path: "ns/cache/x-1234"}}}
+	for path, want := range map[string]bool{"p/ns/cache/x-1234": true, "/p/ns/cache/x-1234/": true, "p/ns/cache/x-1234/manifest.json": true, "p/ns/cache/y-1234": false} {
+		valkey := &api.Valkey{Spec: api.ValkeySpec{RestoreFrom: &api.RestoreFrom{S3: &api.S3{Bucket: "b"}, Path: path}}}
+		if valkey.Namespace = "other"; RestoresFrom(valkey, backup) != want {
+			t.Errorf("%s: want %t", path, want)
+		}
+	}
+}

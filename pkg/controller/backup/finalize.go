@@ -30,7 +30,7 @@ func (p *pass) finalize(ctx context.Context) error {
 			return err
 		}
 		if obstacle != "" {
-			message := p.url() + " stays in the bucket: " + obstacle
+			message := url(p.backup.Status.Location) + " stays in the bucket: " + obstacle
 			p.log.Warn(message, zap.Stringer("resource", cache.MetaObjectToName(p.backup)))
 			p.cluster.Events.Event(p.backup, corev1.EventTypeWarning, api.EventBackupLeft, message)
 		}

@@ -103,7 +103,7 @@ func isFinal(err error) bool {
 }
 
 func (p *pass) request() plan.BackupRequest {
-	request := plan.BackupRequest{Waited: time.Since(p.backup.CreationTimestamp.Time), InstanceName: p.backup.Spec.InstanceName, Instance: p.instance}
+	request := plan.BackupRequest{Now: time.Now(), Created: p.backup.CreationTimestamp.Time, InstanceName: p.backup.Spec.InstanceName, Instance: p.instance}
 	if location := p.location(); location != nil {
 		request.HasBucket, request.Unusable = true, p.jobs.Unusable(location.S3)
 	}
@@ -140,11 +140,9 @@ func (p *pass) transfer(verb task.Verb) render.Transfer {
 
 func (p *pass) report(ctx context.Context, status api.ValkeyBackupStatus, event lifecycle.BackupEvent, message string) error {
 	before := p.backup.Status
-	if status.Message = message; event != lifecycle.BackupWaiting {
-		status.Phase = lifecycle.NextBackup(status.Phase, event)
-	}
+	status.Phase, status.Message = lifecycle.NextBackup(status.Phase, event), message
 	if status.Phase == api.BackupCompleted {
-		status.Message = "saved to " + p.url()
+		status.Message = "saved to " + url(status.Location)
 	}
 	if status.Finished() && status.CompletionTime == nil {
 		status.CompletionTime = new(metav1.Now())
@@ -168,7 +166,6 @@ func (p *pass) report(ctx context.Context, status api.ValkeyBackupStatus, event 
 	return nil
 }
 
-func (p *pass) url() string {
-	location := p.backup.Status.Location
+func url(location *api.Location) string {
 	return task.URL(location.S3.Bucket, task.Key(location.S3.Prefix, location.Path))
 }
