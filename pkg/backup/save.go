@@ -35,6 +35,8 @@ const (
 	// catchUpLimit is how long a replica has to reach its primary before the primary serves the backup itself.
 	catchUpLimit = 3 * time.Second
 	catchUpPoll  = 20 * time.Millisecond
+	// confirmLimit is how long the primaries have to show that nothing changed during the backup.
+	confirmLimit = 30 * time.Second
 
 	// S3 takes at most 10,000 parts of at least 5 MiB.
 	mostParts    = 9000
@@ -117,9 +119,7 @@ func (j *job) saveOnce(ctx context.Context, bundle *protocol.Bundle, shards []el
 	}
 	err := saving.Wait()
 	if err == nil {
-		if after, _ := layOut(j.survey(ctx, bundle)); !after.equal(before) {
-			err = disturbedError{errors.New("a primary changed or slots moved during the backup")}
-		}
+		err = j.confirm(ctx, bundle, before)
 	}
 	if err != nil {
 		j.discard(ctx, manifest)
@@ -131,6 +131,25 @@ func (j *job) saveOnce(ctx context.Context, bundle *protocol.Bundle, shards []el
 		return Manifest{}, err
 	}
 	return manifest, j.bucket.write(ctx, path.Join(j.Key, manifestFile), content)
+}
+
+// confirm checks that the layout is still the same. A primary that is slow to answer, as it may be just after a fork,
+// does not cost the whole transfer.
+func (j *job) confirm(ctx context.Context, bundle *protocol.Bundle, before layout) error {
+	for deadline := time.Now().Add(confirmLimit); ; {
+		after, err := layOut(j.survey(ctx, bundle))
+		switch {
+		case err == nil && after.equal(before):
+			return nil
+		case err == nil:
+			return disturbedError{errors.New("a primary changed or slots moved during the backup")}
+		case time.Now().After(deadline):
+			return disturbedError{fmt.Errorf("at the end of the backup, %w", err)}
+		}
+		if err := pause(ctx, retryPause); err != nil {
+			return err
+		}
+	}
 }
 
 // discard removes the files that an attempt has finished.
