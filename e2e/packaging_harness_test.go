@@ -42,6 +42,15 @@ func helm(t testing.TB, namespace string, args ...string) {
 	}, args...)...))(t)
 }
 
+// helmUninstall does the waiting itself: Helm's --wait can give up on a Deployment that is still terminating.
+func helmUninstall(t testing.TB, namespace, release, deployment string) {
+	t.Helper()
+	helm(t, namespace, "uninstall", release, "--cascade=foreground")
+	eventually(t, "the Deployment "+deployment+" to go", func() error {
+		return absent(kube.AppsV1().Deployments(namespace).Get(ctx, deployment, metav1.GetOptions{}))
+	})
+}
+
 // uninstallOperator leaves a cluster that has never seen Valkeeper, until the test ends. The test must not be parallel.
 func uninstallOperator(t testing.TB) {
 	t.Helper()
@@ -50,9 +59,13 @@ func uninstallOperator(t testing.TB) {
 		must(kubectl("delete", "--ignore-not-found", "--filename", "../deploy/10-crds.yaml"))(t)
 		must(kubectl("delete", "--ignore-not-found", "--filename", "../deploy"))(t)
 	}
+	install := func() { must(runCommand("../hack/install-operator.sh"))(t) }
 	t.Cleanup(func() {
+		if t.Failed() {
+			install() // The test may have left instances and no operator.
+		}
 		uninstall()
-		must(runCommand("../hack/install-operator.sh"))(t)
+		install()
 		awaitLeader(t)
 	})
 	uninstall()

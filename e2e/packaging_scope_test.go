@@ -70,7 +70,7 @@ func TestPackagingSplitsAFleetByLabel(t *testing.T) {
 	ns := newNamespace(t)
 	install := func(fleet string) (uninstall func()) {
 		helm(t, ns.name, "install", fleet, chartDir, "--set", "crds.install=false,replicas=1,selector=fleet="+fleet)
-		uninstall = undoAtCleanup(t, func() { helm(t, ns.name, "uninstall", fleet, "--wait", "--cascade=foreground") })
+		uninstall = undoAtCleanup(t, func() { helmUninstall(t, ns.name, fleet, fleet+"-valkeeper") })
 		awaitRollout(t, ns.name, fleet+"-valkeeper")
 		return uninstall
 	}

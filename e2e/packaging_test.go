@@ -85,9 +85,8 @@ func TestPackagingHelm(t *testing.T) {
 		expectWorkingOperator(t, releaseImage)
 	})
 	step(t, "an uninstall keeps the instances and the policy", func(t *testing.T) {
-		helm(t, operatorNamespace, "uninstall", operatorName, "--wait", "--cascade=foreground")
+		helmUninstall(t, operatorNamespace, operatorName, operatorName)
 		require(t, errors.Join(
-			absent(kube.AppsV1().Deployments(operatorNamespace).Get(ctx, operatorName, metav1.GetOptions{})),
 			absent(kube.RbacV1().ClusterRoles().Get(ctx, operatorName, metav1.GetOptions{})),
 			equal("that the instance is being deleted", in.get(t).DeletionTimestamp != nil, false),
 			matches("the answer to a bad option", orError("accepted", in.ns.editSpec(t, valkeys, in.name, "config: {port: 1}")), "sets this option itself")))
