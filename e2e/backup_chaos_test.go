@@ -30,7 +30,8 @@ type disturbed struct {
 func newDisturbed(t *testing.T, megabytes int, spec ...string) disturbed {
 	t.Helper()
 	ns := newNamespace(t)
-	d := disturbed{instance: ns.createInstance(t, "source", spec...)}
+	// With two cores, moving this much data can starve a member for as long as the default timeout.
+	d := disturbed{instance: ns.createInstance(t, "source", append(spec, "failureTimeout: 15s")...)}
 	d.store, d.gate = ns.newBucket(t).behindGate(t, nil)
 	d.awaitWhole(t)
 	d.data = d.writeBulk(t, "bulk:", megabytes)

@@ -33,7 +33,7 @@ const (
 	// restarts bounds how often the servers are made to fork for nothing.
 	restarts = 5
 	// catchUpLimit is how long a replica has to reach its primary before the primary serves the backup itself.
-	catchUpLimit = 3 * time.Second
+	catchUpLimit = 5 * time.Second
 	catchUpPoll  = 20 * time.Millisecond
 	// confirmLimit is how long the primaries have to show that nothing changed during the backup.
 	confirmLimit = 30 * time.Second
@@ -170,7 +170,8 @@ func (j *job) chooseDonor(ctx context.Context, bundle *protocol.Bundle, index in
 		if replica, ok := donor(shard, primary.Name, primary.Report.Gauges.Offset); ok {
 			return replica
 		}
-		if len(shard.Successors(primary.Name)) == 0 || time.Now().After(deadline) || pause(ctx, catchUpPoll) != nil {
+		// A replica that is silent now may only be slow to answer.
+		if len(shard) == 1 || time.Now().After(deadline) || pause(ctx, catchUpPoll) != nil {
 			return primary
 		}
 	}
