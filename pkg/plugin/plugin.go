@@ -13,7 +13,6 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"valkeeper.dev/valkeeper/pkg/plugin/cluster"
 	"valkeeper.dev/valkeeper/pkg/plugin/view"
@@ -125,10 +124,8 @@ func (a *app) connect() (*cluster.Cluster, error) {
 		}
 	}
 	config, err := loader.ClientConfig()
-	if clientcmd.IsContextNotFound(err) || clientcmd.IsConfigurationInvalid(err) {
-		return nil, fmt.Errorf("%w\nkubectl config get-contexts lists what the kubeconfig has", err)
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, fmt.Errorf("%w\nCheck the kubeconfig and the flags; kubectl config get-contexts lists what there is", err)
 	}
 	namespace, _, err := loader.Namespace()
 	if err != nil {

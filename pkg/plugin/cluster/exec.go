@@ -12,7 +12,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/streaming/pkg/httpstream"
 
@@ -35,7 +37,14 @@ func (c *Cluster) Console(ctx context.Context, pod, command string, streams remo
 	if err != nil {
 		return err
 	}
-	spdy, err := remotecommand.NewSPDYExecutor(c.config, http.MethodPost, url)
+	// The SPDY client turns a refusal into bare text, so its status code is noted on the way.
+	var status statusRecorder
+	recorded := rest.CopyConfig(c.config)
+	recorded.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		status.next = next
+		return &status
+	})
+	spdy, err := remotecommand.NewSPDYExecutor(recorded, http.MethodPost, url)
 	if err != nil {
 		return err
 	}
@@ -46,7 +55,23 @@ func (c *Cluster) Console(ctx context.Context, pod, command string, streams remo
 	if err != nil {
 		return err
 	}
-	return executor.StreamWithContext(ctx, streams)
+	if err = executor.StreamWithContext(ctx, streams); status.code == http.StatusForbidden {
+		return &apierrors.StatusError{ErrStatus: metav1.Status{Reason: metav1.StatusReasonForbidden, Message: err.Error()}}
+	}
+	return err
+}
+
+type statusRecorder struct {
+	next http.RoundTripper
+	code int
+}
+
+func (r *statusRecorder) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := r.next.RoundTrip(request)
+	if err == nil {
+		r.code = response.StatusCode
+	}
+	return response, err
 }
 
 // Report returns what a pod's agent knows about its own member.

@@ -86,7 +86,7 @@ func annotations(all Object) {
 }
 
 var (
-	secretOption = regexp.MustCompile(`(?i)pass|pwd|auth|secret|token|credential|(api|access|private|license).?key|[._-](key|pin)$`)
+	secretOption = regexp.MustCompile(`(?i)pas|pwd|auth|secret|token|credential|(api|access|private|license).?key|[._-](key|pin)$`)
 	// wordyOption matches the server's options whose values are words from a fixed list.
 	wordyOption = regexp.MustCompile(`(?i)^(maxmemory-policy|appendfsync|loglevel|log-format|notify-keyspace-events|` +
 		`client-output-buffer-limit|oom-score-adj|acl-pubsub-default|sanitize-dump-payload|propagation-error-behavior)$`)

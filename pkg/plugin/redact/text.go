@@ -76,7 +76,7 @@ var shapes = []struct {
 	{regexp.MustCompile(`(\w://)[^/\s"]+@`), "${1}" + Mask + "@"},
 	// An assignment or a flag with a telling name.
 	{regexp.MustCompile(`(?i)((?:password|passwd|pass|secret|token|auth|key|signature|credential)\\?"?(?:=|:\\?")\\?"?)[^\s"&\\]+`), "${1}" + Mask},
-	{regexp.MustCompile(`(?i)((?:password:|passwd:|--password|--pass|--token|requirepass|masterauth|primaryauth|\bbearer) +)\S+`), "${1}" + Mask},
+	{regexp.MustCompile(`(?i)((?:(?:^|\s)passw(?:or)?d:|--password|--pass|--token|requirepass|masterauth|primaryauth|\bbearer) +)\S+`), "${1}" + Mask},
 	// A line of configuration that a server refused, which may be from a spec that has since been corrected.
 	{regexp.MustCompile(`((?:>>> |spec\.modules: |cannot start: |^|"problem":")'[^\s']+ ).*'`), "${1}" + Mask + "'"},
 	// The command that a server was running when it crashed.
