@@ -103,6 +103,13 @@ func notStopped(t target) error {
 	return nil
 }
 
+func hasFormed(t target) error {
+	if phase := t.valkey.Status.Phase; phase == api.PhasePending || phase == api.PhaseInitializing {
+		return fmt.Errorf("%s is still %s; wait until it is Ready, with: %s", t.valkey.Name, phase, t.suggest("status --watch"))
+	}
+	return nil
+}
+
 func hasStorage(t target) error {
 	if t.valkey.Spec.Storage == nil {
 		return fmt.Errorf("%s has no storage, so stopping it would lose its data; if you mean that, run: kubectl delete vk %[1]s %s", t.valkey.Name, t.Flags)

@@ -77,6 +77,12 @@ func (a *app) runCLI(ctx context.Context, t target, o cliOptions, args []string)
 	if err != nil {
 		return err
 	}
+	if !cluster.IsReady(pod) {
+		// valkey-cli would fail on each line of its input, and still exit with 0.
+		if report, err := t.Report(ctx, pod.Name); err == nil && !report.Open {
+			return fmt.Errorf("%s takes no clients yet; see why with: %s", pod.Name, t.suggest("status"))
+		}
+	}
 	if o.pod == "" && !cluster.IsPrimary(pod) {
 		fmt.Fprintf(a.ErrOut, "warning: no primary is ready, so this is %s\n", pod.Name)
 	}

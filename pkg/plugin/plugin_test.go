@@ -33,6 +33,7 @@ func TestBadInputNamesTheFixAndWritesNothing(t *testing.T) {
 		{"restart cache", withSpec("stopped: true"), "first run: kubectl valkey start cache"},
 		{"stop cache", instance(), "no storage.*kubectl delete vk cache"},
 		{"pause cache", instance("metadata: {name: cache, deletionTimestamp: '2030-01-01T00:00:00Z'}"), "is being deleted"},
+		{"promote cache", instance(valkey(1, "", "phase: Initializing")), "still Initializing.*--watch"},
 		{"promote cache cache-0-7", instance(), "its replicas are cache-0-1"},
 		{"promote cache cache-sentinel-0", instance(), "is a Sentinel"},
 		{"promote cache", instance().with("GET "+core+"/pods", list(pod("cache-0-0", "server", "primary"))...), "spec.replicasPerShard"},

@@ -38,7 +38,7 @@ is cordoned.`,
 			if err != nil {
 				return err
 			}
-			if err := t.check(notDeleted, notPaused, notStopped); err != nil {
+			if err := t.check(notDeleted, notPaused, notStopped, hasFormed); err != nil {
 				return err
 			}
 			pods, err := t.Pods(cmd.Context(), t.valkey)

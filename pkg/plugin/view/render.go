@@ -48,8 +48,12 @@ func (s Style) summary(status Status) string {
 
 	text := s.labelled(cell{"Instance", faint}, s.paint(cell{status.Namespace + "/" + status.Name, bold})+" ("+Printable(strings.Join(traits, ", "))+")")
 	text += s.field(cell{"Phase", faint}, cell{cmp.Or(string(status.Phase), "none yet"), tint})
-	if status.Message != "" && !slices.ContainsFunc(status.Problems, func(p Problem) bool { return p.Cause == status.Message }) {
-		text += s.field(cell{}, cell{text: status.Message})
+	message := status.Message
+	for _, problem := range status.Problems {
+		message = strings.TrimSuffix(strings.TrimSuffix(message, problem.Cause), "; ") // It is shown below.
+	}
+	if message != "" {
+		text += s.field(cell{}, cell{text: message})
 	}
 	if len(status.Conditions) > 0 {
 		text += s.labelled(cell{"Conditions", faint}, s.conditions(status.Conditions))

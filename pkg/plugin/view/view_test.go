@@ -99,7 +99,7 @@ func TestEachUnhealthyStateHasACauseAndANextStep(t *testing.T) {
 		"unschedulable": {func(f *Facts) {
 			f.Valkey.Status.Phase, f.Valkey.Status.Message = api.PhaseInitializing, "5 of 6 members are ready; cache-0-1: it cannot be scheduled: no cpu"
 			f.Pods[1].Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse}}
-		}, `Cause +cache-0-1: it cannot be scheduled: no cpu\nNext +Add a node.*describe pod cache-0-1 -n shop.*replica +unschedulable`},
+		}, `members are ready\n.*Cause +cache-0-1: it cannot be scheduled: no cpu\nNext +Add a node.*describe pod cache-0-1 -n shop.*replica +unschedulable`},
 		"no image":     {func(f *Facts) { f.Pods[1].Status.ContainerStatuses[0].State = waiting("ImagePullBackOff") }, `Correct spec.image.*no-image`},
 		"crash loop":   {func(f *Facts) { f.Pods[1].Status.ContainerStatuses[0].State = waiting("CrashLoopBackOff") }, `OOMKilled.*crashing`},
 		"failed":       {func(f *Facts) { f.Sightings[1].Report.State = protocol.Failed }, `kubectl logs cache-0-1.*failed`},
