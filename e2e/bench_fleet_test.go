@@ -127,8 +127,11 @@ func BenchmarkFleetOfHundred(b *testing.B) {
 	withFew := operatorMiB(b, leader)
 	recordAmount(amount{name: "fleet: operator memory, 10 instances", unit: inMiB, result: withFew, target: 50, floor: idle})
 
-	ns.createInstances(b, few, many, onePod)
-	ns.awaitReadyCount(b, many)
+	// A few at a time, so that a machine that cannot carry them all fails the benchmark before it is swamped.
+	for made := few; made < many; made += few {
+		ns.createInstances(b, made, made+few, onePod)
+		ns.awaitReadyCount(b, made+few)
+	}
 	cpu, calls := operatorAtRest(b, leader)
 	withMany := operatorMiB(b, leader)
 	recordAmount(amount{

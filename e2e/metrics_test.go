@@ -1,8 +1,7 @@
 package e2e
 
 import (
-	"crypto/x509"
-	"encoding/pem"
+	"crypto/tls"
 	"errors"
 	"strings"
 	"testing"
@@ -96,9 +95,6 @@ func exporterWorks(s samples) error {
 // certificateExpiry is that of the certificate that the operator issued, in seconds since 1970.
 func (in *instance) certificateExpiry(t testing.TB) float64 {
 	t.Helper()
-	block, _ := pem.Decode(in.ns.secret(t, in.name+"-tls")[corev1.TLSCertKey])
-	if block == nil {
-		t.Fatalf("%s-tls holds no certificate", in.name)
-	}
-	return float64(must(x509.ParseCertificate(block.Bytes))(t).NotAfter.Unix())
+	data := in.ns.secret(t, in.name+"-tls")
+	return float64(must(tls.X509KeyPair(data[corev1.TLSCertKey], data[corev1.TLSPrivateKeyKey]))(t).Leaf.NotAfter.Unix())
 }
