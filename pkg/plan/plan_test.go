@@ -116,6 +116,14 @@ func TestPromoteAnnotation(t *testing.T) {
 	}
 }
 
+func TestPromotionOutlastsAMomentWithoutAPrimary(t *testing.T) {
+	w := converged(api.ArchCluster, 3, 2, inMemory)
+	w.member("0-1").Pod.WantsPromotion, w.member("0-0").Report.State = true, protocol.Unresponsive
+	if p := w.expect(t); slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Action == ClearPromote{} }) {
+		t.Errorf("it is refused: %+v", p.Steps)
+	}
+}
+
 func TestSpreadingWaitsForCalmAndEnds(t *testing.T) {
 	w := converged(api.ArchCluster, 3, 2, inMemory)
 	for _, name := range []string{"0-0", "1-0", "2-0"} {

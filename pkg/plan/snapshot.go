@@ -196,6 +196,11 @@ func (set Set) Primary() (Member, bool) {
 	return set.find(primary.Name)
 }
 
+func (set Set) led() bool {
+	_, hasPrimary := set.Primary()
+	return hasPrimary
+}
+
 // primaries returns each shard's primary, and false if any shard has none.
 func (s *Snapshot) primaries() ([]Member, bool) {
 	var primaries []Member

@@ -71,8 +71,9 @@ func (in Instance) baseJobPod(t Transfer) corev1.PodTemplateSpec {
 	container := corev1.Container{
 		Name: names.BackupContainer, Image: in.AgentImage, ImagePullPolicy: corev1.PullIfNotPresent,
 		Command: []string{"/valkeeper-backup"}, Env: jobEnv(t), SecurityContext: restricted(),
+		// It asks for next to no CPU, so that on a busy node it yields to the servers.
 		Resources: corev1.ResourceRequirements{
-			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("100Mi")},
+			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1m"), corev1.ResourceMemory: resource.MustParse("100Mi")},
 		},
 	}
 	var volumes []corev1.Volume
