@@ -10,7 +10,8 @@ TESTCLUSTER := $(CURDIR)/dist/bin/testcluster
 IMAGE_TOOL := $(CURDIR)/dist/bin/image
 RELEASE_TOOL := $(CURDIR)/dist/bin/release
 TOOL := "$(TESTCLUSTER)" tool
-E2E := hack/e2e.sh -timeout 40m -parallel 4
+# A test keeps about one core busy. More side by side only starve the servers into failovers.
+E2E := hack/e2e.sh -timeout 65m -parallel 2
 SWEEP := $(E2E) -tags sweep -v
 
 # The targets share a cluster and the processors, and later ones rely on earlier ones.

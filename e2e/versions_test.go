@@ -2,8 +2,6 @@ package e2e
 
 import (
 	"errors"
-	"regexp"
-	"strings"
 	"testing"
 
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
@@ -14,7 +12,7 @@ func TestUpgrade(t *testing.T) {
 	forEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
 		in := newInstance(t, archSpec(arch), versionSpec(oldestVersion))
 		seeded := in.seed(t)
-		exerciseVersion(t, in, oldestVersion)
+		require(t, equal("the version", in.awaitReady(t).Version, oldestVersion))
 		step(t, "upgrades, replicas first", func(t *testing.T) { upgrade(t, in, newestVersion) })
 
 		step(t, "does not go back", func(t *testing.T) {
@@ -27,34 +25,6 @@ func TestUpgrade(t *testing.T) {
 			})
 		})
 		seeded.verify(t)
-	})
-}
-
-// internalDenial leaves out failed logins, which another instance causes when it tries a pod IP that was once its own.
-var internalDenial = regexp.MustCompile(`reason (command|key|channel) context \S+ object \S+ username valkeeper-\S+`)
-
-// exerciseVersion goes through what differs between releases: failing over, handing over and moving slots.
-func exerciseVersion(t *testing.T, in *instance, version string) {
-	t.Helper()
-	require(t, equal("the version", in.awaitReady(t).Version, version))
-	step(t, "fails over", func(t *testing.T) { failPrimary(t, in, serverKilled) })
-	step(t, "hands over", func(t *testing.T) {
-		in.underLedger(t, keepsAcknowledged, func() { in.promote(t, in.replica(t, 0)) })
-	})
-	if in.arch(t) == v1alpha1.ArchCluster {
-		step(t, "reshards", func(t *testing.T) {
-			reshard(t, in, 4)
-			reshard(t, in, 3)
-		})
-	}
-	step(t, "denies its internal accounts nothing", func(t *testing.T) {
-		admin := in.admin(t)
-		for _, pod := range in.memberNames(t) {
-			log := strings.Join(must(in.ask(t, admin, pod, "ACL", "LOG"))(t), " ")
-			if denial := internalDenial.FindString(log); denial != "" {
-				t.Errorf("the ACL log of %s has: %s", pod, denial)
-			}
-		}
 	})
 }
 

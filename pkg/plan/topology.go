@@ -144,9 +144,14 @@ func (p *planner) finishOpenSlots() {
 	}
 	owner := primaries[ownerAt]
 	for _, target := range primaries {
-		_, importing := target.cluster().Importing[slot]
-		if target.Name != owner.Name && (importing || owner.cluster().Migrating[slot] == target.cluster().Self.ID) {
-			p.export(owner, protocol.Export{Slots: slots.One(slot), To: target.Name, KeyByKey: true}, fmt.Sprintf("finishing the move of slot %d", slot))
+		var between slots.Set
+		for _, slot := range those(open, owner.cluster().Self.Slots.Contains) {
+			if _, importing := target.cluster().Importing[slot]; importing || owner.cluster().Migrating[slot] == target.cluster().Self.ID {
+				between = between.Union(slots.One(slot))
+			}
+		}
+		if target.Name != owner.Name && between.Contains(slot) {
+			p.export(owner, protocol.Export{Slots: between, To: target.Name, KeyByKey: true}, fmt.Sprintf("finishing the move of slot(s) %s", between))
 			return
 		}
 	}

@@ -21,7 +21,8 @@ const (
 	lastExportRetry  = time.Minute
 	// slotLimit bounds the key-by-key move of one slot.
 	slotLimit   = 10 * time.Minute
-	slotsAtOnce = 128
+	// slotsAtOnce is low because every node writes its nodes.conf for each slot, and answers no one meanwhile.
+	slotsAtOnce = 16
 )
 
 // startExport begins to move slots and returns. The report tells how it goes.
