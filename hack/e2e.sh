@@ -13,5 +13,10 @@ start_cluster
 make --no-print-directory install VALKEEPER_CLUSTER="$VALKEEPER_CLUSTER"
 use_cluster
 
+# The tests' pods request no CPU. On a busy machine an operator that does would outweigh all of them on its node fifty to
+# one, and starve servers for longer than their failure timeout.
+kubectl --namespace valkeeper-system set resources deployment/valkeeper --requests=cpu=0
+kubectl --namespace valkeeper-system rollout status --timeout=3m deployment/valkeeper
+
 VALKEEPER_KUBECONFIG=$kubeconfig VALKEEPER_KUBECTL=$kubectl_path VALKEEPER_TESTCLUSTER=$testcluster \
   go test ./e2e -count=1 "$@"

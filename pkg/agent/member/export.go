@@ -20,7 +20,7 @@ const (
 	firstExportRetry = time.Second
 	lastExportRetry  = time.Minute
 	// slotLimit bounds the key-by-key move of one slot.
-	slotLimit   = 10 * time.Minute
+	slotLimit = 10 * time.Minute
 	// slotsAtOnce is low because every node writes its nodes.conf for each slot, and answers no one meanwhile.
 	slotsAtOnce = 16
 )
