@@ -18,7 +18,7 @@ func restartSpec() string { return fmt.Sprintf("restartedAt: %q", time.Now().For
 
 func TestLiveChanges(t *testing.T) {
 	t.Parallel()
-	forEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
+	forArchs(t, sampled(v1alpha1.ArchFailover, v1alpha1.ArchCluster), func(t *testing.T, arch v1alpha1.Arch) {
 		in := newInstance(t, archSpec(arch), memorySpec("256Mi"))
 		seeded, admin, original := in.seed(t), in.admin(t), in.incarnations(t)
 

@@ -49,7 +49,7 @@ func TestClusterLosesSeveralMembers(t *testing.T) {
 // The subtests take turns, because each runs two instances.
 func TestEveryPodRestartsAtOnce(t *testing.T) {
 	t.Parallel()
-	for _, arch := range architectures {
+	for _, arch := range sampled(v1alpha1.ArchCluster) {
 		t.Run(string(arch), func(t *testing.T) {
 			ns := newNamespace(t)
 			left := ns.createInstance(t, "left", archSpec(arch), withStorage)

@@ -113,10 +113,11 @@ func TestPrimaryFails(t *testing.T) {
 		memoryOnly:  {serverKilled, containerKilled, podDeleted, podForceDeleted, serverFrozen},
 		withStorage: {serverKilled, aofDamaged, podEvicted, volumeWiped},
 	}
+	chosen := map[string][]v1alpha1.Arch{memoryOnly: sampled(v1alpha1.ArchFailover, v1alpha1.ArchCluster), withStorage: sampled(v1alpha1.ArchReplica)}
 	for _, data := range persistence {
 		t.Run(data.name, func(t *testing.T) {
 			t.Parallel()
-			forEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
+			forArchs(t, chosen[data.spec], func(t *testing.T, arch v1alpha1.Arch) {
 				in := newInstance(t, archSpec(arch), data.spec)
 				seeded, firstSuccessor := in.seed(t), in.replica(t, 0)
 				for _, f := range faults[data.spec] {
@@ -133,7 +134,7 @@ func TestPrimaryFails(t *testing.T) {
 
 func TestRolesChange(t *testing.T) {
 	t.Parallel()
-	forEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
+	forArchs(t, sampled(v1alpha1.ArchReplica), func(t *testing.T, arch v1alpha1.Arch) {
 		in := newInstance(t, archSpec(arch))
 		seeded, who := in.seed(t), in.defaultLogin(t)
 

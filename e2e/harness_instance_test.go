@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"testing"
 	"time"
@@ -45,12 +46,27 @@ func versionSpec(version string) string { return "image: " + image(version) }
 // forEachArch runs the test for each architecture, in parallel.
 func forEachArch(t *testing.T, test func(t *testing.T, arch v1alpha1.Arch)) {
 	t.Helper()
-	for _, arch := range architectures {
+	forArchs(t, architectures, test)
+}
+
+func forArchs(t *testing.T, chosen []v1alpha1.Arch, test func(t *testing.T, arch v1alpha1.Arch)) {
+	t.Helper()
+	for _, arch := range chosen {
 		t.Run(string(arch), func(t *testing.T) {
 			t.Parallel()
 			test(t, arch)
 		})
 	}
+}
+
+var thorough = flag.Bool("thorough", false, "run the slow tests on every architecture")
+
+// sampled returns the architectures on which a slow test runs by default. Between them, the tests use each.
+func sampled(sample ...v1alpha1.Arch) []v1alpha1.Arch {
+	if *thorough {
+		return architectures
+	}
+	return sample
 }
 
 // instance is a Valkey resource and what the operator made of it.

@@ -87,7 +87,7 @@ func TestClassThatCannotGrow(t *testing.T) {
 
 func TestDataOutlivesPods(t *testing.T) {
 	t.Parallel()
-	forEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
+	forArchs(t, sampled(v1alpha1.ArchFailover), func(t *testing.T, arch v1alpha1.Arch) {
 		in := newInstance(t, archSpec(arch), withStorage)
 		seeded, app, leaver := in.seed(t), in.createUser(t, "app"), in.createUser(t, "leaver")
 		who, revoked := app.awaitReady(t), leaver.awaitReady(t)

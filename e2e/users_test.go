@@ -12,7 +12,7 @@ import (
 
 func TestUserLifecycle(t *testing.T) {
 	t.Parallel()
-	forEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
+	forArchs(t, sampled(v1alpha1.ArchCluster), func(t *testing.T, arch v1alpha1.Arch) {
 		ns := newNamespace(t)
 		in := &instance{ns: ns, name: "cache"}
 		app := in.createUser(t, "app", "passwordSecrets: [first]", rulesSpec("+@read +@write +ping ~ledger-* ~app:*"))

@@ -9,7 +9,7 @@ import (
 
 func TestUpgrade(t *testing.T) {
 	t.Parallel()
-	forEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
+	forArchs(t, sampled(v1alpha1.ArchCluster), func(t *testing.T, arch v1alpha1.Arch) {
 		in := newInstance(t, archSpec(arch), versionSpec(oldestVersion))
 		seeded := in.seed(t)
 		require(t, equal("the version", in.awaitReady(t).Version, oldestVersion))
