@@ -22,7 +22,7 @@ var errUsage = errors.New(`usage:
   image s3|exporter|prometheus            link dist/e2e-NAME.tar to the cached image of that test service
   image push REGISTRY/NAME:TAG            push the operator for amd64 and arm64, and write dist/install.yaml
 
-VALKEEPER_VERSION is the version that programs report (default: from git).`)
+VALKEEPER_VERSION is the version that programs report (default: from git)`)
 
 func main() {
 	log.SetFlags(0)

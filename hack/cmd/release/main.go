@@ -22,7 +22,7 @@ var errUsage = errors.New(`usage:
   release plugin                  write dist/kubectl-valkey for this machine
   release all PLATFORMS IMAGE     write dist/release/VERSION; an empty IMAGE is valkeeper.dev/valkeeper:VERSION
 
-VALKEEPER_VERSION is the version (default: from git).`)
+VALKEEPER_VERSION is the version (default: from git)`)
 
 func main() {
 	log.SetFlags(0)
