@@ -190,6 +190,6 @@ func (p *planner) load() {
 	case job.Exists:
 		p.progress("%s", p.restorePending())
 	case started && p.allows.Forming:
-		p.disrupt(Step{Member: p.Loaders()[0], Action: StartRestoreJob{}, Reason: reasonRestoring, Why: "restoring from " + p.State.Restore.URL()})
+		p.disrupt(Step{Member: p.Loaders()[0], Action: StartRestoreJob{}, Reason: reasonRestoring, Why: "restoring from " + spec.URL(p.State.Restore.From)})
 	}
 }

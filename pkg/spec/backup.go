@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/backup/task"
 )
 
 // Backups returns the backup settings, which may be all empty.
@@ -62,4 +63,9 @@ func (s Spec) Databases() int {
 	}
 	set, _ := strconv.Atoi(s.Option(option)) // One that is not set reads as zero.
 	return cmp.Or(set, standard)
+}
+
+// URL names a place in a bucket for people.
+func URL(location api.Location) string {
+	return task.URL(location.S3.Bucket, task.Key(location.S3.Prefix, location.Path))
 }

@@ -4,7 +4,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
-	"valkeeper.dev/valkeeper/pkg/backup/task"
 )
 
 // Restore is a restore that is under way. It is replaced, never changed, so copies of a State may share it.
@@ -20,9 +19,4 @@ type Restore struct {
 	Restarts int `json:"restarts,omitempty"`
 	// Loaded is true once every shard has been. From then on the members may meet and move slots.
 	Loaded bool `json:"loaded,omitempty"`
-}
-
-// URL names the source for people.
-func (r Restore) URL() string {
-	return task.URL(r.From.S3.Bucket, task.Key(r.From.S3.Prefix, r.From.Path))
 }

@@ -12,6 +12,7 @@ import (
 	"valkeeper.dev/valkeeper/pkg/backup/task"
 	"valkeeper.dev/valkeeper/pkg/controller/jobs"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
+	"valkeeper.dev/valkeeper/pkg/spec"
 )
 
 // saverLimit is how long a deletion waits for the pod that was making the backup, whose node may be gone.
@@ -30,7 +31,7 @@ func (p *pass) finalize(ctx context.Context) error {
 			return err
 		}
 		if obstacle != "" {
-			message := url(p.backup.Status.Location) + " stays in the bucket: " + obstacle
+			message := spec.URL(*p.backup.Status.Location) + " stays in the bucket: " + obstacle
 			p.log.Warn(message, zap.Stringer("resource", cache.MetaObjectToName(p.backup)))
 			p.cluster.Events.Event(p.backup, corev1.EventTypeWarning, api.EventBackupLeft, message)
 		}

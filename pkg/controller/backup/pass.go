@@ -142,7 +142,7 @@ func (p *pass) report(ctx context.Context, status api.ValkeyBackupStatus, event 
 	before := p.backup.Status
 	status.Phase, status.Message = lifecycle.NextBackup(status.Phase, event), message
 	if status.Phase == api.BackupCompleted {
-		status.Message = "saved to " + url(status.Location)
+		status.Message = "saved to " + spec.URL(*status.Location)
 	}
 	if status.Finished() && status.CompletionTime == nil {
 		status.CompletionTime = new(metav1.Now())
@@ -164,8 +164,4 @@ func (p *pass) report(ctx context.Context, status api.ValkeyBackupStatus, event 
 	p.log.Info(status.Message, zap.Stringer("resource", cache.MetaObjectToName(p.backup)), zap.String("phase", string(status.Phase)))
 	p.cluster.Events.Event(p.backup, severity, string(status.Phase), status.Message)
 	return nil
-}
-
-func url(location *api.Location) string {
-	return task.URL(location.S3.Bucket, task.Key(location.S3.Prefix, location.Path))
 }

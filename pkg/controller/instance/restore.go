@@ -37,7 +37,7 @@ func (p *pass) startRestore(ctx context.Context, wanted spec.Spec) bool {
 		return false
 	}
 	if problem := plan.Unrestorable(wanted, contents); problem != "" {
-		p.cannotRestore("%s cannot be restored: %s", restore.URL(), problem)
+		p.cannotRestore("%s cannot be restored: %s", spec.URL(restore.From), problem)
 		return false
 	}
 	restore.Shards = int(contents.Shards)
@@ -94,10 +94,10 @@ func (p *pass) inspect(ctx context.Context, from api.RestoreFrom, restore *state
 	case job.Failed:
 		p.cannotRestore("%s; correct spec.restoreFrom, or delete Job %s to try again", job.Message, job.Name)
 	case job.Exists:
-		p.awaitSource(cmp.Or(job.Message, "reading "+restore.URL()))
+		p.awaitSource(cmp.Or(job.Message, "reading "+spec.URL(restore.From)))
 	default:
 		p.failJob(p.jobs().Start(ctx, transfer))
-		p.awaitSource("reading " + restore.URL())
+		p.awaitSource("reading " + spec.URL(restore.From))
 	}
 	return job.Contents, job.Succeeded
 }
