@@ -65,3 +65,45 @@ func FollowBackup(job Job, instanceExists bool) (lifecycle.BackupEvent, string) 
 	}
 	return lifecycle.BackupWaiting, cmp.Or(job.Message, saving)
 }
+
+// saverLimit is how long a deletion waits for the pod that was making the backup, whose node may be gone.
+const saverLimit = time.Minute
+
+// Folder is the place in a bucket of a backup that is being deleted.
+type Folder struct {
+	// Job is the one that empties it.
+	Job Job
+	// Saving is true while the backup's own pod may still write there, and Waited is the time since the deletion began.
+	Saving bool
+	Waited time.Duration
+	// Unusable is what keeps a Job from using the bucket.
+	Unusable string
+}
+
+// Clearing is the next step in emptying a Folder.
+type Clearing int
+
+// The steps.
+const (
+	ClearingWaits Clearing = iota
+	ClearingStarts
+	ClearingStartsOver
+	ClearingEnds
+)
+
+// ClearFolder decides the next step. Where the folder cannot be emptied it ends all the same, and says why the files stay.
+func ClearFolder(f Folder) (step Clearing, obstacle string) {
+	switch {
+	case f.Job.Failed:
+		return ClearingEnds, f.Job.Message
+	case f.Job.Lost:
+		return ClearingStartsOver, ""
+	case f.Job.Succeeded:
+		return ClearingEnds, ""
+	case f.Job.Exists || f.Saving && f.Waited < saverLimit:
+		return ClearingWaits, ""
+	case f.Unusable != "":
+		return ClearingEnds, f.Unusable
+	}
+	return ClearingStarts, ""
+}

@@ -12,11 +12,9 @@ import (
 	"valkeeper.dev/valkeeper/pkg/backup/task"
 	"valkeeper.dev/valkeeper/pkg/controller/jobs"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
+	"valkeeper.dev/valkeeper/pkg/plan"
 	"valkeeper.dev/valkeeper/pkg/spec"
 )
-
-// saverLimit is how long a deletion waits for the pod that was making the backup, whose node may be gone.
-const saverLimit = time.Minute
 
 // finalize has a Job empty the backup's folder. Where that cannot be done the files stay, so deletion always ends: a
 // namespace that is being deleted, for one, takes no new Job.
@@ -26,7 +24,7 @@ func (p *pass) finalize(ctx context.Context) error {
 	}
 	if p.backup.Spec.DeletionPolicy == api.DeletionDelete && p.backup.Status.Location != nil {
 		done, obstacle, err := p.emptyFolder(ctx)
-		if err != nil || !done && obstacle == "" {
+		if err != nil || !done {
 			p.recheck = jobs.Lag / 2
 			return err
 		}
@@ -44,21 +42,18 @@ func (p *pass) emptyFolder(ctx context.Context) (done bool, obstacle string, err
 	if err := p.jobs.Prune(ctx, transfer.Name); err != nil {
 		return false, "", err
 	}
-	switch job := p.jobs.Observe(transfer.Name); {
-	case job.Failed:
-		return false, job.Message, nil
-	case job.Lost:
-		return false, "", p.jobs.Prune(ctx, "")
-	case job.Exists:
-		return job.Succeeded, "", nil
-	case p.jobs.Busy(p.transfer(task.Save).Name) && time.Since(p.backup.DeletionTimestamp.Time) < saverLimit:
-		return false, "", nil
+	step, obstacle := plan.ClearFolder(plan.Folder{
+		Job: p.jobs.Observe(transfer.Name), Unusable: p.jobs.Unusable(transfer.Location.S3),
+		Saving: p.jobs.Busy(p.transfer(task.Save).Name), Waited: time.Since(p.backup.DeletionTimestamp.Time),
+	})
+	switch step {
+	case plan.ClearingStarts:
+		if err = p.jobs.Start(ctx, transfer); isFinal(err) {
+			return true, err.Error(), nil
+		}
+	case plan.ClearingStartsOver:
+		err = p.jobs.Prune(ctx, "")
+	case plan.ClearingWaits, plan.ClearingEnds:
 	}
-	if unusable := p.jobs.Unusable(transfer.Location.S3); unusable != "" {
-		return false, unusable, nil
-	}
-	if err = p.jobs.Start(ctx, transfer); isFinal(err) {
-		return false, err.Error(), nil
-	}
-	return false, "", err
+	return step == plan.ClearingEnds, obstacle, err
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/utils/ptr"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
@@ -57,27 +56,4 @@ func (p *pass) describeBackups() []plan.Backup {
 		})
 	}
 	return backups
-}
-
-// backupStatus returns the latest outcomes. One that was reported stays when its resource is deleted.
-func (p *pass) backupStatus(reported *api.BackupStatus) *api.BackupStatus {
-	status := ptr.Deref(reported, api.BackupStatus{})
-	for _, backup := range p.cluster.Backups.OfInstance(p.key) {
-		// One from before the instance is of another that had its name.
-		ended, created := backup.Status.CompletionTime, p.resource.GetCreationTimestamp()
-		if ended == nil || ended.Before(&created) {
-			continue
-		}
-		latest, outcome := &status.LastSuccess, api.BackupOutcome{Name: backup.Name, Time: *ended}
-		if backup.Status.Phase != api.BackupCompleted {
-			latest, outcome.Message = &status.LastFailure, backup.Status.Message
-		}
-		if *latest == nil || !ended.Before(&(*latest).Time) {
-			*latest = &outcome
-		}
-	}
-	if status == (api.BackupStatus{}) {
-		return nil
-	}
-	return &status
 }

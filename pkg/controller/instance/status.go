@@ -115,7 +115,7 @@ func (p *pass) writeStatus(ctx context.Context, v verdict) error {
 	} else {
 		conditions.Set(api.ConditionNodesVisible, false, "NotPermitted", WithoutNodes)
 	}
-	status.Backup = p.backupStatus(status.Backup)
+	status.Backup = plan.LatestBackups(status.Backup, p.cluster.Backups.OfInstance(p.key), p.resource.GetCreationTimestamp().Time)
 	if !p.subject.withStatus(status, p) {
 		return nil
 	}
