@@ -3,15 +3,12 @@ package backup
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"os"
 
 	"go.uber.org/zap"
 
 	"valkeeper.dev/valkeeper/pkg/agent/pod"
 	"valkeeper.dev/valkeeper/pkg/backup/task"
-	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
 // HopelessError is a failure that another try would meet again.
@@ -56,16 +53,4 @@ func Run(ctx context.Context, t task.Task, bundleFile string, log *zap.Logger) (
 		err = hopeless("this image does not know the task %q", t.Verb)
 	}
 	return manifest.contents(), err
-}
-
-func (j *job) bundle() (*protocol.Bundle, error) {
-	content, err := os.ReadFile(j.bundleFile)
-	if err != nil {
-		return nil, err
-	}
-	var bundle protocol.Bundle
-	if err := json.Unmarshal(content, &bundle); err != nil {
-		return nil, fmt.Errorf("reading the instance's bundle: %w", err)
-	}
-	return &bundle, nil
 }

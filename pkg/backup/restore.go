@@ -30,7 +30,7 @@ func (j *job) restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	bundle, err := j.bundle()
+	bundle, err := protocol.ReadBundle(j.bundleFile)
 	switch {
 	case err != nil:
 		return err

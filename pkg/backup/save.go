@@ -54,7 +54,7 @@ func (j *job) save(ctx context.Context) (Manifest, error) {
 		return manifest, err
 	}
 	for waited, started := time.Duration(0), 0; ; waited += retryPause {
-		bundle, err := j.bundle()
+		bundle, err := protocol.ReadBundle(j.bundleFile)
 		if err != nil {
 			return Manifest{}, err
 		}

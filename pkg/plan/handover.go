@@ -88,7 +88,7 @@ func (p *planner) honourPromotions() {
 		case m.Running() && m.Report.Primary:
 			p.routine(m, ClearPromote{}, m.Name+" is the primary")
 		case m.Running() && m.Report.Claiming && m.Report.Copy.Live:
-		case m.Running() && m.Report.Copy.Live && !p.Shards[m.Shard].led():
+		case m.Running() && m.Report.Copy.Live && !p.Shards[m.Shard].Led():
 			// The primary is slow to answer, or this very handover is half way. Either passes.
 		case !slices.ContainsFunc(p.successors(p.Shards[m.Shard]), func(s Member) bool { return s.Name == m.Name }):
 			refuse(cmp.Or(p.trouble(m), p.lag(m), "it is not in sync"))

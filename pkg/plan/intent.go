@@ -152,6 +152,13 @@ func (s *Snapshot) maxMemoryAwaitsResize(wanted spec.Spec) bool {
 	})
 }
 
+const mebibyte = 1 << 20
+
+// fullest returns the most that one member holds on the way from shards of the given sizes to the wanted ones.
+func fullest(wanted spec.Spec, largest, total int64) int64 {
+	return max(largest, total/int64(wanted.ShardCount()))
+}
+
 // misfit says why the data would not fit in fewer shards or less memory, or "" if it would.
 func (s *Snapshot) misfit(wanted spec.Spec) string {
 	capacity, before := wanted.Capacity(), s.spec().Capacity()
@@ -167,11 +174,10 @@ func (s *Snapshot) misfit(wanted spec.Spec) string {
 	// A shard that has no primary just now is taken to be as full as the fullest.
 	total += largest * int64(len(s.Shards)-len(primaries))
 	// Memory is cut before any slot moves, so more shards in the same edit do not help the fullest.
-	needed := max(largest, total/int64(wanted.ShardCount()))
+	needed := fullest(wanted, largest, total)
 	if needed <= capacity {
 		return ""
 	}
-	const mebibyte = 1 << 20
 	return fmt.Sprintf("the change is held: with %d shard(s) each would hold %d MiB of data and has room for %d MiB; "+
 		"give them more memory, keep more shards or delete keys", wanted.ShardCount(), needed/mebibyte, capacity/mebibyte)
 }

@@ -65,7 +65,7 @@ func (p *planner) route() {
 // fillVacancies appoints a primary where a shard has none and its own authority cannot name one.
 func (p *planner) fillVacancies() {
 	for _, shard := range p.Shards {
-		if _, ok := shard.Primary(); ok || p.disrupted[shard.Index] {
+		if shard.Led() || p.disrupted[shard.Index] {
 			continue
 		}
 		// One that has been superseded steps down by itself, and no other may start before it has.

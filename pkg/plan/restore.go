@@ -17,6 +17,8 @@ const (
 	reasonRestoring = "Restoring"
 	// mostRestarts ends a restore that breaks the same way each time, such as by running out of memory.
 	mostRestarts = 4
+	// LoaderOrdinal says which member of each shard is sent its snapshot.
+	LoaderOrdinal = 0
 )
 
 // WhyNotRestore says what data a restore might replace, or "" if there can be none.
@@ -49,8 +51,8 @@ func RestoresFrom(valkey *api.Valkey, backup *api.ValkeyBackup) bool {
 // Unrestorable says why a spec cannot take a backup's contents, or "" if it can.
 func Unrestorable(wanted spec.Spec, contents api.Contents) string {
 	// A cache that was full when it was saved is a little over its limit.
-	const slack, mebibyte = 1.1, 1 << 20
-	needed := max(contents.ShardMemory, contents.Memory/int64(wanted.ShardCount()))
+	const slack = 1.1
+	needed := fullest(wanted, contents.ShardMemory, contents.Memory)
 	switch capacity := wanted.Capacity(); {
 	case contents.Shards > 1 && !wanted.IsCluster():
 		return fmt.Sprintf("it has %d shards, and arch %s has one: create the instance with arch: cluster", contents.Shards, wanted.Arch)
@@ -81,7 +83,7 @@ func StartRestore(s state.State, wanted spec.Spec, restore state.Restore, now ti
 func (s *Snapshot) Loaders() []Member {
 	var loaders []Member
 	for _, shard := range s.Shards[:min(len(s.Shards), s.State.Restore.Shards)] {
-		loaders = append(loaders, shard.Members[0])
+		loaders = append(loaders, shard.Members[LoaderOrdinal])
 	}
 	return loaders
 }
@@ -111,7 +113,7 @@ func (s *Snapshot) restoreBroken() string {
 			if !s.inAttempt(m) {
 				continue
 			}
-			replaced := m.Report.Primary && (i < s.State.Restore.Shards && n != 0 || record.Announced != 0 && m.Report.Copy.Term != record.Announced)
+			replaced := m.Report.Primary && (i < s.State.Restore.Shards && n != LoaderOrdinal || record.Announced != 0 && m.Report.Copy.Term != record.Announced)
 			if deposed := record.Announced != 0 && m.Name == record.Primary && !m.Report.Primary; replaced || deposed {
 				return fmt.Sprintf("shard %d has lost its first primary", i)
 			}

@@ -196,7 +196,8 @@ func (set Set) Primary() (Member, bool) {
 	return set.find(primary.Name)
 }
 
-func (set Set) led() bool {
+// Led reports whether a shard has a confirmed primary.
+func (set Set) Led() bool {
 	_, hasPrimary := set.Primary()
 	return hasPrimary
 }

@@ -6,7 +6,10 @@
 package protocol
 
 import (
+	"encoding/json"
+	"fmt"
 	"net"
+	"os"
 	"slices"
 	"strconv"
 	"time"
@@ -150,6 +153,28 @@ type Endpoint struct {
 }
 
 func (e Endpoint) String() string { return net.JoinHostPort(e.Host, strconv.Itoa(e.Port)) }
+
+// DecodeBundle parses a stored bundle.
+func DecodeBundle(content []byte) (*Bundle, error) {
+	var bundle Bundle
+	if err := json.Unmarshal(content, &bundle); err != nil {
+		return nil, err
+	}
+	return &bundle, nil
+}
+
+// ReadBundle parses the bundle in a file.
+func ReadBundle(path string) (*Bundle, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	bundle, err := DecodeBundle(content)
+	if err != nil {
+		return nil, fmt.Errorf("reading the bundle %s: %w", path, err)
+	}
+	return bundle, nil
+}
 
 // Member finds a data member or a Sentinel by name.
 func (b *Bundle) Member(name string) (Member, bool) {

@@ -57,12 +57,11 @@ func Run(ctx context.Context, command string, here pod.Pod) int {
 
 // currentBundle reads the copy that the running agent keeps of the bundle it uses.
 func currentBundle(here pod.Pod) (*protocol.Bundle, error) {
-	content, err := os.ReadFile(filepath.Join(here.RunDir, protocol.BundleFile))
+	bundle, err := protocol.ReadBundle(filepath.Join(here.RunDir, protocol.BundleFile))
 	if err != nil {
 		return nil, fmt.Errorf("the agent has not started: %w", err)
 	}
-	var bundle protocol.Bundle
-	return &bundle, json.Unmarshal(content, &bundle)
+	return bundle, nil
 }
 
 func report(ctx context.Context, bundle *protocol.Bundle, out io.Writer) error {

@@ -115,13 +115,9 @@ func (b *Bundles) AwaitSelf(ctx context.Context) error {
 }
 
 func (b *Bundles) read(dir string) error {
-	content, err := os.ReadFile(filepath.Join(dir, protocol.BundleFile))
+	bundle, err := protocol.ReadBundle(filepath.Join(dir, protocol.BundleFile))
 	if err != nil {
 		return err
 	}
-	var bundle protocol.Bundle
-	if err := json.Unmarshal(content, &bundle); err != nil {
-		return fmt.Errorf("reading the bundle in %s: %w", dir, err)
-	}
-	return b.Offer(&bundle)
+	return b.Offer(bundle)
 }

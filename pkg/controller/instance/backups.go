@@ -8,7 +8,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
-	"valkeeper.dev/valkeeper/pkg/controller/kube"
 	"valkeeper.dev/valkeeper/pkg/plan"
 )
 
@@ -41,9 +40,7 @@ func (p *pass) keepSchedule(ctx context.Context, serving bool) error {
 }
 
 func (p *pass) describeBackups() []plan.Backup {
-	restoring := slices.DeleteFunc(p.cluster.Valkeys.All(), func(valkey *api.Valkey) bool {
-		return valkey.Spec.RestoreFrom == nil || kube.HasFinalizer(valkey)
-	})
+	restoring := p.cluster.Valkeys.Restoring()
 	var backups []plan.Backup
 	for _, backup := range p.cluster.Backups.OfInstance(p.key) {
 		if backup.DeletionTimestamp != nil {

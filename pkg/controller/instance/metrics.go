@@ -2,7 +2,6 @@ package instance
 
 import (
 	"cmp"
-	"encoding/json"
 	"time"
 
 	"k8s.io/client-go/tools/cache"
@@ -37,8 +36,11 @@ func (c *Controller) measured() []metrics.Instance {
 // certificateExpiry goes by what the members have been given, not by a newer Secret that they could not use.
 func (c *Controller) certificateExpiry(key cache.ObjectName) time.Time {
 	secret, ok := c.cluster.Secrets.Get(key.Namespace, names.Config(key.Name))
-	var bundle protocol.Bundle
-	if !ok || json.Unmarshal(secret.Data[protocol.BundleFile], &bundle) != nil || bundle.TLS == nil {
+	if !ok {
+		return time.Time{}
+	}
+	bundle, err := protocol.DecodeBundle(secret.Data[protocol.BundleFile])
+	if err != nil || bundle.TLS == nil {
 		return time.Time{}
 	}
 	return certs.Pair{Certificate: bundle.TLS.Certificate, Key: bundle.TLS.Key}.Expiry()
@@ -57,7 +59,7 @@ func (p *pass) measurePrimaries(steps []plan.Step) {
 	}
 	vacant := map[int]time.Time{}
 	for _, shard := range p.snapshot.Shards {
-		if _, led := shard.Primary(); !led && p.phase != api.PhaseStopped && !p.stored.state.Accepted.Stopped {
+		if !shard.Led() && p.phase != api.PhaseStopped && !p.stored.state.Accepted.Stopped {
 			vacant[shard.Index] = cmp.Or(p.vacantSince[shard.Index], p.snapshot.Now)
 		}
 	}

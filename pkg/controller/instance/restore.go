@@ -159,7 +159,7 @@ func (p *pass) bundledRestore() *protocol.Restore {
 	}
 	bundled := &protocol.Restore{Attempt: restore.Attempt}
 	for shard := range restore.Shards {
-		bundled.Loaders = append(bundled.Loaders, names.Pod(names.Shard(p.key.Name, shard), 0))
+		bundled.Loaders = append(bundled.Loaders, names.Pod(names.Shard(p.key.Name, shard), plan.LoaderOrdinal))
 	}
 	return bundled
 }

@@ -1,7 +1,6 @@
 package instance
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -31,9 +30,9 @@ func (p *pass) publishedBy(name string, owner metav1.Object) (published, bool) {
 	if !ok || !metav1.IsControlledBy(secret, owner) {
 		return published{}, false
 	}
-	found := published{Bundle: &protocol.Bundle{}}
-	found.credentials, ok = state.DecodeCredentials(secret.Data)
-	return found, ok && json.Unmarshal(secret.Data[protocol.BundleFile], found.Bundle) == nil
+	bundle, err := protocol.DecodeBundle(secret.Data[protocol.BundleFile])
+	credentials, ok := state.DecodeCredentials(secret.Data)
+	return published{bundle, credentials}, ok && err == nil
 }
 
 // sharing is what an instance knows of the ValkeySentinel that it uses.

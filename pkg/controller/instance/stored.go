@@ -2,7 +2,6 @@ package instance
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 
@@ -74,8 +73,8 @@ func (p *pass) load(ctx context.Context) (spec.Spec, bool, error) {
 
 func (p *pass) loadBundle() {
 	for _, content := range [][]byte{p.stored.config.Data[protocol.BundleFile], p.lastBundle} {
-		if p.stored.bundle = (&protocol.Bundle{}); json.Unmarshal(content, p.stored.bundle) == nil {
-			p.lastBundle = content
+		if bundle, err := protocol.DecodeBundle(content); err == nil {
+			p.stored.bundle, p.lastBundle = bundle, content
 			return
 		}
 	}

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"reflect"
 	"slices"
@@ -9,7 +8,6 @@ import (
 	"strings"
 	"sync/atomic"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -17,9 +15,6 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/cache"
-
-	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
-	"valkeeper.dev/valkeeper/pkg/names"
 )
 
 // Object is any Kubernetes object.
@@ -41,19 +36,12 @@ type Kind struct {
 // Cache holds the objects of one kind. What it returns is shared, and must be copied before it is changed.
 type Cache[T Object] struct{ *Kind }
 
-// The indexes of every cache. An object is found under namespace/name of what it refers to.
-const (
-	byInstance = "instance"
-	bySecret   = "secret"
-	byNode     = "node"
-)
-
 func newCache[T Object](c *Cluster, resource schema.GroupVersionResource, informer cache.SharedIndexInformer) Cache[T] {
 	kind := &Kind{name: reflect.TypeFor[T]().Elem().Name(), resource: resource, informer: informer, client: c.dynamic.Resource(resource)}
 	c.kinds = append(c.kinds, kind)
 	// These fail only on an informer that has been started.
 	utilruntime.Must(informer.SetTransform(trim))
-	utilruntime.Must(informer.AddIndexers(cache.Indexers{byInstance: instanceIndex, bySecret: secretIndex, byNode: nodeIndex}))
+	utilruntime.Must(informer.AddIndexers(indexers()))
 	typed := Cache[T]{kind}
 	typed.OnChange(func(object T) { kind.seen.Store(max(kind.seen.Load(), Version(object))) })
 	return typed
@@ -63,70 +51,6 @@ func newCache[T Object](c *Cluster, resource schema.GroupVersionResource, inform
 func Version(object metav1.Object) uint64 {
 	n, _ := strconv.ParseUint(object.GetResourceVersion(), 10, 64) // Zero turns the wait for own writes off.
 	return n
-}
-
-// InstanceOf returns the instance that an object belongs to or refers to, and false if there is none. Shared
-// Sentinels count as one.
-func InstanceOf(object metav1.Object) (cache.ObjectName, bool) {
-	name := object.GetLabels()[api.LabelInstance]
-	switch object := object.(type) {
-	case *api.ValkeyUser:
-		name = object.Spec.InstanceName
-	case *api.ValkeyBackup:
-		name = object.Spec.InstanceName
-	case *api.ValkeySentinel:
-		name = names.Shared(object.Name)
-	case *api.Valkey:
-		if name = ""; object.Spec.Sentinel != nil && object.Spec.Sentinel.SharedName != "" {
-			name = names.Shared(object.Spec.Sentinel.SharedName)
-		}
-	}
-	return cache.NewObjectName(object.GetNamespace(), name), name != ""
-}
-
-func instanceIndex(item any) ([]string, error) {
-	if object, ok := item.(metav1.Object); ok {
-		if instance, ok := InstanceOf(object); ok {
-			return []string{instance.String()}, nil
-		}
-	}
-	return nil, nil
-}
-
-func secretIndex(item any) ([]string, error) {
-	var keys []string
-	if object, ok := item.(metav1.Object); ok {
-		for _, secret := range secretsNamedBy(object) {
-			keys = append(keys, cache.NewObjectName(object.GetNamespace(), secret).String())
-		}
-	}
-	return keys, nil
-}
-
-// secretsNamedBy returns the Secrets that a resource takes something from and Valkeeper does not make.
-func secretsNamedBy(object metav1.Object) []string {
-	ofTLS := func(instance string, tls *api.TLS) []string {
-		if tls == nil {
-			return nil
-		}
-		return []string{cmp.Or(tls.SecretName, names.TLS(instance)), tls.CASecret}
-	}
-	switch object := object.(type) {
-	case *api.ValkeyUser:
-		return object.Spec.PasswordSecrets
-	case *api.Valkey:
-		return ofTLS(object.Name, object.Spec.TLS)
-	case *api.ValkeySentinel:
-		return ofTLS(names.Shared(object.Name), object.Spec.TLS)
-	}
-	return nil
-}
-
-func nodeIndex(item any) ([]string, error) {
-	if pod, ok := item.(*corev1.Pod); ok {
-		return []string{pod.Spec.NodeName}, nil
-	}
-	return nil, nil
 }
 
 // Get returns a cached object.
@@ -159,6 +83,9 @@ func (c Cache[T]) InNamespace(namespace string) []T {
 
 // All returns every cached object.
 func (c Cache[T]) All() []T { return sorted[T](c.informer.GetStore().List()) }
+
+// Restoring returns the cached instances that name a backup to start from, and have not formed yet.
+func (c Cache[T]) Restoring() []T { return c.indexed(byRestore, byRestore) }
 
 // OnNode returns the cached pods of a node.
 func (c Cache[T]) OnNode(node string) []T { return c.indexed(byNode, node) }
