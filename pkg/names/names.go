@@ -16,6 +16,21 @@ const (
 	BackupContainer   = "backup"
 )
 
+// AgentContainer is the init container that copies the agent in.
+const AgentContainer = "valkeeper-agent"
+
+// IsOwnContainer reports whether a container of an instance's pods is Valkeeper's. What any other prints may be a secret.
+func IsOwnContainer(name string) bool {
+	return name == ServerContainer || name == AgentContainer || name == ExporterContainer || name == BackupContainer
+}
+
+// The operator's pods have the label AppLabel with the value Operator.
+const (
+	AppLabel         = "app.kubernetes.io/name"
+	Operator         = "valkeeper"
+	OperatorSelector = AppLabel + "=" + Operator
+)
+
 // DataVolume is the volume, and the prefix of the claim, that holds a member's data.
 const DataVolume = "data"
 

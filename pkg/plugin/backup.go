@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,6 +12,7 @@ import (
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/plugin/view"
+	"valkeeper.dev/valkeeper/pkg/spec"
 )
 
 type backupOptions struct {
@@ -139,7 +139,7 @@ func (r *backupRun) summary() string {
 	status := r.backup.Status
 	text := fmt.Sprintf("backup %s completed: %s", r.backup.Name, view.Bytes(status.Size))
 	if at := status.Location; at != nil {
-		text += " in s3://" + path.Join(at.S3.Bucket, at.S3.Prefix, at.Path)
+		text += " in " + spec.URL(*at)
 	}
 	return view.Printable(text) + "\nRestore it into a new instance with: spec.restoreFrom.backupName: " + r.backup.Name
 }

@@ -12,13 +12,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"valkeeper.dev/valkeeper/pkg/acl"
 	"valkeeper.dev/valkeeper/pkg/agent/console/wire"
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/plugin/cluster"
 )
-
-const defaultUser = "default"
 
 type cliOptions struct{ user, pod string }
 
@@ -57,7 +56,7 @@ The password comes from the user's Secret, and is in no argument list and no URL
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return misuse(cmd, "%w; valkey-cli's own options go after --", err)
 	})
-	cmd.Flags().StringVarP(&o.user, "user", "u", defaultUser, "Log in as this ValkeyUser, by its name or its username")
+	cmd.Flags().StringVarP(&o.user, "user", "u", acl.DefaultUser, "Log in as this ValkeyUser, by its name or its username")
 	cmd.Flags().StringVar(&o.pod, "pod", "", "Connect to this member or Sentinel (default: a primary)")
 	cmd.Flags().StringVar(a.config.AuthInfoName, "kube-user", "", "The kubeconfig's user, which other commands take as --user")
 	completeFlag(cmd, "user", a.completeUsers)
@@ -123,11 +122,11 @@ func (t target) choosePod(pods []corev1.Pod, name string) (corev1.Pod, error) {
 func (t target) login(ctx context.Context, user string, toSentinel bool) (wire.Login, error) {
 	secretName, passwordKey := names.Connection(t.valkey.Name), "password"
 	switch {
-	case toSentinel && user != defaultUser:
+	case toSentinel && user != acl.DefaultUser:
 		return wire.Login{}, fmt.Errorf("a Sentinel has no user %q: leave --user out", user)
 	case toSentinel:
 		passwordKey = "sentinelPassword"
-	case user != defaultUser:
+	case user != acl.DefaultUser:
 		var err error
 		if secretName, err = t.bindingOf(ctx, user); err != nil {
 			return wire.Login{}, err
@@ -142,7 +141,7 @@ func (t target) login(ctx context.Context, user string, toSentinel bool) (wire.L
 	case err != nil:
 		return wire.Login{}, err
 	}
-	return wire.Login{Username: cmp.Or(string(secret.Data["username"]), defaultUser), Password: secret.Data[passwordKey]}, nil
+	return wire.Login{Username: cmp.Or(string(secret.Data["username"]), acl.DefaultUser), Password: secret.Data[passwordKey]}, nil
 }
 
 // bindingOf finds a user's Secret. Of two users with one username, only the one that has the account has a Secret.
@@ -166,7 +165,7 @@ func (t target) bindingOf(ctx context.Context, name string) (string, error) {
 }
 
 func usernames(users []api.ValkeyUser) []string {
-	all := []string{defaultUser}
+	all := []string{acl.DefaultUser}
 	for _, user := range users {
 		all = append(all, user.Username())
 	}

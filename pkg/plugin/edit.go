@@ -16,9 +16,6 @@ import (
 	"valkeeper.dev/valkeeper/pkg/plugin/cluster"
 )
 
-// fieldManager is who the plugin's changes are recorded under.
-const fieldManager = "kubectl-valkey"
-
 // edit is a command that sets one field of the spec, and waits for the operator to carry that out.
 type edit struct {
 	verb, past  string
@@ -116,24 +113,6 @@ func (a *app) edit(e edit) *cobra.Command {
 	return cmd
 }
 
-// patch changes an object only if it is still the one that was read.
-type patch struct {
-	Metadata patchMetadata              `json:"metadata"`
-	Spec     map[string]json.RawMessage `json:"spec,omitempty"`
-}
-
-type patchMetadata struct {
-	UID             types.UID         `json:"uid,omitempty"`
-	ResourceVersion string            `json:"resourceVersion,omitempty"`
-	Annotations     map[string]string `json:"annotations,omitempty"`
-	Finalizers      []string          `json:"finalizers,omitzero"`
-}
-
-func (p patch) encode() []byte {
-	encoded, _ := json.Marshal(p) // Its raw parts are this package's own.
-	return encoded
-}
-
 func (e edit) request(ctx context.Context, t target) (job, error) {
 	if err := t.check(slices.Concat([]need{notDeleted}, e.needs)...); err != nil {
 		return job{}, err
@@ -175,7 +154,8 @@ func (e edit) look(ctx context.Context, t target, oldPods []corev1.Pod) (sight, 
 	case e.done(valkey):
 		return sight{done: true}, nil
 	}
-	if stall := t.stalled(valkey); stall != nil && (e.despite == nil || !e.despite(stall.Reason)) {
+	// Nothing is done for an instance that is Pending, so there any stall holds the change up.
+	if stall := t.stalled(valkey); stall != nil && (e.despite == nil || !e.despite(stall.Reason) || valkey.Status.Phase == api.PhasePending) {
 		return sight{}, fmt.Errorf("%w\nThe request to %s stands", stall, e.verb)
 	}
 	return sight{progress: replaced(ctx, t.Cluster, valkey, oldPods) + describe(valkey)}, nil

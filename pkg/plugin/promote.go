@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/plan"
 	"valkeeper.dev/valkeeper/pkg/plugin/cluster"
 )
 
@@ -169,6 +170,6 @@ func (p *promotion) refusals(ctx context.Context) []corev1.Event {
 		return nil
 	}
 	return slices.DeleteFunc(list.Items, func(event corev1.Event) bool {
-		return !strings.HasPrefix(event.Message, "not promoting "+p.pod.Name+":")
+		return !strings.HasPrefix(event.Message, plan.NotPromoting(p.pod.Name))
 	})
 }

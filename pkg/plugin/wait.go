@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/plugin/cluster"
 	"valkeeper.dev/valkeeper/pkg/plugin/view"
 )
@@ -78,7 +79,7 @@ func (a *app) await(ctx context.Context, o waitOptions, j job) error {
 			lines.say("the API server does not answer: " + err.Error())
 			return false, nil
 		case seen.unseen && time.Since(lines.start) > unseenAfter:
-			lines.say("no operator has reacted yet; check that one runs: kubectl get pods -A -l app.kubernetes.io/name=valkeeper")
+			lines.say("no operator has reacted yet; check that one runs: kubectl get pods -A -l " + names.OperatorSelector)
 		case err == nil && !seen.done:
 			lines.say(seen.progress)
 		}

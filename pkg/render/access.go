@@ -94,7 +94,7 @@ func (in Instance) NetworkPolicy(operatorNamespace string, related []string) *ne
 		family = append(family, networkingv1.NetworkPolicyPeer{PodSelector: labelled(api.LabelInstance, name)})
 	}
 	operator := networkingv1.NetworkPolicyPeer{
-		NamespaceSelector: labelled(corev1.LabelMetadataName, operatorNamespace), PodSelector: labelled("app.kubernetes.io/name", "valkeeper"),
+		NamespaceSelector: labelled(corev1.LabelMetadataName, operatorNamespace), PodSelector: labelled(names.AppLabel, names.Operator),
 	}
 	rules := []networkingv1.NetworkPolicyIngressRule{
 		{From: family},

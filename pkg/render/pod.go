@@ -24,11 +24,10 @@ func StampOf(annotations map[string]string) spec.Stamp {
 }
 
 const (
-	agentContainer = "valkeeper-agent"
-	agentDir       = "/opt/valkeeper/bin"
-	agentVolume    = "valkeeper-bin"
-	runVolume      = "valkeeper-run"
-	bundleVolume   = "valkeeper-config"
+	agentDir     = "/opt/valkeeper/bin"
+	agentVolume  = "valkeeper-bin"
+	runVolume    = "valkeeper-run"
+	bundleVolume = "valkeeper-config"
 
 	// valkeyUID is the user of the stock image, which would start as root if left to itself. Any other works as well.
 	valkeyUID = 999
@@ -79,7 +78,7 @@ func (in Instance) basePod(set Set) corev1.PodTemplateSpec {
 
 func (in Instance) agentInstaller(set Set) corev1.Container {
 	return corev1.Container{
-		Name: agentContainer, Image: in.AgentImage, ImagePullPolicy: corev1.PullIfNotPresent,
+		Name: names.AgentContainer, Image: in.AgentImage, ImagePullPolicy: corev1.PullIfNotPresent,
 		Command:         []string{"/valkeeper-agent", "install", agentDir},
 		Resources:       littleOf(set.Shape.Resources),
 		SecurityContext: restricted(),

@@ -91,7 +91,8 @@ func typeOf(field schema) string {
 	case field.IntOrString:
 		return "quantity"
 	case field.Items != nil:
-		return "list of " + typeOf(*field.Items) + "s"
+		item, bounds, _ := strings.Cut(typeOf(*field.Items), ",")
+		return strings.TrimSuffix("list of "+item+"s,"+bounds, ",")
 	case field.AdditionalProperties != nil:
 		return "map"
 	case field.Minimum != nil && field.Maximum != nil:

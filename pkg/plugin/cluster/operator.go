@@ -11,14 +11,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+
+	"valkeeper.dev/valkeeper/pkg/names"
 )
 
-const (
-	operatorName      = "valkeeper"
-	operatorNamespace = "valkeeper-system"
-)
+const operatorNamespace = "valkeeper-system"
 
-var operatorSelector = metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=" + operatorName}
+var operatorSelector = metav1.ListOptions{LabelSelector: names.OperatorSelector}
 
 // OperatorPods returns the pods of operators that watch the namespace, for someone who may look only in the usual places too.
 func (c *Cluster) OperatorPods(ctx context.Context) ([]corev1.Pod, error) {
@@ -61,20 +60,20 @@ func signsOfOperator(pods []corev1.Pod, leases []coordinationv1.Lease, namespace
 		holder, renewed := ptr.Deref(lease.Spec.HolderIdentity, ""), lease.Spec.RenewTime
 		lasts := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
 		judged := slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Name == holder })
-		if strings.HasPrefix(lease.Name, operatorName) && holder != "" && !judged && renewed != nil && now.Before(renewed.Add(lasts)) {
+		if strings.HasPrefix(lease.Name, names.Operator) && holder != "" && !judged && renewed != nil && now.Before(renewed.Add(lasts)) {
 			signs = append(signs, "Lease "+lease.Namespace+"/"+lease.Name)
 		}
 	}
 	return signs
 }
 
-// watches is false only for an operator whose flags plainly name other namespaces.
+// watches is false only for an operator whose flags plainly name another namespace.
 func watches(pod corev1.Pod, namespace string) bool {
 	for _, container := range pod.Spec.Containers {
 		for _, arg := range container.Args {
 			watched, limited := strings.CutPrefix(arg, "--namespace=")
 			if watched = strings.ReplaceAll(watched, "$(POD_NAMESPACE)", pod.Namespace); limited && watched != "" && !strings.Contains(watched, "$") {
-				return namespace == metav1.NamespaceAll || slices.Contains(strings.Split(watched, ","), namespace)
+				return namespace == metav1.NamespaceAll || namespace == watched
 			}
 		}
 	}

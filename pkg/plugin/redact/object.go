@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"valkeeper.dev/valkeeper/pkg/names"
 )
 
 // Object is decoded JSON. A podTemplate can hold anything, so no Go type would show all of it.
@@ -27,6 +29,8 @@ func (r *Redactor) Fields(object Object) {
 			object[key] = r.rules(fmt.Sprint(value))
 		case key == "args", key == "podTemplate":
 			object[key] = pod{learn: r.learnWords}.value(key, value)
+		case key == "name" && object["lastState"] != nil:
+			lastWords(object)
 		case isPodSpec:
 			// It adds to the podTemplate only what programs wrote, whose common words would mask half of every log.
 			object[key] = pod{learn: func(string) {}}.value(key, value)
@@ -43,6 +47,19 @@ func (r *Redactor) descend(value any) {
 	case []any:
 		for _, item := range value {
 			r.descend(item)
+		}
+	}
+}
+
+// lastWords masks, in the status of a person's own container, the message that it ended with: often the end of its log.
+func lastWords(status Object) {
+	if name, _ := status["name"].(string); names.IsOwnContainer(name) {
+		return
+	}
+	for _, key := range []string{"state", "lastState"} {
+		state, _ := status[key].(Object)
+		if ended, _ := state["terminated"].(Object); ended["message"] != nil {
+			ended["message"] = Mask
 		}
 	}
 }

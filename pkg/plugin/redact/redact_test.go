@@ -39,6 +39,10 @@ status:
   message: "it said hush-option, hush-module, hush-env, hush-flag and hush-rule about cache"
 injected:
   spec: {containers: [{name: proxy, env: [{name: KEY, value: hush-injected}]}]}
+  status:
+    containerStatuses:
+      - {name: proxy, state: {terminated: {message: hush-now}}, lastState: {terminated: {message: hush-before}}}
+      - {name: valkey, state: {}, lastState: {terminated: {message: the server ended}}}
 `
 
 func TestAnObjectLosesItsSecretsAndKeepsTheRest(t *testing.T) {
@@ -55,6 +59,7 @@ func TestAnObjectLosesItsSecretsAndKeepsTheRest(t *testing.T) {
 	for _, kept := range []string{
 		"team: shop", `accept-data-loss: "0"`, "+@read >REDACTED ~app:*", "maxmemory: 1Gi", "allkeys-lru", "save: 60 100", "activedefrag: true",
 		"ldap.bind: REDACTED", "/lib/json.so", "Seconds: 90", "value: databases", "example.com/sidecar:1", "name: TOKEN", "key: first", "about cache",
+		"the server ended",
 	} {
 		if !strings.Contains(string(encoded), kept) {
 			t.Errorf("%q is gone from:\n%s", kept, encoded)

@@ -18,9 +18,6 @@ import (
 // logLimit ends the wait for a node that does not answer.
 const logLimit = 20 * time.Second
 
-// ownContainers are those whose logs are taken. Nothing is known of what a person's sidecar prints.
-var ownContainers = []string{names.ServerContainer, "valkeeper-agent", names.ExporterContainer, names.BackupContainer}
-
 func (g *gatherer) logs(ctx context.Context, work *errgroup.Group) {
 	operators, err := g.cluster.OperatorPods(ctx)
 	if err == nil && len(operators) == 0 {
@@ -34,10 +31,10 @@ func (g *gatherer) logs(ctx context.Context, work *errgroup.Group) {
 		return
 	}
 	for _, pod := range g.pods {
-		g.logsOf(ctx, work, "logs", pod, ownContainers, func(string) bool { return true })
+		g.logsOf(ctx, work, "logs", pod, names.IsOwnContainer, func(string) bool { return true })
 	}
 	for _, pod := range operators {
-		g.logsOf(ctx, work, "operator", pod, []string{"operator"}, g.concernsInstance)
+		g.logsOf(ctx, work, "operator", pod, func(container string) bool { return container == "operator" }, g.concernsInstance)
 	}
 }
 
@@ -45,18 +42,20 @@ func (g *gatherer) logs(ctx context.Context, work *errgroup.Group) {
 func (g *gatherer) concernsInstance(line string) bool {
 	var entry struct {
 		Resource string `json:"resource"`
+		// Event is one, of any namespace, that client-go could not write.
+		Event json.RawMessage `json:"event"`
 	}
 	if json.Unmarshal([]byte(line), &entry) != nil || entry.Resource == "" {
-		return true // A panic, or news of the operator itself.
+		return entry.Event == nil // A panic, or news of the operator itself.
 	}
 	namespace, name, _ := strings.Cut(entry.Resource, "/")
 	shared, _ := names.OfShared(name)
 	return namespace == g.valkey.Namespace && (slices.Contains(g.subjects, name) || slices.Contains(g.subjects, shared))
 }
 
-func (g *gatherer) logsOf(ctx context.Context, work *errgroup.Group, folder string, pod corev1.Pod, containers []string, keep func(string) bool) {
+func (g *gatherer) logsOf(ctx context.Context, work *errgroup.Group, folder string, pod corev1.Pod, wanted, keep func(string) bool) {
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if !slices.Contains(containers, status.Name) {
+		if !wanted(status.Name) {
 			continue
 		}
 		take := func(suffix string, previous bool) {

@@ -127,7 +127,7 @@ func (a adviser) instance() (Problem, bool) {
 	if s.ObservedGeneration < s.Generation && (s.Phase != "" || a.facts.Now.Sub(valkey.CreationTimestamp.Time) > patienceWithOperator) {
 		problem := a.problem("NotObserved", "no operator has seen the present spec, so the phase and conditions may be old", "",
 			remedy{next: "If that lasts, check that an operator runs and watches this namespace."})
-		problem.Command = "kubectl get pods -A -l app.kubernetes.io/name=valkeeper " + a.facts.Flags
+		problem.Command = "kubectl get pods -A -l " + names.OperatorSelector + " " + a.facts.Flags
 		return problem, true
 	}
 	if problem, stalled := a.stall(); stalled {
