@@ -996,8 +996,9 @@ spec:
                 - name
                 type: object
               conditions:
-                description: Conditions are Ready, Available (every shard takes writes),
-                  Reconciling and Stalled (a person is needed).
+                description: |-
+                  Conditions are Ready, Available (every shard takes writes), Reconciling and Stalled (a person is needed).
+                  An operator that may not read Nodes adds NodesVisible, as False.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -51,6 +51,13 @@ func TestLiveChanges(t *testing.T) {
 			})
 			require(t, in.notRestartedSince(t, original))
 		})
+		step(t, "CPU", func(t *testing.T) {
+			in.change(t, "resources: {requests: {cpu: 2m}, limits: {cpu: 1500m}}")
+			for _, name := range in.memberNames(t) {
+				require(t, equal("the CPU limit of "+name, actualLimits(t, in, name).Cpu().String(), "1500m"))
+			}
+			require(t, in.notRestartedSince(t, original))
+		})
 		step(t, "a roll", func(t *testing.T) {
 			members := in.memberNames(t)
 			in.underLedger(t, keepsAcknowledged, func() { in.change(t, restartSpec()) })
@@ -87,16 +94,22 @@ func (in *instance) memberNames(t testing.TB) []string {
 	return names
 }
 
+// actualLimits returns those that the kubelet says a server runs under.
+func actualLimits(t testing.TB, in *instance, pod string) *corev1.ResourceList {
+	t.Helper()
+	for _, container := range must(in.pod(pod))(t).Status.ContainerStatuses {
+		if container.Name == serverContainer && container.Resources != nil {
+			return &container.Resources.Limits
+		}
+	}
+	return &corev1.ResourceList{}
+}
+
 // checkMemory shows that each server runs under the limit, with a maxmemory that leaves headroom.
 func checkMemory(t testing.TB, in *instance, limit string) {
 	t.Helper()
 	for _, name := range in.memberNames(t) {
-		var actual corev1.ResourceList
-		for _, container := range must(in.pod(name))(t).Status.ContainerStatuses {
-			if container.Name == serverContainer && container.Resources != nil {
-				actual = container.Resources.Limits
-			}
-		}
+		actual := actualLimits(t, in, name)
 		require(t, equal("the memory limit of "+name, actual.Memory().String(), limit))
 		if maxmemory, bytes := in.infoNumber(t, name, "maxmemory"), actual.Memory().Value(); maxmemory < bytes*2/5 || maxmemory >= bytes {
 			t.Fatalf("%s has a maxmemory of %d under a limit of %d", name, maxmemory, bytes)

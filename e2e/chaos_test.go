@@ -109,24 +109,35 @@ func TestChaosOperatorCrashesAfterEachStep(t *testing.T) {
 		for _, arch := range architectures {
 			t.Run(string(arch)+" "+data.name, func(t *testing.T) {
 				t.Parallel()
-				ns := newNamespace(t)
-				ns.runOperator(t, "", "--crash-after-writes=1", "--crash-mode=restart")
-				in := ns.createInstance(t, "cache", archSpec(arch), data.spec, memorySpec("256Mi"))
-				seeded, who := in.seed(t), in.createUser(t, "app").awaitReady(t)
-
 				storage := data.spec == withStorage
-				// A change toggles, so it is made twice to go both ways.
-				for _, f := range slices.Concat(faultsOf(arch, storage), changesOf(arch, storage), changesOf(arch, storage)) {
-					step(t, f.name, func(t *testing.T) {
-						in.underLedger(t, f.guarantee, func() { f.inject(t, in, in.primary(t, 0)) })
-						seeded.verify(t)
-						require(t, in.allAnswer(t, who, "PING", pong))
-					})
-				}
-				deleteInstance(t, in)
+				// The toggles come a second time, to go both ways.
+				faults := slices.Concat([]fault{upgraded}, faultsOf(arch, storage), changesOf(arch, storage), togglesOf(arch))
+				crashThrough(t, faults, archSpec(arch), data.spec)
 			})
 		}
 	}
+	t.Run("one member", func(t *testing.T) {
+		t.Parallel()
+		crashThrough(t, []fault{upgraded}, onePod)
+	})
+}
+
+var upgraded = planned("upgrade", func(t testing.TB, in *instance) { in.change(t, versionSpec(newestVersion)) })
+
+func crashThrough(t *testing.T, faults []fault, spec ...string) {
+	t.Helper()
+	ns := newNamespace(t)
+	ns.runOperator(t, "", "--crash-after-writes=1", "--crash-mode=restart")
+	in := ns.createInstance(t, "cache", append(spec, versionSpec(oldestVersion), memorySpec("256Mi"))...)
+	seeded, who := in.seed(t), in.createUser(t, "app").awaitReady(t)
+	for _, f := range faults {
+		step(t, f.name, func(t *testing.T) {
+			in.underLedger(t, f.guarantee, func() { f.inject(t, in, in.primary(t, 0)) })
+			seeded.verify(t)
+			require(t, in.allAnswer(t, who, "PING", pong))
+		})
+	}
+	deleteInstance(t, in)
 }
 
 func faultsOf(arch v1alpha1.Arch, storage bool) []fault {
@@ -162,11 +173,12 @@ func faultsOf(arch v1alpha1.Arch, storage bool) []fault {
 	return faults
 }
 
-func changesOf(arch v1alpha1.Arch, storage bool) []fault {
-	planned := func(name string, change func(t testing.TB, in *instance)) fault {
-		return fault{name: name, guarantee: keepsAcknowledged, inject: func(t testing.TB, in *instance, _ string) { change(t, in) }}
-	}
-	// toggle goes to the other value, or back to the usual one if it is there.
+func planned(name string, change func(t testing.TB, in *instance)) fault {
+	return fault{name: name, guarantee: keepsAcknowledged, inject: func(t testing.TB, in *instance, _ string) { change(t, in) }}
+}
+
+// togglesOf returns the changes that go to another value, or back to the usual one if they are there.
+func togglesOf(arch v1alpha1.Arch) []fault {
 	toggle := func(name, usual, other string, isOther func(v1alpha1.ValkeySpec) bool) fault {
 		return planned(name, func(t testing.TB, in *instance) {
 			if isOther(in.get(t).Spec) {
@@ -176,27 +188,47 @@ func changesOf(arch v1alpha1.Arch, storage bool) []fault {
 			}
 		})
 	}
-
-	changes := []fault{
-		planned("roll", func(t testing.TB, in *instance) { in.change(t, restartSpec()) }),
-		planned("handover", func(t testing.TB, in *instance) { in.promote(t, in.replica(t, 0)) }),
-		toggle("live option", "config: null", "config: {hz: 20}", func(s v1alpha1.ValkeySpec) bool { return len(s.Config) > 0 }),
+	hasOption := func(name string) func(v1alpha1.ValkeySpec) bool {
+		return func(s v1alpha1.ValkeySpec) bool { return len(s.Config[name].Raw) > 0 }
+	}
+	toggles := []fault{
+		toggle("live option", "config: {hz: null}", "config: {hz: 20}", hasOption("hz")),
 		toggle("replicas scaled", "replicasPerShard: null", "replicasPerShard: 2", func(s v1alpha1.ValkeySpec) bool { return s.ReplicasPerShard != nil }),
 		toggle("memory resized", memorySpec("256Mi"), memorySpec("384Mi"), func(s v1alpha1.ValkeySpec) bool {
 			return s.Resources.Limits.Memory().String() == "384Mi"
 		}),
 	}
 	if arch == v1alpha1.ArchCluster {
-		changes = append(changes, toggle("reshard", "shards: null", "shards: 4", func(s v1alpha1.ValkeySpec) bool { return s.Shards != nil }))
-	} else {
+		toggles = append(toggles, toggle("reshard", "shards: null", "shards: 4", func(s v1alpha1.ValkeySpec) bool { return s.Shards != nil }))
+	}
+	return toggles
+}
+
+func changesOf(arch v1alpha1.Arch, storage bool) []fault {
+	changes := append([]fault{
+		planned("roll", func(t testing.TB, in *instance) { in.change(t, restartSpec()) }),
+		planned("option that needs a restart", func(t testing.TB, in *instance) {
+			in.change(t, fmt.Sprintf("config: {tcp-backlog: %d}", 512+in.get(t).Generation))
+		}),
+		planned("handover", func(t testing.TB, in *instance) { in.promote(t, in.replica(t, 0)) }),
+	}, togglesOf(arch)...)
+	if arch != v1alpha1.ArchCluster {
 		changes = append(changes, planned("converted and back", func(t testing.TB, in *instance) {
 			other := map[v1alpha1.Arch]v1alpha1.Arch{v1alpha1.ArchReplica: v1alpha1.ArchFailover, v1alpha1.ArchFailover: v1alpha1.ArchReplica}
 			in.change(t, archSpec(other[arch]))
 			in.change(t, archSpec(arch))
 		}))
 	}
+	if arch == v1alpha1.ArchFailover {
+		changes = append(changes, planned("Sentinels scaled and back", func(t testing.TB, in *instance) {
+			in.change(t, "sentinel: {replicas: 5}")
+			in.change(t, "sentinel: null")
+		}))
+	}
 	if storage {
-		changes = append(changes, planned("stopped and started", func(t testing.TB, in *instance) {
+		changes = append(changes, planned("volumes grown", func(t testing.TB, in *instance) {
+			in.change(t, fmt.Sprintf("storage: {size: %dGi}", in.get(t).Spec.Storage.Size.Value()>>30+1))
+		}), planned("stopped and started", func(t testing.TB, in *instance) {
 			in.edit(t, "stopped: true")
 			in.awaitPhase(t, v1alpha1.PhaseStopped)
 			in.change(t, "stopped: false")
@@ -222,6 +254,12 @@ func nodeFaults() []fault {
 	return []fault{
 		outage("node powered off", powerOff),
 		outage("node cut off", func(t testing.TB, node string) func() { return partition(t, node, "all") }),
+		{name: "node drained", guarantee: keepsAcknowledged, inject: func(t testing.TB, in *instance, pod string) {
+			node := must(in.pod(pod))(t).Spec.NodeName
+			defer cordon(t, node)()
+			// A pod that is tied to the node by its volume stays down, and its budget rightly holds back a second of its shard.
+			must(kubectl("drain", node, "--pod-selector", "statefulset.kubernetes.io/pod-name="+pod, "--delete-emptydir-data", "--timeout", patience.String()))(t)
+		}},
 		outage("API server lost", func(t testing.TB, node string) func() { return partition(t, node, "control-plane") }),
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
@@ -30,7 +32,10 @@ func TestMatrixVersions(t *testing.T) {
 
 func TestMatrixEachFieldEditedEqualsCreated(t *testing.T) {
 	check := func(edit fieldEdit, base ...string) {
-		t.Run(edit.field, func(t *testing.T) { checkEditedEqualsCreated(t, base, edit) })
+		t.Run(edit.field, func(t *testing.T) {
+			t.Parallel()
+			checkEditedEqualsCreated(t, base, edit)
+		})
 	}
 	for _, edit := range failoverEdits {
 		check(edit, "arch: failover", withStorage)
@@ -38,6 +43,10 @@ func TestMatrixEachFieldEditedEqualsCreated(t *testing.T) {
 	check(fieldEdit{"arch to failover", "arch: replica", "arch: failover"})
 	check(fieldEdit{"arch to replica", "arch: failover", "arch: replica"})
 	check(fieldEdit{"sentinel.replicas", "", "sentinel: {replicas: 5}"}, "arch: failover")
+	check(fieldEdit{"metrics", "", "metrics: {enabled: true}"})
+	check(fieldEdit{"restartedAt", "", restartSpec()})
+	check(fieldEdit{"tls.dnsNames", "", "tls: {dnsNames: [cache.example.com]}"}, withTLS)
+	check(fieldEdit{"access.serviceType", accessSpec(corev1.ServiceTypeNodePort), accessSpec(corev1.ServiceTypeClusterIP)})
 	check(fieldEdit{"shards", "", "shards: 4"}, "arch: cluster")
 	check(fieldEdit{"failureTimeout of a cluster", "", "failureTimeout: 5s"}, "arch: cluster")
 }

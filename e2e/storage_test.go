@@ -73,16 +73,59 @@ func TestVolumes(t *testing.T) {
 	})
 }
 
+// No replica covers for this member, so whatever it has at a restart is all there is.
+func TestOnlyMemberOnAVolume(t *testing.T) {
+	t.Parallel()
+	in := newInstance(t, onePod, withStorage, memorySpec("256Mi"))
+	seeded := dataset{in: in, prefix: "big:", count: 3000, size: 4000}.write(t)
+
+	step(t, "keeps its writes when AOF goes off with a restart", func(t *testing.T) {
+		in.underLedger(t, keepsAcknowledged, func() { in.change(t, "config: {appendonly: no, databases: 4}") })
+	})
+	step(t, "is not downgraded", func(t *testing.T) {
+		before := in.incarnations(t)
+		in.edit(t, versionSpec(oldestVersion))
+		in.awaitStalled(t, v1alpha1.ReasonDowngrade, "")
+		in.change(t, "image: null")
+		require(t, in.notRestartedSince(t, before))
+	})
+	step(t, "is not cut below its data while stopped", func(t *testing.T) {
+		in.edit(t, "stopped: true")
+		in.awaitPhase(t, v1alpha1.PhaseStopped)
+		in.edit(t, "{stopped: false, config: {maxmemory: 5mb}}")
+		in.awaitStalled(t, v1alpha1.ReasonDataDoesNotFit, `1\d MiB of data`)
+		in.change(t, "config: {maxmemory: null}")
+	})
+	seeded.verify(t)
+}
+
 func TestClassThatCannotGrow(t *testing.T) {
 	t.Parallel()
 	ns := newNamespace(t)
 	createFixedStorageClass(t, ns.name)
-	in := ns.createInstance(t, "cache", onePod, withStorage, "storage: {storageClassName: "+ns.name+"}")
-	admin := in.admin(t)
+	in := ns.createInstance(t, "cache", withStorage, "storage: {storageClassName: "+ns.name+"}")
+	seeded, admin := in.seed(t), in.admin(t)
 
 	in.edit(t, "storage: {size: 2Gi}", "config: {hz: 20}")
 	in.awaitStalled(t, v1alpha1.ReasonVolumeResize, "")
 	eventually(t, "the rest of the edit", func() error { return in.hasOption(t, admin, "hz", "20") })
+
+	step(t, "until the volumes are replaced", func(t *testing.T) {
+		replace := func(pod string) {
+			must(ns.kubectl("delete", "pvc", claimOf(pod), "--wait=false"))(t)
+			in.deletePods(t, gracefully, pod)
+			eventually(t, pod+" to rejoin", func() error { return in.answers(t, admin, pod, "ROLE", asReplica) })
+		}
+		primary, replica := in.primary(t, 0), in.replica(t, 0)
+		replace(replica)
+		in.awaitStatus(t, "to have both members", func(status v1alpha1.ValkeyStatus) error { return equal("those ready", status.ReadyMembers, 2) })
+		must(ns.kubectl("annotate", "pod", replica, v1alpha1.AnnotationPromote+"=true"))(t)
+		eventually(t, primary+" to follow", func() error { return in.answers(t, admin, primary, "ROLE", asReplica) })
+		replace(primary)
+		in.awaitWhole(t)
+		in.awaitCapacity(t, "2Gi")
+		seeded.verify(t)
+	})
 }
 
 func TestDataOutlivesPods(t *testing.T) {

@@ -102,16 +102,12 @@ func (a *Assessment) add(s *Snapshot, m Member, ready bool) {
 
 // memberStall tells a trouble that needs a person from one that may pass, such as a lost node or a full cluster.
 func (s *Snapshot) memberStall(m Member, message string) *Stall {
-	unproven := m.Pod.Stamp == s.spec().ServerShape().Stamp() && m.Pod.Stamp != s.State.ProvenServer.Stamp()
-	if m.Shard == NoShard {
-		unproven = m.Pod.Stamp == s.spec().SentinelShape().Stamp() && m.Pod.Stamp != s.State.ProvenSentinel.Stamp()
-	}
 	switch {
 	case s.downgrade(m) != "":
 		return &Stall{api.ReasonDowngrade, message}
 	case m.onLostNode():
 		return nil
-	case unproven || m.Report != nil && (m.Report.Problem != "" && !m.Report.Copy.Damaged || m.Report.DiskProblem != ""):
+	case s.isCanary(m) || m.Report != nil && (m.Report.Problem != "" && !m.Report.Copy.Damaged || m.Report.DiskProblem != ""):
 		return &Stall{api.ReasonMemberFailed, message}
 	}
 	return nil

@@ -73,6 +73,9 @@ func (p *planner) relieveStoppingPrimaries() {
 	}
 }
 
+// NotPromoting begins the Event that refuses a pod's request for the primary role.
+func NotPromoting(pod string) string { return "not promoting " + pod + ": " }
+
 // honourPromotions acts on the promote annotation.
 func (p *planner) honourPromotions() {
 	if p.State.Restore != nil {
@@ -80,7 +83,7 @@ func (p *planner) honourPromotions() {
 	}
 	for _, m := range those(p.Own(), func(m Member) bool { return m.Pod != nil && m.Pod.WantsPromotion }) {
 		refuse := func(why string) {
-			p.tell(Step{Member: m, Action: ClearPromote{}, Reason: api.ReasonRefused, Warning: true, Why: "not promoting " + m.Name + ": " + why})
+			p.tell(Step{Member: m, Action: ClearPromote{}, Reason: api.ReasonRefused, Warning: true, Why: NotPromoting(m.Name) + why})
 		}
 		switch {
 		case m.Shard == NoShard:

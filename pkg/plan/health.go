@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
@@ -11,7 +10,10 @@ import (
 )
 
 // trouble says what is wrong with a member that waiting will not cure, or "".
-func (s *Snapshot) trouble(m Member) string {
+func (s *Snapshot) trouble(m Member) string { return cmp.Or(s.fault(m), s.overdue(m)) }
+
+// fault is the trouble that a member or its pod reports, which is surer than that it takes long.
+func (s *Snapshot) fault(m Member) string {
 	switch {
 	case m.Pod == nil || m.Pod.Terminating && !m.onLostNode():
 		return ""
@@ -29,19 +31,6 @@ func (s *Snapshot) trouble(m Member) string {
 		return m.Report.Problem
 	}
 	return cmp.Or(s.downgrade(m), m.Pod.Trouble)
-}
-
-// downgrade says why a member on the wanted image must not take over from the others, or "".
-func (s *Snapshot) downgrade(m Member) string {
-	if m.Report == nil || m.Pod == nil || m.Pod.Stamp.Revision != s.spec().ServerShape().Stamp().Revision {
-		return ""
-	}
-	for _, other := range s.Members() {
-		if other.Report != nil && other.Report.Version.Major() > m.Report.Version.Major() && other.Report.Copy.Term != 0 {
-			return fmt.Sprintf("Valkey %s cannot read all that %s writes; set spec.image back", m.Report.Version, other.Report.Version)
-		}
-	}
-	return ""
 }
 
 // works reports whether a data member is in sync, or a Sentinel watches the primary.

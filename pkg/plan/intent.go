@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
@@ -81,7 +80,10 @@ func Intend(s *Snapshot, wanted spec.Spec, trial Trial) (state.State, []Stall) {
 	if s.maxMemoryAwaitsResize(wanted) {
 		wanted.Config = before.Config
 	}
-	next.Accepted = wanted
+	if problem := s.loneDowngrade(wanted); problem != "" {
+		wanted.Image, stalls = before.Image, append(stalls, Stall{api.ReasonDowngrade, problem})
+	}
+	next.Accepted, next.StoppedWith = wanted, s.stoppedWith(wanted)
 
 	if !s.State.Formed || wanted.SentinelsOnly || s.proves(s.Members(), wanted.ServerShape()) {
 		next.ProvenServer = wanted.ServerShape()
@@ -93,6 +95,10 @@ func Intend(s *Snapshot, wanted spec.Spec, trial Trial) (state.State, []Stall) {
 	with := *s
 	with.State = next
 	next.Shards = grown(next.Shards, wanted.ShardCount(), with.wantedMembers)
+	if next.Refused = with.refusal(); next.Refused.StatefulSet != "" {
+		stalls = append(stalls, Stall{api.ReasonMemberFailed, "Kubernetes makes no pod of the new spec, so the roll has stopped; " +
+			"the Events of StatefulSet " + next.Refused.StatefulSet + " say why"})
+	}
 	return next, stalls
 }
 
@@ -126,16 +132,7 @@ func (s *Snapshot) wantedMembers(shard int) int {
 // replica. It gives way when that replica has nowhere to run, or the drain would never finish.
 func (s *Snapshot) HoldsDrains(shard int) bool {
 	return s.spec().ShardSize() == 1 && !s.spec().Persistent() &&
-		all(s.Shards[shard].Members[1:], func(m Member) bool { return s.trouble(m) == "" })
-}
-
-// proves reports whether a pod of the given shape works.
-func (s *Snapshot) proves(members []Member, shape spec.Shape) bool {
-	stamp := shape.Stamp()
-	return slices.ContainsFunc(members, func(m Member) bool {
-		return m.Pod != nil && m.Pod.Stamp == stamp && m.Pod.Ready && !m.Pod.Resizing && !m.Pod.CannotResize &&
-			s.works(m) && s.trouble(m) == ""
-	})
+		all(s.Shards[shard].Members[1:], func(m Member) bool { return s.fault(m) == "" })
 }
 
 func (s *Snapshot) rollPending(wanted spec.Spec) bool {
@@ -149,64 +146,5 @@ func (s *Snapshot) maxMemoryAwaitsResize(wanted spec.Spec) bool {
 	rises := wanted.Option("maxmemory") != before.Option("maxmemory") && wanted.MaxMemory() > before.MaxMemory() && before.MaxMemory() != 0
 	return rises && slices.ContainsFunc(s.Members(), func(m Member) bool {
 		return m.Running() && (m.Pod.Stamp.Size != size || m.Pod.Resizing)
-	})
-}
-
-const mebibyte = 1 << 20
-
-// fullest returns the most that one member holds on the way from shards of the given sizes to the wanted ones.
-func fullest(wanted spec.Spec, largest, total int64) int64 {
-	return max(largest, total/int64(wanted.ShardCount()))
-}
-
-// misfit says why the data would not fit in fewer shards or less memory, or "" if it would.
-func (s *Snapshot) misfit(wanted spec.Spec) string {
-	capacity, before := wanted.Capacity(), s.spec().Capacity()
-	shrinks := before == 0 || capacity < before || wanted.ShardCount() < s.spec().ShardCount()
-	if capacity == 0 || wanted.SentinelsOnly || !shrinks || wanted.Evicts() || !s.State.Formed {
-		return ""
-	}
-	var total, largest int64
-	primaries, _ := s.primaries()
-	for _, primary := range primaries {
-		total, largest = total+primary.Report.Gauges.UsedMemory, max(largest, primary.Report.Gauges.UsedMemory)
-	}
-	// A shard that has no primary just now is taken to be as full as the fullest.
-	total += largest * int64(len(s.Shards)-len(primaries))
-	// Memory is cut before any slot moves, so more shards in the same edit do not help the fullest.
-	needed := fullest(wanted, largest, total)
-	if needed <= capacity {
-		return ""
-	}
-	return fmt.Sprintf("the change is held: with %d shard(s) each would hold %d MiB of data and has room for %d MiB; "+
-		"give them more memory, keep more shards or delete keys", wanted.ShardCount(), needed/mebibyte, capacity/mebibyte)
-}
-
-// canaryShard tries a new shape before any other shard.
-const canaryShard = 0
-
-// ShardShape returns the shape of a shard's pod template. An evicted pod comes back on that template, so an unproven
-// shape is on the canary shard's only, and only until a pod has failed with it.
-func (s *Snapshot) ShardShape(shard int) spec.Shape {
-	wanted := s.spec().ServerShape()
-	if shard != canaryShard || s.failedWith(s.Members(), wanted) {
-		return s.State.ProvenServer
-	}
-	return wanted
-}
-
-// SentinelShape returns the shape of the Sentinels' pod template. They try an image only after a data member has.
-func (s *Snapshot) SentinelShape() spec.Shape {
-	wanted := s.spec().SentinelShape()
-	if s.State.ProvenServer.Stamp() != s.spec().ServerShape().Stamp() || s.failedWith(s.Sentinels.Members, wanted) {
-		return s.State.ProvenSentinel
-	}
-	return wanted
-}
-
-func (s *Snapshot) failedWith(members []Member, shape spec.Shape) bool {
-	stamp := shape.Stamp()
-	return slices.ContainsFunc(members, func(m Member) bool {
-		return m.Pod != nil && m.Pod.Stamp == stamp && s.trouble(m) != ""
 	})
 }

@@ -52,7 +52,7 @@ func RestoresFrom(valkey *api.Valkey, backup *api.ValkeyBackup) bool {
 func Unrestorable(wanted spec.Spec, contents api.Contents) string {
 	// A cache that was full when it was saved is a little over its limit.
 	const slack = 1.1
-	needed := fullest(wanted, contents.ShardMemory, contents.Memory)
+	needed := fullest(wanted, state.Usage{Largest: contents.ShardMemory, Total: contents.Memory})
 	switch capacity := wanted.Capacity(); {
 	case contents.Shards > 1 && !wanted.IsCluster():
 		return fmt.Sprintf("it has %d shards, and arch %s has one: create the instance with arch: cluster", contents.Shards, wanted.Arch)

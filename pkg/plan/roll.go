@@ -58,11 +58,11 @@ func (p *planner) replaceBrokenPods() {
 		}
 		stale := m.Pod.Stamp != template && m.Pod.Stamp != p.wantedShape(m).Stamp()
 		holdsLiveCopy := m.Report == nil && !m.down() || m.Report != nil && m.Report.Copy.Live || m.Shard == NoShard && m.Running()
-		holdsFiles := m.Shard != NoShard && !p.spec().Persistent() && !p.holdsNothing(m)
-		if stale && p.trouble(m) != "" && !holdsLiveCopy && !holdsFiles {
+		holdsFiles := m.Shard != NoShard && !p.spec().Persistent() && !p.holdsNothing(m) && !p.setOf(m).Led()
+		if stale && (p.trouble(m) != "" || !m.Pod.HasRun) && !holdsLiveCopy && !holdsFiles {
 			p.disrupt(Step{
 				Member: m, Action: DeletePod{}, Reason: reasonReplacing,
-				Why: fmt.Sprintf("replacing %s, which failed on an earlier spec", m.Name),
+				Why: fmt.Sprintf("replacing %s, which did not start on an earlier spec", m.Name),
 			})
 		}
 	}
@@ -71,28 +71,23 @@ func (p *planner) replaceBrokenPods() {
 // resize changes CPU and memory in place, on one member until that has shown the size to work.
 func (p *planner) resize() {
 	for _, set := range append(slices.Clone(p.Shards), p.Sentinels) {
-		proven := p.State.ProvenServer
-		if set.Index == NoShard {
-			proven = p.State.ProvenSentinel
-		}
+		wanted, unproven := p.unproven(set)
 		// Replicas first, so that the one that tries a size is not the primary.
 		members := slices.Clone(set.Members)
 		slices.SortStableFunc(members, func(a, b Member) int {
 			return btoi(a.Report != nil && a.Report.Primary) - btoi(b.Report != nil && b.Report.Primary)
 		})
 		for _, m := range members {
-			shape := p.wantedShape(m)
-			wanted := shape.Stamp()
 			tried := slices.ContainsFunc(members, func(m Member) bool { return m.Pod == nil || m.Pod.Stamp == wanted || m.Pod.CannotResize })
-			if set.Template != wanted || proven.Stamp() != wanted && tried {
+			if set.Template != wanted || unproven && tried {
 				break
 			}
 			// The current bundle holds the maxmemory for the lower of the two limits.
 			if !m.staying() || m.Pod.Stamp == wanted || needsReplacing(m, wanted) || m.Report.Generation != p.Generation {
 				continue
 			}
-			p.tell(Step{Member: m, Action: Resize{shape.Resources, wanted}, Reason: reasonResizing, Why: "resizing " + m.Name + " to " + wanted.Size})
-			if proven.Stamp() != wanted {
+			p.tell(Step{Member: m, Action: Resize{p.wantedShape(m).Resources, wanted}, Reason: reasonResizing, Why: "resizing " + m.Name + " to " + wanted.Size})
+			if unproven {
 				break
 			}
 		}
@@ -100,11 +95,11 @@ func (p *planner) resize() {
 }
 
 // roll replaces data members: one first, then replicas of several shards side by side, then, after a handover, the old
-// primaries. It goes by replication, not by what the pods' probes say.
+// primaries. It goes by replication; only the first pod must also be ready.
 func (p *planner) roll() {
 	members := p.Members()
 	current := those(members, func(m Member) bool { return m.Pod != nil && !p.outdated(m) })
-	if p.slotsMoving() || slices.ContainsFunc(current, func(m Member) bool { return p.trouble(m) != "" && !m.onLostNode() }) {
+	if p.slotsMoving() || p.awaitsProof(members) || slices.ContainsFunc(current, func(m Member) bool { return p.trouble(m) != "" && !m.onLostNode() }) {
 		return
 	}
 	room := 1
@@ -148,7 +143,7 @@ func (p *planner) rollShard(shard Set) {
 // rollSentinels replaces one at a time, and not while data members are being handed over.
 func (p *planner) rollSentinels() {
 	due := those(p.Sentinels.Members, p.dueForReplacing)
-	if len(due) == 0 || p.disrupted[NoShard] || p.electing {
+	if len(due) == 0 || p.disrupted[NoShard] || p.electing || p.awaitsProof(p.Sentinels.Members) {
 		return
 	}
 	// A Sentinel can be replaced while a data member is, but a handover needs them all.

@@ -53,6 +53,9 @@ type Stall struct{ Reason, Message string }
 // Set is one StatefulSet and its members: a shard, or the Sentinels.
 type Set struct {
 	Index int
+	Name  string
+	// ShortSince is when the StatefulSet, as it is now, was first seen to lack a pod, or zero.
+	ShortSince time.Time
 	// Template is the stamp that a pod created now would get, or zero while the StatefulSet is catching up.
 	Template spec.Stamp
 	Members  []Member
@@ -73,9 +76,10 @@ type Member struct {
 
 // Pod is what Kubernetes says about a member's pod.
 type Pod struct {
-	UID   types.UID
-	IP    string
-	Stamp spec.Stamp
+	UID     types.UID
+	IP      string
+	Stamp   spec.Stamp
+	Created time.Time
 	// Role is the pod's role label.
 	Role api.Role
 	Node Node
@@ -83,6 +87,8 @@ type Pod struct {
 	Running, HasRun, Ready, Terminating bool
 	// Trouble is why the pod does not run, in Kubernetes' words, when that is more than the time it takes to start.
 	Trouble string
+	// Holdup is what keeps the pod from running or being ready, other than its server. It may only be a matter of time.
+	Holdup string
 	// Resizing is true until the kubelet has applied the pod's resources, and CannotResize when it or the API will not.
 	Resizing, CannotResize bool
 	WantsPromotion         bool

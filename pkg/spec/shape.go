@@ -58,9 +58,9 @@ func (s Spec) shape(resources corev1.ResourceRequirements, template *runtime.Raw
 // Stamp is what a pod's annotations say it was made from.
 type Stamp struct {
 	// Revision is a hash of what only a new pod can change.
-	Revision string
+	Revision string `json:"revision"`
 	// Size is the CPU and memory that were asked for, such as "limits.memory=1Gi,requests.memory=1Gi".
-	Size string
+	Size string `json:"size,omitempty"`
 }
 
 // Stamp returns the stamp of a pod of this shape.

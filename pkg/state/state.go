@@ -26,6 +26,10 @@ type State struct {
 	// ProvenServer and ProvenSentinel are the last shapes that a pod has been seen to work with.
 	ProvenServer   spec.Shape `json:"provenServer"`
 	ProvenSentinel spec.Shape `json:"provenSentinel"`
+	// Refused is a shape that is not tried for now, or zero.
+	Refused Refusal `json:"refused,omitzero"`
+	// StoppedWith is the memory that the data took when the instance was stopped, until it is back.
+	StoppedWith Usage `json:"stoppedWith,omitzero"`
 	// Shards are those that should exist now. They grow at once with the spec, and shrink only when that is safe.
 	Shards []Shard `json:"shards"`
 	// Rebalance is true from a repair or a roll until primaries are spread again.
@@ -44,6 +48,19 @@ type Shard struct {
 	Term    int64  `json:"term,omitempty"`
 	// Announced is the last term that an Event has told of.
 	Announced int64 `json:"announced,omitempty"`
+}
+
+// Refusal records that a StatefulSet could make no pod of a shape.
+type Refusal struct {
+	Stamp       spec.Stamp `json:"stamp"`
+	StatefulSet string     `json:"statefulSet"`
+	At          time.Time  `json:"at"`
+}
+
+// Usage is the memory, in bytes, that the largest shard takes and that all do.
+type Usage struct {
+	Largest int64 `json:"largest"`
+	Total   int64 `json:"total"`
 }
 
 // Clone returns a copy whose shards can be changed.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -35,6 +34,9 @@ func (a *agent) boot(ctx context.Context) error {
 			return errRestoreRestarted
 		}
 		bundle := a.bundles.Current()
+		if err := a.giveUpNewerFiles(ctx, bundle); err != nil {
+			return err
+		}
 		problem, damaged, err := a.tryBoot(ctx, bundle)
 		if err != nil || problem == "" {
 			return err
@@ -139,57 +141,6 @@ func (a *agent) bootFile(bundle *protocol.Bundle, self protocol.Member, tunable 
 	file.Add("user", "default", "off", "resetpass", "~*", "&*", "+@all")
 	file.Add(append([]string{"user"}, valkey.AccountWords(a.ownAccount())...)...)
 	return file.Bytes()
-}
-
-// awaitCure returns when another start is worth a try.
-func (a *agent) awaitCure(ctx context.Context, failedWith *protocol.Bundle, damaged bool) error {
-	for since := time.Now(); time.Since(since) < bootRetry && a.bundles.Current() == failedWith; {
-		if damaged {
-			if cured, err := a.cureDamage(ctx); cured || err != nil {
-				return err
-			}
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-a.bundles.Changed:
-		case <-a.wake:
-		case <-time.After(restingTick):
-		}
-	}
-	return nil
-}
-
-// cureDamage gives up damaged files only for a peer that is the primary of a copy at least as new, or on a person's word.
-func (a *agent) cureDamage(ctx context.Context) (bool, error) {
-	a.acting.Lock()
-	defer a.acting.Unlock()
-	bundle := a.bundles.Current()
-	_, others := a.self(bundle)
-	primary, found := a.peers.Survey(ctx, others, bundle.Keys).Primary()
-	switch {
-	case found && primary.Report.Copy.Term >= a.volume.record.Term:
-		a.Log.Warn("setting the damaged files aside to rebuild from the primary", zap.String("primary", primary.Name))
-	case !a.salvage && a.volume.record.Term != 0:
-		return false, nil
-	case a.salvage && a.volume.record.AOF && a.truncateAOF(ctx):
-		a.salvage = false
-		return true, nil
-	default:
-		a.Log.Warn("setting the damaged files aside to start empty")
-	}
-	a.salvage = false
-	return true, a.volume.setAside()
-}
-
-// truncateAOF cuts the append-only file at the first damage, and reports whether there was any that it could cut.
-func (a *agent) truncateAOF(ctx context.Context) bool {
-	check := func(args ...string) error {
-		cmd := exec.CommandContext(ctx, "valkey-check-aof", append(args, a.volume.path(aofManifest))...)
-		cmd.Stdin, cmd.Stdout = strings.NewReader("y\n"), os.Stdout
-		return cmd.Run()
-	}
-	return check() != nil && check("--fix") == nil
 }
 
 func yesNo(b bool) string {

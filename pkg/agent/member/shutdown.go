@@ -34,15 +34,22 @@ func (a *agent) shutDown(ctx context.Context) error {
 
 	a.acting.Lock()
 	defer a.acting.Unlock()
-	if a.read().server == protocol.Unresponsive {
+	_ = a.look(ctx) // The last step may have switched the append-only file off. A failure shows in the state.
+	s := a.read()
+	saves := bundle.Persistent && (!a.volume.record.AOF || !s.info.AOFEnabled)
+	if s.server == protocol.Unresponsive {
 		a.Log.Warn("the server does not answer; it has until the end of the grace period to stop")
-	} else if bundle.Persistent && !a.volume.record.AOF {
+	} else if saves {
 		if err := a.server.SetOptions(ctx, map[string]string{"shutdown-on-sigterm": "save force"}); err != nil {
 			a.Log.Warn("the server may not save", zap.Error(err))
 		}
 	}
+	before := a.volume.savedAt()
 	// The server holds writes and waits for its replicas to catch up before it exits.
 	a.process.Stop()
+	if saves && !a.volume.savedAt().Equal(before) {
+		return a.volume.startFromSnapshot()
+	}
 	return nil
 }
 

@@ -2,7 +2,6 @@ package member
 
 import (
 	"bufio"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"time"
 
 	"valkeeper.dev/valkeeper/pkg/agent/pod"
@@ -115,13 +113,38 @@ func (v *volume) copy() protocol.Copy {
 	return held
 }
 
+// savedAt returns when the snapshot was written, or zero.
+func (v *volume) savedAt() time.Time {
+	info, err := os.Stat(v.path(snapshotFile))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
+
+// startFromSnapshot records that the snapshot is newer than any append-only file.
+func (v *volume) startFromSnapshot() error {
+	next := v.record
+	next.AOF = false
+	return v.write(next)
+}
+
+func (v *volume) holds(instance string, shard int) bool {
+	return v.record.Instance == instance && v.record.Shard == shard
+}
+
+// tooNewFor reports whether the data was written by a later major version than the given one.
+func (v *volume) tooNewFor(version protocol.ServerVersion) bool {
+	return v.record.Term != 0 && v.record.Version.Major() > version.Major()
+}
+
 // objection says why a server must not start on this volume, or "" if it may.
 func (v *volume) objection(instance string, shard int, version protocol.ServerVersion) string {
 	switch r := v.record; {
 	case r.Term == 0 || r.Format == 0:
-	case r.Instance != instance || r.Shard != shard:
+	case !v.holds(instance, shard):
 		return fmt.Sprintf("the volume holds shard %d of instance %s; delete %s from it to adopt the data", r.Shard, r.Instance, recordFile)
-	case r.Version.Major() > version.Major():
+	case v.tooNewFor(version):
 		return fmt.Sprintf("Valkey %s cannot read the data that %s wrote; set spec.image back", version, r.Version)
 	}
 	return ""
@@ -195,64 +218,4 @@ func (v *volume) adoptIncoming(r record) error {
 	}
 	r.Term = 1
 	return v.write(r)
-}
-
-// keepRecord brings the volume's record up to date with the state.
-func (a *agent) keepRecord(ctx context.Context) error {
-	bundle := a.bundles.Current()
-	s := a.update(func(s *state) {
-		s.copy.Unsaved = s.copy.Unsaved && s.info.AOFEnabled && !s.info.AOFWhole
-		if bundle.Restore == nil {
-			s.restore = protocol.RestoreReport{}
-		}
-		if s.primary() && !s.stopping {
-			s.copy.InSync = inSync(s, bundle)
-		}
-	})
-	next := a.volume.record
-	next.Restore = s.restore.Attempt
-	// Until the append-only file has been rewritten after a full sync, it still holds the data from before.
-	if s.copy.Live && !s.copy.Unsaved {
-		next.Term, next.WasPrimary, next.InSync, next.Version = s.copy.Term, s.copy.WasPrimary, s.copy.InSync, a.version
-	}
-
-	var saveErr error
-	switch {
-	case s.info.AOFEnabled:
-		next.AOF = next.AOF || s.info.AOFWhole
-		a.volume.aofOffAt = time.Time{}
-	case !next.AOF || !bundle.Persistent:
-		next.AOF = false
-	case a.volume.aofOffAt.IsZero():
-		a.volume.aofOffAt = time.Now()
-	case s.info.LastSave.After(a.volume.aofOffAt):
-		next.AOF = false
-	case !s.info.Saving:
-		saveErr = a.server.Save(ctx)
-	}
-
-	restoredFile := a.volume.record.Restore != 0 && !a.volume.record.AOF
-	err := a.volume.write(next)
-	if err == nil && restoredFile && next.AOF {
-		_ = os.Remove(a.volume.path(snapshotFile)) // It only takes up space now.
-	}
-	a.update(func(s *state) {
-		if s.diskProblem = ""; err != nil {
-			s.diskProblem = err.Error()
-		}
-	})
-	return errors.Join(err, saveErr)
-}
-
-// inSync names the replicas that keep up with this primary.
-func inSync(s *state, bundle *protocol.Bundle) []string {
-	var names []string
-	for _, replica := range s.info.Replicas {
-		name := protocol.NameAt(bundle.Members, replica.Endpoint)
-		if name != "" && replica.Online && replica.Lag <= bundle.FailureTimeout+time.Second {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names
 }

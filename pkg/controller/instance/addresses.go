@@ -112,3 +112,12 @@ func (p *pass) holdUnreachable(ctx context.Context, placements []render.Placemen
 		}
 	}
 }
+
+// memoryLimit returns the limit that the server's container really has.
+func memoryLimit(pod *corev1.Pod) int64 {
+	resources := &pod.Spec.Containers[0].Resources
+	if status := kube.ContainerStatus(pod, names.ServerContainer); status.State.Running != nil && status.Resources != nil {
+		resources = status.Resources
+	}
+	return resources.Limits.Memory().Value()
+}

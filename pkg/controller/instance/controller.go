@@ -73,6 +73,8 @@ type memory struct {
 	settingsVerdicts, ruleVerdicts map[string]string
 	// resizeRefused holds, by pod, the size that the API server would not resize it to.
 	resizeRefused map[types.UID]string
+	// shortages holds the StatefulSets that lack a pod, by name.
+	shortages map[string]shortage
 	// requested is a hash of the cert-manager Certificates that were last applied.
 	requested   string
 	requestedAt time.Time
@@ -196,7 +198,7 @@ func (c *Controller) sync(ctx context.Context, q *queue, key cache.ObjectName) (
 	if uid := subject.object().GetUID(); uid != mem.uid {
 		*mem = memory{
 			uid: uid, writer: &kube.Writer{}, links: agents.NewLinks(c.life, func() { q.Add(key) }),
-			resizeRefused: map[types.UID]string{}, changedAt: time.Now(),
+			resizeRefused: map[types.UID]string{}, shortages: map[string]shortage{}, changedAt: time.Now(),
 		}
 	}
 	p := newPass(c, mem, key, subject)

@@ -160,7 +160,8 @@ func (p *pass) applyStatefulSet(ctx context.Context, set render.Set) error {
 type growthError struct{ refusal *kube.RefusedError }
 
 func (e *growthError) Error() string {
-	return "the volume " + e.refusal.Name + " cannot grow to spec.storage.size: " + e.refusal.Err.Error()
+	return "the volume " + e.refusal.Name + " cannot grow to spec.storage.size: " + e.refusal.Err.Error() +
+		"; allow expansion on its class, or replace the volumes one at a time"
 }
 
 // applyClaim keeps what cannot change on an existing claim, and grows it if it can.

@@ -5,8 +5,9 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
+	"k8s.io/apimachinery/pkg/types"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/controller/agents"
@@ -76,8 +77,9 @@ func onlyGroup(report *protocol.Report, group string) *protocol.Report {
 }
 
 func (p *pass) assembleSet(name string, index, size int) plan.Set {
-	set := plan.Set{Index: index}
-	if sts, ok := p.cluster.StatefulSets.Get(p.key.Namespace, name); ok && sts.Status.ObservedGeneration == sts.Generation {
+	set := plan.Set{Index: index, Name: name}
+	sts, exists := p.cluster.StatefulSets.Get(p.key.Namespace, name)
+	if exists && sts.Status.ObservedGeneration == sts.Generation {
 		set.Template = render.StampOf(sts.Spec.Template.Annotations)
 	}
 	for ordinal := range size {
@@ -91,7 +93,27 @@ func (p *pass) assembleSet(name string, index, size int) plan.Set {
 		}
 		set.Members = append(set.Members, m)
 	}
+	if exists && slices.ContainsFunc(set.Members, func(m plan.Member) bool { return m.Pod == nil }) {
+		set.ShortSince = p.shortSince(sts)
+	} else {
+		delete(p.shortages, name)
+	}
 	return set
+}
+
+// shortage is a StatefulSet that lacks a pod.
+type shortage struct {
+	uid        types.UID
+	generation int64
+	since      time.Time
+}
+
+// shortSince counts from the StatefulSet's last change, which may have been the cure.
+func (p *pass) shortSince(sts *appsv1.StatefulSet) time.Time {
+	if known := p.shortages[sts.Name]; known.uid != sts.UID || known.generation != sts.Generation {
+		p.shortages[sts.Name] = shortage{sts.UID, sts.Generation, time.Now()}
+	}
+	return p.shortages[sts.Name].since
 }
 
 func describeClaim(claim *corev1.PersistentVolumeClaim) *plan.Claim {
@@ -111,10 +133,12 @@ func (p *pass) describePod(pod *corev1.Pod) *plan.Pod {
 		UID: pod.UID, IP: pod.Status.PodIP, Stamp: render.StampOf(pod.Annotations), Role: api.Role(pod.Labels[api.LabelRole]),
 		Node:           p.describeNode(pod.Spec.NodeName),
 		Running:        server.State.Running != nil,
-		HasRun:         server.ContainerID != "" || server.RestartCount > 0,
+		HasRun:         kube.HasRun(server),
 		Terminating:    pod.DeletionTimestamp != nil,
 		Trouble:        kube.PodTrouble(pod),
-		Resizing:       memoryLimit(pod) != pod.Spec.Containers[0].Resources.Limits.Memory().Value(),
+		Resizing:       kube.AwaitsResize(pod.Spec.Containers[0].Resources, server),
+		Holdup:         kube.PodHoldup(pod, server),
+		Created:        pod.CreationTimestamp.Time,
 		WantsPromotion: pod.Annotations[api.AnnotationPromote] == "true",
 	}
 	if refused, ok := p.resizeRefused[pod.UID]; ok {
@@ -133,15 +157,6 @@ func (p *pass) describePod(pod *corev1.Pod) *plan.Pod {
 		}
 	}
 	return described
-}
-
-// memoryLimit returns the limit that the server's container really has.
-func memoryLimit(pod *corev1.Pod) int64 {
-	resources := pod.Spec.Containers[0].Resources
-	if status := kube.ContainerStatus(pod, names.ServerContainer); status.State.Running != nil {
-		resources = ptr.Deref(status.Resources, resources)
-	}
-	return resources.Limits.Memory().Value()
 }
 
 func (p *pass) describeNode(name string) plan.Node {

@@ -35,6 +35,7 @@ type ValkeyStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// Conditions are Ready, Available (every shard takes writes), Reconciling and Stalled (a person is needed).
+	// An operator that may not read Nodes adds NodesVisible, as False.
 	// +listType=map
 	// +listMapKey=type
 	// +optional

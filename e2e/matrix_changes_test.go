@@ -1,0 +1,117 @@
+//go:build sweep
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+)
+
+// Kubernetes reports no failure for most of these, so each takes a minute to stall.
+func TestMatrixPodThatNeverServes(t *testing.T) {
+	neverReady := fmt.Sprintf(`podTemplate: {spec: {containers: [{name: sidecar, image: "%s", command: [valkey-server, --port, "7000", --save, ""],
+  readinessProbe: {tcpSocket: {port: 1}}, securityContext: %s}]}}`, image(newestVersion), restrictedContainer)
+	for _, test := range []struct {
+		name         string
+		base         []string
+		spec, revert []string
+		message      string
+	}{
+		{name: "missing ConfigMap", spec: []string{withModule}, revert: []string{"{modules: null, podTemplate: null}"}, message: "has not started"},
+		{
+			name: "refused on creation", spec: []string{"podTemplate: {spec: {priorityClassName: absent}}"},
+			revert: []string{"podTemplate: null"}, message: "StatefulSet cache-0",
+		},
+		{
+			name: "sidecar never ready, in an upgrade", base: []string{withStorage, versionSpec(oldestVersion)},
+			spec: []string{neverReady, versionSpec(newestVersion)}, revert: []string{"podTemplate: null", versionSpec(oldestVersion)}, message: `not ready.*sidecar`,
+		},
+		{
+			name: "more CPU than a node has", base: []string{memorySpec("256Mi")}, spec: []string{"resources: {requests: {cpu: 1000}}"},
+			revert: []string{"resources: {requests: {cpu: null}}"}, message: "Insufficient cpu",
+		},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			t.Parallel()
+			in := newInstance(t, test.base...)
+			seeded := in.seed(t)
+			in.underLedger(t, neverFails, func() {
+				before, primary := in.incarnations(t), in.primary(t, 0)
+				template := must(in.pod(primary))(t).Spec.Containers[0].Resources.String()
+				in.edit(t, test.spec...)
+				in.awaitStalled(t, v1alpha1.ReasonMemberFailed, test.message)
+				consistently(t, 3*time.Second, "the primary to be left alone", func() error {
+					return errors.Join(in.notRestartedSince(t, before, primary), equal("the primary", in.primary(t, 0), primary),
+						equal("its resources", must(in.pod(primary))(t).Spec.Containers[0].Resources.String(), template))
+				})
+				in.change(t, test.revert...)
+				require(t, in.notRestartedSince(t, before, primary))
+			})
+			seeded.verify(t)
+		})
+	}
+}
+
+func TestMatrixReshardLosesAnEnd(t *testing.T) {
+	for _, version := range []string{oldestVersion, newestVersion} {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			in := newInstance(t, "arch: cluster", versionSpec(version), withStorage)
+			seeded := dataset{in: in, prefix: "big:", count: 20_000, size: 2000}.write(t)
+			killMidway := func(t *testing.T, shards int, victim int32) {
+				in.underLedger(t, keepsReplicated, func() {
+					in.edit(t, fmt.Sprintf("shards: %d", shards))
+					in.awaitStatus(t, "to move slots", func(status v1alpha1.ValkeyStatus) error {
+						return matches("the message", status.Message, "moving slots")
+					})
+					serverKilled.inject(t, in, in.primary(t, victim))
+				})
+				checkShards(t, in, shards)
+				seeded.verify(t)
+			}
+			step(t, "the target", func(t *testing.T) { killMidway(t, 4, 3) })
+			step(t, "the source", func(t *testing.T) { killMidway(t, 3, 3) })
+		})
+	}
+}
+
+func TestMatrixShardsOnVolumes(t *testing.T) {
+	t.Parallel()
+	in := newInstance(t, "{arch: cluster, shards: 4}", onePod, withStorage)
+	seeded := in.seed(t)
+
+	step(t, "are drained when retained beyond the spec", func(t *testing.T) {
+		deleteInstance(t, in)
+		in.ns.createInstance(t, in.name, "arch: cluster", onePod, withStorage).awaitWhole(t)
+		checkShards(t, in, 3)
+		in.ns.awaitAbsent(t, claims, claimOf("cache-3-0"))
+		seeded.verify(t)
+	})
+	step(t, "come back empty", func(t *testing.T) {
+		reshard(t, in, 4)
+		seeded.verify(t)
+	})
+}
+
+func TestMatrixRemovedShardTakesItsExternalServices(t *testing.T) {
+	for _, serviceType := range []corev1.ServiceType{corev1.ServiceTypeNodePort, corev1.ServiceTypeLoadBalancer} {
+		t.Run(string(serviceType), func(t *testing.T) {
+			t.Parallel()
+			in := newInstance(t, "{arch: cluster, shards: 4}", onePod)
+			seeded := in.seed(t)
+			in.expose(t, serviceType)
+			must(in.ns.service("cache-3-0-external"))(t)
+			in.change(t, "shards: 3")
+			in.ns.awaitAbsent(t, services, "cache-3-0-external")
+			in.awaitExposed(t, serviceType)
+			checkShards(t, in, 3)
+			seeded.verify(t)
+		})
+	}
+}

@@ -1,0 +1,71 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+// keepRecord brings the volume's record up to date with the state.
+func (a *agent) keepRecord(ctx context.Context) error {
+	bundle := a.bundles.Current()
+	s := a.update(func(s *state) {
+		s.copy.Unsaved = s.copy.Unsaved && s.info.AOFEnabled && !s.info.AOFWhole
+		if bundle.Restore == nil {
+			s.restore = protocol.RestoreReport{}
+		}
+		if s.primary() && !s.stopping {
+			s.copy.InSync = inSync(s, bundle)
+		}
+	})
+	next := a.volume.record
+	next.Restore = s.restore.Attempt
+	// Until the append-only file has been rewritten after a full sync, it still holds the data from before.
+	if s.copy.Live && !s.copy.Unsaved {
+		next.Term, next.WasPrimary, next.InSync, next.Version = s.copy.Term, s.copy.WasPrimary, s.copy.InSync, a.version
+	}
+
+	var saveErr error
+	switch {
+	case s.info.AOFEnabled:
+		next.AOF = next.AOF || s.info.AOFWhole
+		a.volume.aofOffAt = time.Time{}
+	case !next.AOF || !bundle.Persistent:
+		next.AOF = false
+	case a.volume.aofOffAt.IsZero():
+		a.volume.aofOffAt = time.Now()
+	case s.info.LastSave.After(a.volume.aofOffAt):
+		next.AOF = false
+	case !s.info.Saving:
+		saveErr = a.server.Save(ctx)
+	}
+
+	restoredFile := a.volume.record.Restore != 0 && !a.volume.record.AOF
+	err := a.volume.write(next)
+	if err == nil && restoredFile && next.AOF {
+		_ = os.Remove(a.volume.path(snapshotFile)) // It only takes up space now.
+	}
+	a.update(func(s *state) {
+		if s.diskProblem = ""; err != nil {
+			s.diskProblem = err.Error()
+		}
+	})
+	return errors.Join(err, saveErr)
+}
+
+// inSync names the replicas that keep up with this primary.
+func inSync(s *state, bundle *protocol.Bundle) []string {
+	var names []string
+	for _, replica := range s.info.Replicas {
+		name := protocol.NameAt(bundle.Members, replica.Endpoint)
+		if name != "" && replica.Online && replica.Lag <= bundle.FailureTimeout+time.Second {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
