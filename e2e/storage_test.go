@@ -117,6 +117,7 @@ func TestClassThatCannotGrow(t *testing.T) {
 			eventually(t, pod+" to rejoin", func() error { return in.answers(t, admin, pod, "ROLE", asReplica) })
 		}
 		primary, replica := in.primary(t, 0), in.replica(t, 0)
+		must(ns.kubectl("delete", "statefulset", "cache-0", "--cascade=orphan"))(t)
 		replace(replica)
 		in.awaitStatus(t, "to have both members", func(status v1alpha1.ValkeyStatus) error { return equal("those ready", status.ReadyMembers, 2) })
 		must(ns.kubectl("annotate", "pod", replica, v1alpha1.AnnotationPromote+"=true"))(t)
