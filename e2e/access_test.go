@@ -27,6 +27,12 @@ func TestServiceTypes(t *testing.T) {
 			seeded.verify(t)
 		}
 
+		step(t, "a refused load balancer opens nothing", func(t *testing.T) {
+			in.edit(t, accessSpec(loadBalancer), "access: {loadBalancerSourceRanges: [192.0.2.1]}")
+			in.awaitStalled(t, v1alpha1.ReasonRefused, "(?i)loadBalancerSourceRanges")
+			require(t, equal("the Service's type", must(in.ns.service(in.name))(t).Spec.Type, clusterIP))
+			in.change(t, "access: null")
+		})
 		for _, serviceType := range []corev1.ServiceType{nodePort, loadBalancer} {
 			step(t, "to "+string(serviceType), func(t *testing.T) { turnTo(t, serviceType) })
 			step(t, "fails over on "+string(serviceType), func(t *testing.T) { failOverFor(t, in, serviceType) })

@@ -115,3 +115,32 @@ func TestMatrixRemovedShardTakesItsExternalServices(t *testing.T) {
 		})
 	}
 }
+
+func TestMatrixOwnSentinelsStayUntilSharedOnesWork(t *testing.T) {
+	t.Parallel()
+	in := newInstance(t, "arch: failover")
+	require(t, in.ns.create(t, valkeySentinels, sharedName, nowhere))
+	in.underLedger(t, keepsAcknowledged, func() {
+		before := in.incarnations(t)
+		in.edit(t, "sentinel: {sharedName: "+sharedName+"}")
+		in.awaitUnready(t, "waiting for ValkeySentinel")
+		consistently(t, 2*time.Second, "its own Sentinels to stay", func() error { return in.notRestartedSince(t, before) })
+		require(t, in.ns.editSpec(t, valkeySentinels, sharedName, "podTemplate: null"))
+	})
+	in.ns.awaitAbsent(t, statefulSets, "cache-sentinel")
+}
+
+func TestMatrixUnreachableAddressIsNotAnnouncedAfterARestart(t *testing.T) {
+	t.Parallel()
+	in := newInstance(t, "arch: failover")
+	admin, replica := in.admin(t), in.replica(t, 0)
+	in.underLedger(t, keepsAcknowledged, func() {
+		in.edit(t, accessSpec(corev1.ServiceTypeNodePort), "access: {hostname: absent."+in.ns.name+".svc}")
+		in.awaitUnready(t, "until members can reach")
+		in.deletePods(t, gracefully, replica)
+		internal := must(in.ns.service(replica))(t).Spec.ClusterIP
+		eventually(t, replica+" to rejoin", func() error { return in.answers(t, admin, replica, "ROLE", asReplica) })
+		require(t, in.answers(t, admin, replica, "CONFIG GET replica-announce-ip", internal))
+		in.change(t, "access: null")
+	})
+}

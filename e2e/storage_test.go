@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -153,5 +154,29 @@ func TestDataOutlivesPods(t *testing.T) {
 			seeded.verify(t)
 			require(t, in.allAnswer(t, app.awaitReady(t), "PING", pong))
 		})
+	})
+}
+
+func TestReplicaThatFellBehindDoesNotReplaceADeletedPrimary(t *testing.T) {
+	t.Parallel()
+	forArchs(t, sampled(v1alpha1.ArchFailover), func(t *testing.T, arch v1alpha1.Arch) {
+		in := newInstance(t, archSpec(arch), withStorage)
+		admin := in.admin(t)
+		in.awaitWhole(t)
+		primary, replica := in.primary(t, 0), in.replica(t, 0)
+		require(t, errors.Join(
+			in.answers(t, admin, replica, "CONFIG SET primaryauth wrong", okay),
+			in.answers(t, admin, primary, "CLIENT KILL TYPE replica", "^1$"),
+			// The key is in the first shard of a cluster.
+			in.answers(t, admin, primary, "SET b unreplicated", okay)))
+		in.awaitUnready(t, "syncing")
+		// The replica has a moment to notice, as it would in any resync that is worth the name.
+		consistently(t, time.Second, "the primary to go on", func() error { return in.answers(t, admin, primary, "GET b", "^unreplicated$") })
+
+		in.deletePods(t, gracefully, primary)
+		eventually(t, primary+" to serve the key again", func() error { return in.answers(t, admin, primary, "GET b", "^unreplicated$") })
+		in.crash(t, signalServer("KILL"), replica)
+		in.awaitWhole(t)
+		require(t, in.answers(t, admin, in.primary(t, 0), "GET b", "^unreplicated$"))
 	})
 }

@@ -241,6 +241,22 @@ func TestPasswords(t *testing.T) {
 		require(t, errors.Join(matches("the password", who.password, "^.{16,}$"), in.allAnswer(t, who, "PING", pong)))
 		ns.expectUndisclosed(t, who.password)
 	})
+	step(t, "reach the binding while the rules are bad, and wait out a pause", func(t *testing.T) {
+		app := declare(t, "rotated", "first-password")
+		app.awaitReady(t)
+		in.edit(t, "paused: true")
+		in.awaitStatus(t, "to be paused", func(status v1alpha1.ValkeyStatus) error { return matches("the message", status.Message, "^paused") })
+		ns.setPassword(t, app.name, "second-password")
+		app.await(t, v1alpha1.UserPending, v1alpha1.ReasonInstanceNotReady, "paused")
+		in.change(t, "paused: false")
+		app.awaitReady(t)
+
+		app.edit(t, rulesSpec("+no-such-command"))
+		app.await(t, v1alpha1.UserFailed, v1alpha1.ReasonInvalidRules, "")
+		ns.setPassword(t, app.name, "third-password")
+		ns.awaitPasswordIn(t, app.binding(), "third-password")
+		require(t, in.allAnswer(t, login{app.name, "third-password"}, "PING", pong))
+	})
 	step(t, "the default user can be replaced", func(t *testing.T) {
 		generated, chosen := in.defaultLogin(t), login{"default", "chosen-password"}
 		replacement := declare(t, "default", chosen.password, rulesSpec("+ping"))
@@ -251,7 +267,9 @@ func TestPasswords(t *testing.T) {
 			in.allAnswer(t, chosen, "GET a", noPermission),
 			in.allAnswer(t, generated, "PING", wrongPassword)))
 
+		held := ns.client(t).hold(t, in.service(t, chosen))
 		replacement.remove(t)
+		held.awaitClosed(t)
 		ns.awaitPasswordIn(t, "cache-connection", generated.password)
 		in.awaitAll(t, generated, "GET a", "^$")
 		require(t, in.allAnswer(t, chosen, "PING", wrongPassword))

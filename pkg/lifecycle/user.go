@@ -36,7 +36,7 @@ func UserDiagram() (string, error) { return users.diagram(api.UserPending) }
 
 // UserAllows is what a state of a user allows.
 type UserAllows struct {
-	// Binding is true when the binding Secret may be brought up to date, which clients may act on at once.
+	// Binding is true when the binding Secret may be handed out, which clients may act on at once.
 	Binding bool
 	// HoldSecrets is true when the user's Secrets may be given the finalizer.
 	HoldSecrets bool

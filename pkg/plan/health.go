@@ -158,7 +158,7 @@ func (s *Snapshot) role(m Member) api.Role {
 		return api.RolePrimary
 	case hasPrimary && m.Pod.Role == api.RolePrimary && !m.Running():
 		return ""
-	case m.Report == nil && !m.down() || m.Report != nil && m.Report.State == protocol.Unresponsive:
+	case m.Report == nil && (!m.down() || m.turnsUsAway()) || m.Report != nil && m.Report.State == protocol.Unresponsive:
 		return m.Pod.Role // That the operator cannot see it does not mean that clients cannot.
 	case m.Running() && m.Report.Copy.Live && !m.Report.Primary && (m.Report.Linked || !hasPrimary):
 		return api.RoleReplica

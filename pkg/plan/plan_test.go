@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -64,6 +65,51 @@ func TestStaleReplicaWaitsForTheVolume(t *testing.T) {
 			w.silence("0-0").Refused = true
 			w.expect(t)
 		})
+	}
+}
+
+func TestReplicaThatFellBehindWaitsForADeletedPrimary(t *testing.T) {
+	for _, arch := range archs {
+		w := converged(arch, 3, 2, onVolumes)
+		w.member("0-0").Report.Copy.InSync = nil
+		w.State = w.decide().State
+		gone := w.silence("0-0")
+		gone.Pod, gone.LastReport = nil, nil
+		w.expect(t)
+		w.State.Shards[0].Behind = nil
+		w.expect(t, "appoint 0-1")
+	}
+}
+
+func TestOldSnapshotLosesToAReplicaThatFellBehindLater(t *testing.T) {
+	for _, c := range []struct {
+		periodic bool
+		written  int64
+		best     string
+	}{{true, 100, "0-1"}, {true, 300, "0-0"}, {false, 100, "0-0"}} {
+		w := converged(api.ArchReplica, 1, 2, onVolumes)
+		w.restart("0-0", protocol.Copy{Term: firstTerm, WasPrimary: true, Periodic: c.periodic, Written: c.written})
+		replica := w.member("0-1").Report
+		replica.Linked, replica.Copy.UnlinkedAt = false, 200
+		w.expect(t, "appoint "+c.best)
+	}
+}
+
+func TestLoneMemberThatCannotSaveIsNotRolled(t *testing.T) {
+	w := converged(api.ArchReplica, 1, 1, onVolumes)
+	w.edit(newImage)
+	w.expect(t, "delete 0-0")
+	w.member("0-0").Report.DiskProblem = "the last snapshot failed"
+	w.expect(t)
+}
+
+func TestFirewallThatRejectsTheOperatorUnroutesNothing(t *testing.T) {
+	w := converged(api.ArchFailover, 1, 2, inMemory)
+	for _, m := range w.Members() {
+		w.member(m.Name).Report, w.member(m.Name).Refused = nil, true
+	}
+	if steps := w.decide().Steps; len(steps) > 0 {
+		t.Errorf("the plan is %+v", steps)
 	}
 }
 
@@ -239,7 +285,7 @@ func TestRecordedSuccessorStandsUntilItIsCarriedOut(t *testing.T) {
 	w.member("0-1").Pod.WantsPromotion = true
 	w.State = w.decide().State
 	w.Now = w.Now.Add(time.Minute)
-	if again := w.decide().State; !slices.Equal(again.Shards, w.State.Shards) {
+	if again := w.decide().State; !reflect.DeepEqual(again.Shards, w.State.Shards) {
 		t.Errorf("the record went from %+v to %+v: an operator that dies after each write never gives the order", w.State.Shards, again.Shards)
 	}
 }

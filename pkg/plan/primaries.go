@@ -31,7 +31,21 @@ func (p *planner) recordPrimaries() {
 			p.plan.State.Rebalance = p.spec().IsCluster() && why.Reason != requested
 		}
 		record.Primary, record.Term, record.Announced = primary.Name, term, term
+		if record.Behind = nil; p.spec().Persistent() && p.State.Formed {
+			record.Behind = leftBehind(shard, primary.Report)
+		}
 	}
+}
+
+// leftBehind names the replicas that do not keep up with the primary whose report this is.
+func leftBehind(shard Set, primary *protocol.Report) []string {
+	var names []string
+	for _, m := range shard.Members {
+		if m.Name != primary.Member && !slices.Contains(primary.Copy.InSync, m.Name) {
+			names = append(names, m.Name)
+		}
+	}
+	return names
 }
 
 // mayBeSuperseded reports whether a later primary has been recorded that cannot be asked. Going back to the earlier
@@ -93,7 +107,7 @@ func (p *planner) fillVacancies() {
 func (p *planner) promoteReplica(shard Set, ballot election.Shard, chosen Member) {
 	record := p.State.Shards[shard.Index]
 	old, _ := shard.find(record.Primary)
-	if old.Name != chosen.Name && isUnaccounted(ballot, old.Name) && p.missedWrites(chosen, old, record.Term) {
+	if old.Name != chosen.Name && isUnaccounted(ballot, old.Name) && p.missedWrites(chosen, old) {
 		p.waitForCopies(shard, ballot)
 		return
 	}
@@ -121,10 +135,13 @@ func (p *planner) promoteReplica(shard Set, ballot election.Shard, chosen Member
 }
 
 // missedWrites reports whether a replica is known to lack writes that the old primary may still have.
-func (p *planner) missedWrites(replica, old Member, term int64) bool {
-	last := old.LastReport
-	return replica.Report.Copy.Term < term ||
-		p.spec().Persistent() && last != nil && last.Copy.WasPrimary && last.Copy.Term == term && !slices.Contains(last.Copy.InSync, replica.Name)
+func (p *planner) missedWrites(replica, old Member) bool {
+	record := p.State.Shards[replica.Shard]
+	// The old primary's last word is newer than the record, but goes with its pod and with this operator.
+	if last := old.LastReport; p.spec().Persistent() && last != nil && last.Copy.WasPrimary && last.Copy.Term == record.Term {
+		record.Behind = leftBehind(p.Shards[replica.Shard], last)
+	}
+	return replica.Report.Copy.Term < record.Term || replica.Report.LeftBehind || slices.Contains(record.Behind, replica.Name)
 }
 
 func (p *planner) resumeFromVolume(shard Set, ballot election.Shard, chosen Member) {

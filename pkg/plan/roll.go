@@ -133,6 +133,8 @@ func (p *planner) rollShard(shard Set) {
 	successors := p.successors(shard)
 	switch {
 	case !all(others, p.works) || next.Report == nil:
+	case len(others) == 0 && next.Report.DiskProblem != "":
+		// It could not save on its way out, and no other has its data.
 	case next.Name == primary.Name && len(successors) > 0:
 		p.handOver(successors[0], primary.Name+" is to be replaced")
 	case next.Name != primary.Name || len(others) == 0 && (p.spec().Persistent() || !p.State.Formed):

@@ -155,6 +155,11 @@ func (m Member) down() bool {
 	return !m.Pod.Running && (m.Pod.Node.SilentSince.IsZero() || !m.Pod.HasRun)
 }
 
+// turnsUsAway reports whether the member refuses the operator though the kubelet finds it well, as behind a firewall.
+func (m Member) turnsUsAway() bool {
+	return m.Refused && m.Pod != nil && m.Pod.Running && m.Pod.Ready && !m.Pod.Terminating
+}
+
 func (m Member) onLostNode() bool {
 	return m.Report == nil && m.Pod != nil && (m.Pod.Node.Gone || !m.Pod.Node.SilentSince.IsZero())
 }

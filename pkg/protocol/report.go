@@ -67,6 +67,8 @@ type Report struct {
 	// Linked is true while replication from Following is up and the first sync is done.
 	Linked  bool    `json:"linked,omitempty"`
 	Silence Silence `json:"silence,omitempty"`
+	// LeftBehind is true from when the member saw its primary go on without it, on a volume, until it is linked again.
+	LeftBehind bool `json:"leftBehind,omitempty"`
 	// Stranded is true when the member holds the best copy and the authority has failed to promote it.
 	Stranded bool `json:"stranded,omitempty"`
 
@@ -100,6 +102,10 @@ type Copy struct {
 	InSync []string `json:"inSync,omitempty"`
 	// Written is when the files that the server started from were last written, in Unix milliseconds.
 	Written int64 `json:"written,omitempty"`
+	// Periodic is true when those files are a snapshot that no shutdown wrote, and so may be far behind.
+	Periodic bool `json:"periodic,omitempty"`
+	// UnlinkedAt is when a live replica whose link is down last had it up, in Unix milliseconds.
+	UnlinkedAt int64 `json:"unlinkedAt,omitempty"`
 	// Unsaved is true while a volume lags behind a full sync.
 	Unsaved bool `json:"unsaved,omitempty"`
 	Damaged bool `json:"damaged,omitempty"`

@@ -80,6 +80,14 @@ func (s Shape) Stamp() Stamp {
 	return Stamp{Revision: Digest(s), Size: strings.TrimPrefix(size, ",")}
 }
 
+// Toward returns the stamp of a pod that has this size or the other, and so equals neither.
+func (s Stamp) Toward(other Stamp) Stamp {
+	if !strings.HasSuffix(s.Size, ",,"+other.Size) {
+		s.Size += ",," + other.Size
+	}
+	return s
+}
+
 // ResizesTo reports whether a pod with this stamp could reach the other in place. Kubernetes changes and adds CPU and
 // memory settings, but removes none.
 func (s Stamp) ResizesTo(other Stamp) bool {

@@ -46,6 +46,8 @@ type Shard struct {
 	// Primary and Term name the primary. Where the operator is the authority, it writes them before it promotes.
 	Primary string `json:"primary,omitempty"`
 	Term    int64  `json:"term,omitempty"`
+	// Behind are the replicas that lack writes which the primary has on its volume.
+	Behind []string `json:"behind,omitempty"`
 	// Announced is the last term that an Event has told of.
 	Announced int64 `json:"announced,omitempty"`
 }

@@ -65,7 +65,7 @@ func (a *agent) keepAccounts(ctx context.Context, bundle *protocol.Bundle) error
 	for _, account := range slices.Concat(bundle.Accounts, a.internalAccounts(bundle)) {
 		wanted[account.Name] = account
 		before, wasSet := a.accounts.set[account.Name]
-		if wasSet && before.Equal(account) && live[account.Name] == a.accounts.fingerprints[account.Name] {
+		if wasSet && before.Equal(account) && before.Owner == account.Owner && live[account.Name] == a.accounts.fingerprints[account.Name] {
 			continue
 		}
 		changed = true
@@ -74,7 +74,8 @@ func (a *agent) keepAccounts(ctx context.Context, bundle *protocol.Bundle) error
 			rejected[account.Name], wanted[account.Name] = reply.Text, protocol.Account{}
 			continue
 		}
-		if err == nil && before.Anonymous && !account.Anonymous {
+		// A name can pass straight from a deleted user to another, or back to the generated default account.
+		if revoked := before.Owner != "" && before.Owner != account.Owner; err == nil && (revoked || before.Anonymous && !account.Anonymous) {
 			err = a.server.DropClientsOf(ctx, account.Name)
 		}
 		if err != nil {

@@ -64,7 +64,7 @@ func gateOptions(s state, bundle *protocol.Bundle) map[string]string {
 			timeout = foundingNodeTimeout
 		}
 		options["cluster-node-timeout"] = strconv.FormatInt(timeout.Milliseconds(), 10)
-		options["cluster-replica-no-failover"] = yesNo(!s.copy.Live || s.stopping)
+		options["cluster-replica-no-failover"] = yesNo(!s.copy.Live || s.leftBehind || s.stopping)
 		return options
 	}
 
@@ -75,6 +75,8 @@ func gateOptions(s state, bundle *protocol.Bundle) map[string]string {
 	options["replica-priority"] = "100"
 	if s.preferred {
 		options["replica-priority"] = valkey.PreferredPriority
+	} else if s.leftBehind {
+		options["replica-priority"] = "0" // Sentinel never promotes such a replica.
 	}
 	return options
 }

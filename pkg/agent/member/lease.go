@@ -73,7 +73,8 @@ func (a *agent) applyGates(ctx context.Context) {
 
 func (a *agent) renewLease(ctx context.Context, bundle *protocol.Bundle, term int64) {
 	asked := time.Now()
-	granted, rivalTerm := a.askReplicas(ctx, bundle, term)
+	unopposed, rivalTerm := a.askReplicas(ctx, bundle, term)
+	granted := unopposed
 	if !granted && bundle.Authority == protocol.BySentinel && bundle.Fencing {
 		group := bundle.Groups[0]
 		asked = time.Now()
@@ -85,7 +86,8 @@ func (a *agent) renewLease(ctx context.Context, bundle *protocol.Bundle, term in
 		if s.copy.Term != term {
 			return
 		}
-		s.superseded = s.superseded || s.confirmed && rivalTerm > term
+		// A rival that has since lost its copy promises like any other replica.
+		s.superseded = s.superseded && !unopposed || s.confirmed && rivalTerm > term
 		s.wantsVouch = !granted && bundle.Authority == protocol.ByOperator && bundle.Fencing
 		if granted {
 			s.extendLease(asked, bundle)

@@ -26,8 +26,9 @@ func (a *agent) keepRecord(ctx context.Context) error {
 	next.Restore = s.restore.Attempt
 	// Until the append-only file has been rewritten after a full sync, it still holds the data from before.
 	if s.copy.Live && !s.copy.Unsaved {
-		next.Term, next.WasPrimary, next.InSync, next.Version = s.copy.Term, s.copy.WasPrimary, s.copy.InSync, a.version
+		next.describe(s.copy, a.version)
 	}
+	next.Final = next.Final && !s.copy.Live
 
 	var saveErr error
 	switch {

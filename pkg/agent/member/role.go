@@ -124,6 +124,9 @@ func (a *agent) noticeShard(view election.View, bundle *protocol.Bundle) {
 		case s.vacantSince.IsZero():
 			s.vacantSince = time.Now()
 		}
+		if bundle.Persistent && !s.info.LinkUp && view.Shard.GoesOnWithout(a.Name) {
+			s.leftBehind = true
+		}
 		synced = hasPrimary && s.info.LinkUp && !s.linked() &&
 			s.following(bundle, a.Name) == primary.Name && primary.Report.Copy.Stream == s.info.Stream
 		if synced {
@@ -171,7 +174,7 @@ func (a *agent) confirm(ctx context.Context, term int64, why protocol.Promotion,
 		s.copy = protocol.Copy{Term: max(term, s.copy.Term+1), Live: true, WasPrimary: true, Unsaved: s.copy.Unsaved}
 		s.confirmed, s.superseded, s.admitted, s.why = true, false, true, why
 		s.demotedAt, s.dismissedAt, s.vacantSince, s.promisedTo = time.Time{}, time.Time{}, time.Time{}, ""
-		s.preferred, s.wantsVouch = false, false
+		s.preferred, s.wantsVouch, s.leftBehind = false, false, false
 		s.extendLease(leaseFrom, a.bundles.Current())
 	})
 	recordErr := a.keepRecord(ctx) // A full disk shows in the report, and must not leave the shard without a primary.

@@ -36,7 +36,7 @@ func (a *agent) shutDown(ctx context.Context) error {
 	defer a.acting.Unlock()
 	_ = a.look(ctx) // The last step may have switched the append-only file off. A failure shows in the state.
 	s := a.read()
-	saves := bundle.Persistent && (!a.volume.record.AOF || !s.info.AOFEnabled)
+	saves := bundle.Persistent && (!a.volume.record.AOF || !s.info.AOFEnabled || s.copy.Unsaved)
 	if s.server == protocol.Unresponsive {
 		a.Log.Warn("the server does not answer; it has until the end of the grace period to stop")
 	} else if saves {
@@ -48,7 +48,7 @@ func (a *agent) shutDown(ctx context.Context) error {
 	// The server holds writes and waits for its replicas to catch up before it exits.
 	a.process.Stop()
 	if saves && !a.volume.savedAt().Equal(before) {
-		return a.volume.startFromSnapshot()
+		return a.volume.startFromSnapshot(s.copy, a.version)
 	}
 	return nil
 }

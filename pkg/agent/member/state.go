@@ -22,6 +22,9 @@ type state struct {
 	cluster    *protocol.ClusterView
 	answeredAt time.Time
 	missedLook bool
+	// linkedAt is when a look last found the link to a primary up.
+	linkedAt   time.Time
+	leftBehind bool
 
 	applied       int64
 	restartNeeded bool
@@ -129,6 +132,9 @@ func (a *agent) lookNow(ctx context.Context) error {
 		case s.server == protocol.Failed || s.server == protocol.Exited:
 		case err == nil:
 			s.info, s.cluster, s.answeredAt = info, cluster, time.Now()
+			if s.linked() {
+				s.linkedAt, s.leftBehind = s.answeredAt, false
+			}
 			s.booted = s.booted || !info.Loading
 			s.server = protocol.Running
 			if info.Loading {
@@ -192,6 +198,10 @@ func (a *agent) report(s state, bundle *protocol.Bundle) *protocol.Report {
 	report.Claiming = s.info.Primary && !s.confirmed
 	report.Following, report.Linked = s.following(bundle, a.Name), s.linked()
 	report.Silence, report.Stranded = s.silence(bundle), s.stranded(bundle)
+	report.LeftBehind = s.leftBehind
+	if s.copy.Live && !s.info.Primary && !report.Linked && !s.linkedAt.IsZero() {
+		report.Copy.UnlinkedAt = s.linkedAt.UnixMilli()
+	}
 	if report.Primary {
 		report.Accepting = !s.fenced && !s.yielding()
 		report.Why, report.WantsVouch, report.Copy.Stream = s.why, s.wantsVouch, s.info.Stream

@@ -39,6 +39,8 @@ type record struct {
 	// AOF is true when the append-only file holds the data, and false when the snapshot does. The server always starts
 	// from that one: started with the other, it would come up stale or empty and then overwrite the good file.
 	AOF bool `json:"aof"`
+	// Final is true when the snapshot was written by a shutdown, and so has every write.
+	Final bool `json:"final,omitempty"`
 
 	Term       int64    `json:"term"`
 	WasPrimary bool     `json:"wasPrimary,omitempty"`
@@ -102,6 +104,7 @@ func (v *volume) dataFile() string {
 // copy describes the data that a server would start with.
 func (v *volume) copy() protocol.Copy {
 	held := protocol.Copy{Term: v.record.Term, WasPrimary: v.record.WasPrimary, InSync: v.record.InSync}
+	held.Periodic = held.Term != 0 && !v.record.AOF && !v.record.Final
 	_ = filepath.WalkDir(v.path(v.dataFile()), func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil {
 			if info, err := entry.Info(); err == nil {
@@ -122,11 +125,17 @@ func (v *volume) savedAt() time.Time {
 	return info.ModTime()
 }
 
-// startFromSnapshot records that the snapshot is newer than any append-only file.
-func (v *volume) startFromSnapshot() error {
+// startFromSnapshot records that a shutdown has saved the server's copy, which is then newer than any append-only file.
+func (v *volume) startFromSnapshot(held protocol.Copy, version protocol.ServerVersion) error {
 	next := v.record
-	next.AOF = false
+	if next.AOF, next.Final = false, true; held.Live {
+		next.describe(held, version)
+	}
 	return v.write(next)
+}
+
+func (r *record) describe(held protocol.Copy, version protocol.ServerVersion) {
+	r.Term, r.WasPrimary, r.InSync, r.Version = held.Term, held.WasPrimary, held.InSync, version
 }
 
 func (v *volume) holds(instance string, shard int) bool {

@@ -2,7 +2,6 @@ package instance
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,15 +11,12 @@ import (
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
 	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/plan"
 	"valkeeper.dev/valkeeper/pkg/protocol"
-	"valkeeper.dev/valkeeper/pkg/render"
 )
 
 // orderLimit covers a handover, the longest thing that an agent does before it answers.
@@ -140,25 +136,6 @@ func (p *pass) deletePod(ctx context.Context, m plan.Member, action plan.DeleteP
 		grace = new(int64(0))
 	}
 	return p.writer.Delete(ctx, p.cluster.Pods.Kind, p.key.Namespace, m.Name, m.Pod.UID, grace)
-}
-
-func (p *pass) resize(ctx context.Context, m plan.Member, action plan.Resize, mu *sync.Mutex) error {
-	patch, err := json.Marshal(map[string]corev1.PodSpec{"spec": {Containers: []corev1.Container{{Name: names.ServerContainer, Resources: action.Resources}}}})
-	if err != nil {
-		return err
-	}
-	_, err = p.writer.Patch(ctx, p.cluster.Pods.Kind, p.key.Namespace, m.Name, types.StrategicMergePatchType, patch, "resize")
-	// Not found is also what a cluster without in-place resize answers.
-	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
-		mu.Lock()
-		defer mu.Unlock()
-		maps.DeleteFunc(p.resizeRefused, func(_ types.UID, size string) bool { return size != action.Stamp.Size })
-		p.resizeRefused[m.Pod.UID] = action.Stamp.Size
-		return protocol.Refuse("it will be replaced instead: %v", err)
-	} else if err != nil {
-		return err
-	}
-	return p.patchPod(ctx, m, kube.Metadata{Annotations: map[string]*string{render.AnnotationSize: &action.Stamp.Size}})
 }
 
 // awaitRoutes returns once the members' nodes route the client Services, so that a client which sees Ready connects.

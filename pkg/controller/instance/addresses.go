@@ -88,8 +88,12 @@ func (p *pass) holdUnreachable(ctx context.Context, placements []render.Placemen
 	var moving []*render.Placement
 	for i := range placements {
 		before, _ := p.stored.bundle.Member(placements[i].Name)
-		if to := placements[i].External; to.Host != "" && to != before.Endpoint && own[i].Running() && own[i].Report.Open {
+		switch to := placements[i].External; {
+		case to.Host == "" || to == before.Endpoint:
+		case own[i].Running() && own[i].Report.Open:
 			moving = append(moving, &placements[i])
+		case p.stored.state.Formed && before.Name != "" && p.announcedOutside(before).Host == "":
+			placements[i].External = protocol.Endpoint{} // It cannot be tried yet, and the address that it has works.
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, callLimit)

@@ -82,6 +82,9 @@ func (p *pass) run(ctx context.Context) error {
 	p.observe(ctx)
 	if !p.paused() {
 		if err := p.intend(ctx, wanted); err != nil {
+			if _, refused := errors.AsType[*kube.RefusedError](err); refused && formed {
+				p.publish(ctx) // A deleted user loses its account all the same.
+			}
 			return p.giveUp(ctx, err)
 		}
 		p.makeMemberObjects(ctx)
@@ -137,9 +140,8 @@ func (p *pass) intend(ctx context.Context, wanted spec.Spec) error {
 		p.errs, p.waiting = append(p.errs, err), "asking a member about the new settings"
 	}
 	before := p.stored.state.Accepted
-	// The Sentinels that the instance has are given up only for ones that it can use.
-	if problem := p.sharedProblem(wanted); problem != nil && wanted.SharedSentinels() != before.SharedSentinels() {
-		wanted.Arch, wanted.Sentinel, p.stalls = before.Arch, before.Sentinel, append(p.stalls, *problem)
+	if wanted.SharedSentinels() != before.SharedSentinels() && !p.mayMoveToShared(wanted) {
+		wanted.Arch, wanted.Sentinel = before.Arch, before.Sentinel
 	}
 	if err := p.leaveIssuer(ctx, before.TLS, wanted.TLS); err != nil {
 		return err

@@ -57,6 +57,21 @@ func (p *pass) sharedProblem(s spec.Spec) *plan.Stall {
 	return nil
 }
 
+// mayMoveToShared reports whether the instance can use the Sentinels of a new spec, and so may give up those that it has.
+// If not, the status says why.
+func (p *pass) mayMoveToShared(wanted spec.Spec) bool {
+	if problem := p.sharedProblem(wanted); problem != nil {
+		p.stalls = append(p.stalls, *problem)
+		return false
+	}
+	sentinel, shares := p.cluster.Sentinels.Get(p.key.Namespace, wanted.SharedSentinels())
+	if shares && (!kube.HasFinalizer(sentinel) || sentinel.DeletionTimestamp != nil) {
+		p.await("waiting for ValkeySentinel " + sentinel.Name + " to be Ready")
+		return false
+	}
+	return true
+}
+
 // findShared looks for the instance's shared Sentinels. While they are missing, it keeps those it had.
 func (p *pass) findShared() {
 	name := p.stored.state.Accepted.SharedSentinels()

@@ -148,9 +148,10 @@ func (w *Writer) apply(ctx context.Context, kind *Kind, content *unstructured.Un
 		return w.note(kind, result, err)
 	}
 	saved, err := send()
-	// Ports merge by number, so one that was renumbered by hand would stay, and clash with ours by name.
+	// Ports merge by number, so one that was renumbered by hand would stay, and clash with ours by name. Nothing else
+	// is patched: a type without the rest of a refused spec could be a load balancer without its source ranges.
 	if service, ok := wanted.(*corev1.Service); ok && exists && apierrors.IsInvalid(err) {
-		patch, _ := json.Marshal(map[string]corev1.ServiceSpec{"spec": {Type: service.Spec.Type, Ports: service.Spec.Ports}})
+		patch, _ := json.Marshal(map[string]corev1.ServiceSpec{"spec": {Ports: service.Spec.Ports}})
 		if _, patchErr := w.Patch(ctx, kind, service.Namespace, service.Name, types.MergePatchType, patch); patchErr == nil {
 			return send()
 		}

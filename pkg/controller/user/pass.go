@@ -79,6 +79,11 @@ func (p *pass) run(ctx context.Context) error {
 		return p.report(ctx, waiting(api.ReasonInstanceNotReady, "waiting for all members of Valkey %s to come up", key.Name))
 	case declared.Problem != nil:
 		p.warnOfSecrets(declared)
+		if posted && p.mustRebind(declared, posting.Summary, outcome) {
+			if bound, err := p.bind(ctx, posting.Connection, declared.Password); !bound {
+				return err
+			}
+		}
 		return p.report(ctx, fromProblem(declared.Problem))
 	case !posted:
 		return nil // The instance's pass is on its way, and until then the status is as true as it was.
@@ -103,7 +108,7 @@ func (p *pass) admit(ctx context.Context, declared accounts.Declaration, summary
 
 	found, verified := p.judge(declared, summary, outcome)
 	allows := lifecycle.UserAllowed(lifecycle.NextUser(p.user.Status.Phase, found.event))
-	if allows.Binding && verified {
+	if allows.Binding && verified || p.mustRebind(declared, summary, outcome) {
 		if bound, err := p.bind(ctx, summary.Connection, declared.Password); !bound {
 			return err
 		}
@@ -112,6 +117,13 @@ func (p *pass) admit(ctx context.Context, declared accounts.Declaration, summary
 		return err
 	}
 	return p.holdSecrets(ctx)
+}
+
+// mustRebind reports whether clients read a binding Secret, and the members that answer now take the declared passwords.
+// The Secret then follows in any phase, or it would hold a password that they have dropped.
+func (p *pass) mustRebind(declared accounts.Declaration, summary accounts.Summary, outcome accounts.Outcome) bool {
+	return p.user.Status.Binding != nil && len(declared.Hashes) > 0 && slices.Equal(outcome.Stored.Hashes, declared.Hashes) &&
+		summary.Current > 0 && summary.Current == summary.Answering
 }
 
 // judge also reports whether the members that answer have the account exactly as it is declared now.
@@ -124,7 +136,7 @@ func (p *pass) judge(declared accounts.Declaration, summary accounts.Summary, ou
 	// A member that is away gets the account before its first connection, so a restart does not unsettle every user.
 	wasReady := p.user.Status.Phase == api.UserReady && p.user.Status.ObservedGeneration == p.user.Generation
 	switch {
-	case wasReady || stored && summary.Current == summary.Members:
+	case wasReady && (stored || !summary.Paused) || stored && summary.Current == summary.Members:
 		return finding{lifecycle.UserVerified, string(api.UserReady), "the account is on every member"}, verified
 	case summary.Paused:
 		return waiting(api.ReasonInstanceNotReady, "Valkey %s is paused", p.user.Spec.InstanceName), false

@@ -133,6 +133,9 @@ func (v View) fillVacancy(self Member) Move {
 	if allAnswered && (self.Report.Stranded || v.Named == v.Self) {
 		return Move{Resume, "", "no primary was running, every member answered, and it holds the best copy"}
 	}
+	if self.Report.LeftBehind && !allAnswered {
+		return Move{} // The old primary's volume has writes that this copy lacks.
+	}
 	predecessor := v.Named
 	if self.Report.Following != "" && v.Authority == protocol.ByCluster {
 		predecessor = self.Report.Following

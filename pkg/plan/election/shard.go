@@ -43,6 +43,14 @@ func (s Shard) Primary() (Member, bool) {
 	return Member{}, false
 }
 
+// GoesOnWithout reports whether the primary that a live replica has synced from takes writes which do not reach it.
+func (s Shard) GoesOnWithout(name string) bool {
+	replica := s.Find(name)
+	primary, ok := s.Primary()
+	return ok && primary.Name != name && replica.Live() && primary.Report.Accepting &&
+		primary.Report.Copy.Term == replica.Report.Copy.Term && !slices.Contains(primary.Report.Copy.InSync, name)
+}
+
 // Best returns the member that holds the best copy among those that answered, and false if none holds any.
 func (s Shard) Best() (Member, bool) {
 	holders := slices.DeleteFunc(slices.Clone(s), func(m Member) bool { return m.Report == nil || m.Report.Copy.Term == 0 })
@@ -86,6 +94,9 @@ func (s Shard) standing(m Member) standing {
 			return false
 		}
 		theirs := other.Report.Copy
+		if theirs.Periodic && theirs.Written < held.UnlinkedAt {
+			return false // The replica went on receiving after that snapshot was taken.
+		}
 		return theirs.WasPrimary && !theirs.Damaged && theirs.Term == held.Term && !slices.Contains(theirs.InSync, m.Name)
 	})
 	if leftBehind {
