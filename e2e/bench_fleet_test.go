@@ -122,6 +122,7 @@ func BenchmarkFleetOfHundred(b *testing.B) {
 	settle(b)
 	leader, ns := restartOperator(b, 0), newNamespace(b)
 	idle := operatorMiB(b, leader)
+	idleCPU, _ := operatorAtRest(b, leader)
 	ns.createInstances(b, 0, few, onePod)
 	ns.awaitReadyCount(b, few)
 	withFew := operatorMiB(b, leader)
@@ -138,7 +139,7 @@ func BenchmarkFleetOfHundred(b *testing.B) {
 		name: fmt.Sprintf("fleet: operator memory for each further one (%.1f MiB at 100)", withMany),
 		unit: inKiB, result: (withMany - withFew) * kiB / (many - few), target: 200,
 	})
-	recordAmount(amount{name: "fleet: operator CPU at rest, 100 instances", unit: inPercentOfCore, result: cpu, target: 3})
+	recordAmount(amount{name: "fleet: operator CPU at rest, 100 instances", unit: inPercentOfCore, result: cpu, target: 3, floor: idleCPU})
 	recordAmount(amount{name: "fleet: API calls at rest, 100 instances", unit: inCalls, result: calls})
 
 	isWrite := func(call apiCall) bool {

@@ -125,6 +125,7 @@ func TestMatrixOwnSentinelsStayUntilSharedOnesWork(t *testing.T) {
 		in.edit(t, "sentinel: {sharedName: "+sharedName+"}")
 		in.awaitUnready(t, "waiting for ValkeySentinel")
 		consistently(t, 2*time.Second, "its own Sentinels to stay", func() error { return in.notRestartedSince(t, before) })
+		in.sharedSentinel = sharedName
 		require(t, in.ns.editSpec(t, valkeySentinels, sharedName, "podTemplate: null"))
 	})
 	in.ns.awaitAbsent(t, statefulSets, "cache-sentinel")

@@ -15,7 +15,8 @@ func TestPackagingExamples(t *testing.T) {
 	ns := newNamespace(t)
 	runnable, withBucket := examples(t)
 	must(ns.kubectl(append([]string{"apply"}, runnable...)...))(t)
-	store := ns.newBucket(t)
+	store := newNamespace(t).newBucket(t)
+	ns.grantS3(t)
 	for _, flag := range withBucket {
 		example := string(must(os.ReadFile(strings.TrimPrefix(flag, "--filename=")))(t))
 		example = exampleBucket.ReplaceAllLiteralString(example, store.s3Spec())

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/controller/agents"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
 	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/plan"
@@ -100,7 +101,9 @@ func (p *pass) holdUnreachable(ctx context.Context, placements []render.Placemen
 	defer cancel()
 	for i, err := range kube.Together(moving, func(placement *render.Placement) error {
 		peer := slices.IndexFunc(peers, func(m plan.Member) bool { return m.Name != placement.Name })
-		if peer < 0 {
+		if peer < 0 && p.stored.state.Formed {
+			return agents.ErrNoLink
+		} else if peer < 0 {
 			return nil
 		}
 		agent, err := p.links.To(peers[peer].Name)
