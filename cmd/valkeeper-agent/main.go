@@ -25,6 +25,7 @@ func main() {
 	// The agent shares the server's memory limit and does next to nothing, so it keeps one thread and a small heap.
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(25)
+	runtime.MemProfileRate = 0
 
 	here := pod.Pod{
 		Name: os.Getenv("POD_NAME"), IPs: strings.Split(os.Getenv("POD_IPS"), ","), Server: "valkey-server",

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/go-logr/zapr"
@@ -30,6 +31,10 @@ func main() {
 	if options.PrintVersion {
 		fmt.Println(version.Version)
 		return
+	}
+	// The heap is mostly caches, and at rest nothing is allocated: more frequent collections cost little.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(40)
 	}
 	log := logging.New(options.LogLevel)
 	klog.SetLogger(zapr.NewLogger(log.Named("client-go")))

@@ -149,8 +149,8 @@ func (a *agent) supervise(ctx, life context.Context) error {
 			return errRestoreRestarted
 		}
 		a.Step(life)
-		if s := a.read(); !s.settled(a.bundles.Current(), a.Name) && time.Since(s.changedAt) < alertFor {
-			timer.Reset(alertTick)
+		if s := a.read(); !s.settled(a.bundles.Current(), a.Name) && !s.awaitsFirstPrimary() && time.Since(s.changedAt) < alertFor {
+			timer.Reset(a.looks.Pace(alertTick, restingTick))
 		} else {
 			timer.Reset(restingTick)
 		}

@@ -115,9 +115,10 @@ func (a *agent) survey(ctx context.Context, bundle *protocol.Bundle) election.Vi
 // noticeShard takes in the term of the primary that this replica has synced from, or the lack of any primary.
 func (a *agent) noticeShard(view election.View, bundle *protocol.Bundle) {
 	primary, hasPrimary := view.Shard.Primary()
-	best, _ := view.Shard.Best()
+	best, anyCopy := view.Shard.Best()
 	var synced bool
 	a.update(func(s *state) {
+		s.sawNoCopy = !anyCopy
 		switch {
 		case hasPrimary || best.Name != a.Name || !s.copy.Live:
 			s.vacantSince = time.Time{}

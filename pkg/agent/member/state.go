@@ -52,6 +52,8 @@ type state struct {
 	// promoting is true while the member is taking the role, and so makes no more promises.
 	promoting, preferred bool
 	vacantSince          time.Time
+	// sawNoCopy is true when the last survey found no member that holds a copy.
+	sawNoCopy bool
 
 	// founding is true from the start of a new cluster until it first is whole.
 	founding     bool
@@ -82,6 +84,11 @@ func (s state) silence(bundle *protocol.Bundle) protocol.Silence {
 		return protocol.Quiet
 	}
 	return protocol.Silent
+}
+
+// awaitsFirstPrimary reports whether the member has no copy and has seen no primary. Whichever is appointed says so.
+func (s state) awaitsFirstPrimary() bool {
+	return s.server == protocol.Running && s.copy.Term == 0 && s.sawNoCopy
 }
 
 // stranded reports whether the authority has had time enough to promote this member.

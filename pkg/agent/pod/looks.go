@@ -3,6 +3,7 @@ package pod
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,6 +16,7 @@ type Looks struct {
 	mu    sync.Mutex
 	began time.Time
 	err   error
+	took  atomic.Int64
 }
 
 // Take returns the result of a look that began after the call did. Callers that waited together share one, and those
@@ -30,5 +32,13 @@ func (l *Looks) Take(ctx context.Context, look func(context.Context) error) erro
 	defer cancel()
 	l.began = time.Now()
 	l.err = look(ctx)
+	l.took.Store(int64(time.Since(l.began)))
 	return l.err
+}
+
+// Pace returns how long to wait between looks that should be frequent. A look is slow on a node that is short of CPU, as
+// when many pods start at once, and there eager agents would only starve their servers.
+func (l *Looks) Pace(shortest, longest time.Duration) time.Duration {
+	const restPerLook = 20
+	return min(max(restPerLook*time.Duration(l.took.Load()), shortest), longest)
 }

@@ -18,8 +18,11 @@ import (
 const (
 	// lookTimeout is paid once for a member that has gone silent, not in every pass.
 	lookTimeout = time.Second
-	firstRedial = 50 * time.Millisecond
-	lastRedial  = 2 * time.Second
+	// firstLookTimeout is for a ready pod that this operator has not looked at yet. One that has just started shakes hands
+	// with a whole fleet at once, and must not take that delay for trouble.
+	firstLookTimeout = 3 * time.Second
+	firstRedial      = 50 * time.Millisecond
+	lastRedial       = 2 * time.Second
 )
 
 // ErrNoLink is for a member whose pod has no address.
@@ -29,6 +32,12 @@ var ErrNoLink = errors.New("the pod has no address")
 type Target struct {
 	Name, IP string
 	UID      types.UID
+	// Ready is true if the kubelet finds its server well.
+	Ready bool
+}
+
+func (t Target) is(other Target) bool {
+	return t.Name == other.Name && t.IP == other.IP && t.UID == other.UID
 }
 
 // Answer is the result of a look at one agent.
@@ -55,6 +64,7 @@ type link struct {
 	target Target
 	stop   context.CancelFunc
 	last   atomic.Pointer[protocol.Report]
+	looked atomic.Bool
 }
 
 // NewLinks returns links that last until life ends or they are closed.
@@ -71,7 +81,7 @@ func (ls *Links) Connect(targets []Target, keys protocol.Keys) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	for name, l := range ls.links {
-		if !slices.Contains(targets, l.target) {
+		if !slices.ContainsFunc(targets, l.target.is) {
 			l.stop()
 			l.Close()
 			delete(ls.links, name)
@@ -126,7 +136,11 @@ func (ls *Links) Look(ctx context.Context) map[string]Answer {
 	var looking sync.WaitGroup
 	for i, l := range links {
 		looking.Go(func() {
-			report, err := l.Look(ctx, lookTimeout)
+			timeout := lookTimeout
+			if !l.looked.Swap(true) && l.target.Ready {
+				timeout = firstLookTimeout
+			}
+			report, err := l.Look(ctx, timeout)
 			answers[i] = Answer{Report: report, Refused: protocol.IsNotListening(err), Last: l.last.Load()}
 		})
 	}

@@ -31,7 +31,7 @@ func (p *pass) observe(ctx context.Context) {
 			continue // It has no server.
 		}
 		if p.pods[pod.Name] = pod; pod.Status.PodIP != "" {
-			targets = append(targets, agents.Target{Name: pod.Name, IP: pod.Status.PodIP, UID: pod.UID})
+			targets = append(targets, agents.Target{Name: pod.Name, IP: pod.Status.PodIP, UID: pod.UID, Ready: kube.ContainerStatus(pod, names.ServerContainer).Ready})
 		}
 	}
 	p.links.Connect(targets, p.credentials.Keys)

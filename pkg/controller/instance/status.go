@@ -26,6 +26,9 @@ const (
 	patientRecheck = 3 * time.Second
 )
 
+// startupReports spaces the status writes of a new instance. Each costs the API server a validation of the whole resource.
+const startupReports = 3 * time.Second
+
 // WithoutNodes says what an operator that may not read Nodes cannot do.
 const WithoutNodes = "the operator does not read Nodes, so primaries do not leave cordoned nodes ahead of a drain, members on a lost node " +
 	"count as gone only once their pods are, servers are not told their zone, and NodePort access announces the nodes' internal IPs"
@@ -81,7 +84,17 @@ func (p *pass) report(ctx context.Context, assessed plan.Assessment, planned pla
 	if len(p.errs) > 0 && p.phase == api.PhaseReady && (p.reported.Phase != p.phase || p.reported.ObservedGeneration != p.resource.GetGeneration()) {
 		return nil
 	}
+	if wait := startupReports - time.Since(p.changedAt); wait > 0 && p.stillStarting(v) {
+		p.recheckIn(wait)
+		return nil
+	}
 	return p.writeStatus(ctx, v)
+}
+
+// stillStarting reports whether all that is new is how far the members of a new instance have come.
+func (p *pass) stillStarting(v verdict) bool {
+	return p.phase == api.PhaseInitializing && p.reported.Phase == p.phase && p.reported.ObservedGeneration == p.resource.GetGeneration() &&
+		v.stall == nil && !meta.IsStatusConditionTrue(p.reported.Conditions, api.ConditionStalled)
 }
 
 // writeStatus writes the status if it has changed.
