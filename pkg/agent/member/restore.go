@@ -98,7 +98,7 @@ func (a *agent) receive(ctx context.Context, load protocol.Load, snapshot io.Rea
 	}
 	a.publish()
 	arrived := arrival{load, make(chan error, 1)}
-	err := a.volume.receive(snapshot)
+	err := a.volume.receive(snapshot, a.bundles.Current().Persistent)
 	if err == nil {
 		select {
 		case a.arrivals <- arrived:

@@ -205,15 +205,18 @@ func (v *volume) wipe(attempt int64) error {
 	return v.write(record{Restore: attempt})
 }
 
-// receive stores a snapshot beside the server's files.
-func (v *volume) receive(snapshot io.Reader) error {
+// receive stores a snapshot beside the server's files. One that no restart will read is not flushed to the disk.
+func (v *volume) receive(snapshot io.Reader, persistent bool) error {
 	file, err := os.OpenFile(v.path(incomingFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o660)
 	if err != nil {
 		return err
 	}
 	buffered := bufio.NewWriterSize(struct{ io.Writer }{file}, 256<<10)
 	_, err = buffered.ReadFrom(snapshot)
-	return errors.Join(err, buffered.Flush(), file.Sync(), file.Close())
+	if err = errors.Join(err, buffered.Flush()); err == nil && persistent {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
 }
 
 // adoptIncoming makes the received snapshot the volume's copy. The node's identity goes too: a server drops the keys of
