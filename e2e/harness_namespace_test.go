@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -66,8 +68,11 @@ func newNamespace(t testing.TB) *namespace {
 		if t.Failed() {
 			t.Log(ns.report())
 		}
-		// Deleting the instances first frees the machine for the next test some seconds sooner.
-		require(t, ns.objects(valkeys).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+		// Deleting the instances first frees the machine for the next test some seconds sooner. A hundred of them can outlast
+		// one request, and then go with the namespace.
+		if err := ns.objects(valkeys).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}); !errors.Is(err, context.DeadlineExceeded) {
+			require(t, err)
+		}
 		ns.startDeletion(t)
 	})
 	eventually(t, "the default ServiceAccount", func() error {
