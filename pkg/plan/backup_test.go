@@ -10,8 +10,10 @@ import (
 )
 
 // endedBackup takes its times in seconds after noon.
-func endedBackup(name string, phase api.BackupPhase, created, started, ended time.Duration) *api.ValkeyBackup {
-	at := func(seconds time.Duration) *metav1.Time { return new(metav1.NewTime(noon.Add(seconds * time.Second))) }
+func endedBackup(name string, phase api.BackupPhase, created, started, ended int) *api.ValkeyBackup {
+	at := func(seconds int) *metav1.Time {
+		return new(metav1.NewTime(noon.Add(time.Duration(seconds) * time.Second)))
+	}
 	return &api.ValkeyBackup{
 		ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: *at(created)},
 		Status:     api.ValkeyBackupStatus{Phase: phase, StartTime: at(started), CompletionTime: at(ended)},

@@ -25,7 +25,7 @@ func TestFormat1IsReadAndSurvivesARoundTrip(t *testing.T) {
 		}
 		a := s.Accepted
 		if !s.Formed || !s.Rebalance || s.DefaultImage != "valkey:9" || s.ProvenSentinel.Image != "valkey:9" ||
-			!slices.Equal(s.Shards, []Shard{{Members: 3, Primary: "cache-0-1", Term: 1893499200001, Announced: 1893499200000}}) ||
+			!reflect.DeepEqual(s.Shards, []Shard{{Members: 3, Primary: "cache-0-1", Term: 1893499200001, Announced: 1893499200000}}) ||
 			a.SentinelCount() != 3 || a.ShardSize() != 3 || !a.Persistent() || a.Timeout() != 5*time.Second || a.Option("hz") != "20" ||
 			s.ProvenServer.Stamp() != a.ServerShape().Stamp() {
 			t.Fatalf("%s reads as %+v", text, s)
