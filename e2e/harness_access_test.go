@@ -189,6 +189,26 @@ func (in *instance) expose(t testing.TB, serviceType corev1.ServiceType, spec ..
 	t.Helper()
 	in.edit(t, append([]string{accessSpec(serviceType)}, spec...)...)
 	in.awaitExposed(t, serviceType)
+	if in.arch(t) == v1alpha1.ArchCluster {
+		require(t, in.redirectsAreCurrent(t)) // At once, since the status that said Ready is of this edit.
+	}
+}
+
+// redirectsAreCurrent passes if every member of a cluster sends clients to where the primaries are to be reached now.
+func (in *instance) redirectsAreCurrent(t testing.TB) error {
+	t.Helper()
+	var errs []error
+	for _, member := range in.get(t).Status.Members {
+		if member.Role != v1alpha1.RolePrimary {
+			continue
+		}
+		where, err := in.announced(t, member.Pod, serverPort)
+		if err != nil {
+			return err
+		}
+		errs = append(errs, in.allAnswer(t, in.defaultLogin(t), "CLUSTER SLOTS", " "+regexp.QuoteMeta(where.words())+" "))
+	}
+	return errors.Join(errs...)
 }
 
 func (in *instance) awaitExposed(t testing.TB, serviceType corev1.ServiceType) {
@@ -243,6 +263,8 @@ func (in *instance) hasServices(t testing.TB, serviceType corev1.ServiceType) er
 // checkReach shows that the client can write to every shard by every entrance, and can reach whatever it is told of.
 func (in *instance) checkReach(t testing.TB, c *client) {
 	t.Helper()
+	// First, since a write may still get through by an address that is on its way out.
+	eventually(t, in.name+" to announce addresses that "+c.pod+" reaches", func() error { return in.announcesTo(t, c) })
 	for _, target := range in.entrances(t) {
 		keys := wire.Keys{Target: target, Prefix: rand.String(6) + ":", Count: 100}
 		eventually(t, fmt.Sprintf("%s to write through %s in %s mode", c.pod, target.Address, target.Mode), func() error {
@@ -250,7 +272,6 @@ func (in *instance) checkReach(t testing.TB, c *client) {
 		})
 		require(t, equal("the number of keys that are missing", must(call[int](c, wire.PathMissing, keys))(t), 0))
 	}
-	eventually(t, in.name+" to announce addresses that "+c.pod+" reaches", func() error { return in.announcesTo(t, c) })
 }
 
 func (in *instance) announcesTo(t testing.TB, c *client) error {

@@ -95,7 +95,7 @@ func (s *Snapshot) sentinelLag(m Member) string {
 
 // unready says why a member does not count as ready, or "" if it does.
 func (s *Snapshot) unready(m Member) string {
-	for _, check := range []func(Member) string{s.trouble, s.lag, s.unfinished, s.disagreement} {
+	for _, check := range []func(Member) string{s.trouble, s.lag, s.unfinished, s.disagreement, s.misdirection} {
 		if why := check(m); why != "" {
 			return why
 		}
@@ -140,6 +140,18 @@ func (s *Snapshot) disagreement(m Member) string {
 		// A member that has only just come is the one that is behind, and says so itself.
 		if other.Name != m.Name && !agrees && s.works(other) {
 			return other.Name + " does not yet see it as it is"
+		}
+	}
+	return ""
+}
+
+// misdirection names a cluster node that sends a member's clients to an address that it has left, or is "". A new address
+// spreads by gossip. Replication does not use it, so unlike a disagreement it holds up no handover and no move.
+func (s *Snapshot) misdirection(m Member) string {
+	self := m.cluster().Self
+	for _, other := range s.nodes() {
+		if seen, known := other.cluster().Peer(self.ID); known && seen.Client != self.Client && s.works(other) {
+			return other.Name + " does not yet send its clients to " + self.Client.String()
 		}
 	}
 	return ""

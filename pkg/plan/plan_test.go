@@ -8,6 +8,7 @@ import (
 	"time"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/lifecycle"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/spec"
 )
@@ -101,6 +102,18 @@ func TestLoneMemberThatCannotSaveIsNotRolled(t *testing.T) {
 	w.expect(t, "delete 0-0")
 	w.member("0-0").Report.DiskProblem = "the last snapshot failed"
 	w.expect(t)
+}
+
+func TestReadyWaitsUntilEveryNodeKnowsANewAddress(t *testing.T) {
+	w := converged(api.ArchCluster, 3, 2, inMemory)
+	w.member("0-0").cluster().Self.Client = protocol.Endpoint{Host: "192.0.2.1", Port: 30001}
+	if assessed := Assess(w.Snapshot); assessed.Event == lifecycle.Whole || !strings.Contains(assessed.Message, "192.0.2.1:30001") {
+		t.Errorf("before the gossip it is %s: %s", assessed.Event, assessed.Message)
+	}
+	w.gossip()
+	if assessed := Assess(w.Snapshot); assessed.Event != lifecycle.Whole {
+		t.Errorf("after the gossip it is %s: %s", assessed.Event, assessed.Message)
+	}
 }
 
 func TestFirewallThatRejectsTheOperatorUnroutesNothing(t *testing.T) {

@@ -157,6 +157,8 @@ type ClusterNode struct {
 	Failing   bool      `json:"failing,omitempty"`
 	// Replaced is true when another node has answered at this one's address.
 	Replaced bool `json:"replaced,omitempty"`
+	// Client is where clients are sent to reach the node.
+	Client Endpoint `json:"client,omitzero"`
 }
 
 // Move is the state of a member's latest export of slots.

@@ -1,6 +1,7 @@
 package valkey
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,6 +71,30 @@ func parseNodes(text string) (*protocol.ClusterView, error) {
 	}
 	slices.SortFunc(view.Peers, func(a, b protocol.ClusterNode) int { return strings.Compare(a.ID, b.ID) })
 	return view, nil
+}
+
+// ParseClientEndpoints reads from a nodes.conf where clients are sent for each node, by ID. CLUSTER NODES cannot tell: it
+// shows one family of address, which on a Unix socket need not be the one that clients use.
+func ParseClientEndpoints(conf string) map[string]protocol.Endpoint {
+	endpoints := map[string]protocol.Endpoint{}
+	for line := range strings.Lines(conf) {
+		id, rest, _ := strings.Cut(line, " ")
+		address, _, _ := strings.Cut(rest, " ")
+		parts := strings.Split(address, ",") // ip:port@bus,hostname,name=value,...
+		if len(parts) < 2 {
+			continue
+		}
+		extra := fields{}
+		for _, part := range parts[2:] {
+			name, value, _ := strings.Cut(part, "=")
+			extra[name] = value
+		}
+		endpoints[id] = protocol.Endpoint{
+			Host: cmp.Or(parts[1], extra["client-ipv4"], extra["client-ipv6"]),
+			Port: int(cmp.Or(extra.number("client-tcp-port"), extra.number("client-tls-port"), protocol.ServerPort)),
+		}
+	}
+	return endpoints
 }
 
 // markOpen records a word such as "[93->-nodeid]" if it has the given arrow.

@@ -61,6 +61,20 @@ func TestParseNodes(t *testing.T) {
 	}
 }
 
+func TestParseClientEndpoints(t *testing.T) {
+	for address, want := range map[string]protocol.Endpoint{
+		"10.96.0.7:6379@16379,,tls-port=0,shard-id=4f37":                                   {Port: 6379},
+		"10.96.0.7:6379@16379,,client-ipv4=10.244.1.5,tls-port=0":                          {Host: "10.244.1.5", Port: 6379},
+		"fd00::7:6379@16379,,client-tcp-port=31111,client-ipv6=fd01::5,tls-port=0":         {Host: "fd01::5", Port: 31111},
+		"10.96.0.7:0@16379,a.example,client-tls-port=31112,client-ipv4=10.244.1.5,other=1": {Host: "a.example", Port: 31112},
+	} {
+		got := ParseClientEndpoints("1cd0 " + address + " master - 0 0 4 connected 0-99\nvars currentEpoch 5 lastVoteEpoch 0\n")
+		if len(got) != 1 || got["1cd0"] != want {
+			t.Errorf("%s reads as %v", address, got)
+		}
+	}
+}
+
 func TestParseSentinelMemory(t *testing.T) {
 	want := SentinelMemory{CurrentEpoch: 5, Groups: map[string]GroupMemory{"shop.cache": {Primary: loopback(27411), ConfigEpoch: 3, LeaderEpoch: 4}}}
 	if got := ParseSentinelMemory(recorded(t, "sentinel.conf")); !reflect.DeepEqual(got, want) {

@@ -3,10 +3,29 @@ package member
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/slots"
+	"valkeeper.dev/valkeeper/pkg/valkey"
 )
+
+// lookAtCluster describes the cluster, with where the server sends clients for each of its peers.
+func (a *agent) lookAtCluster(ctx context.Context, bundle *protocol.Bundle) (*protocol.ClusterView, error) {
+	view, err := a.server.Cluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	self, _ := bundle.Member(a.Name)
+	view.Self.Client = a.clientEndpoint(self)
+	conf, _ := os.ReadFile(filepath.Join(a.DataDir, nodesFile)) // Without it the peers are not ready, but the server still runs.
+	heard := valkey.ParseClientEndpoints(string(conf))
+	for i, peer := range view.Peers {
+		view.Peers[i].Client = heard[peer.ID]
+	}
+	return view, nil
+}
 
 func (a *agent) clusterOrder(ctx context.Context, order protocol.Order, s state) error {
 	switch {

@@ -33,10 +33,7 @@ func (a *agent) identityOptions(bundle *protocol.Bundle, self protocol.Member) m
 
 // clusterAddresses keep the bus and replication on the member's own Service, wherever clients are sent.
 func (a *agent) clusterAddresses(bundle *protocol.Bundle, self protocol.Member) map[string]string {
-	client := self.Client
-	if client.Port != protocol.ServerPort && !a.version.AtLeast("9.0") {
-		client = protocol.Endpoint{} // It cannot announce another port. The operator says so.
-	}
+	client := a.clientEndpoint(self)
 	options := map[string]string{
 		"cluster-announce-ip": self.IP, "cluster-announce-hostname": "", "cluster-preferred-endpoint-type": "ip",
 		"cluster-announce-client-ipv4": "", "cluster-announce-client-ipv6": "",
@@ -47,7 +44,7 @@ func (a *agent) clusterAddresses(bundle *protocol.Bundle, self protocol.Member) 
 	ip := a.podIP(self)
 	if _, err := netip.ParseAddr(client.Host); err == nil {
 		ip = client.Host
-	} else if client.Host != "" {
+	} else {
 		options["cluster-announce-hostname"], options["cluster-preferred-endpoint-type"] = client.Host, "hostname"
 	}
 	if isIPv6(ip) {
@@ -56,6 +53,15 @@ func (a *agent) clusterAddresses(bundle *protocol.Bundle, self protocol.Member) 
 		options["cluster-announce-client-ipv4"] = ip
 	}
 	return options
+}
+
+// clientEndpoint is where the cluster is to send clients for this member.
+func (a *agent) clientEndpoint(self protocol.Member) protocol.Endpoint {
+	// Before 9.0 a server cannot announce another port. The operator says so.
+	if self.Client.Host == "" || self.Client.Port != protocol.ServerPort && !a.version.AtLeast("9.0") {
+		return protocol.Endpoint{Host: a.podIP(self), Port: protocol.ServerPort}
+	}
+	return self.Client
 }
 
 // podIP returns the pod's address in the family of its Service.

@@ -131,7 +131,7 @@ func (a *agent) lookNow(ctx context.Context) error {
 	info, err := a.server.Info(ctx)
 	var cluster *protocol.ClusterView
 	if err == nil && bundle.Authority == protocol.ByCluster {
-		cluster, err = a.server.Cluster(ctx)
+		cluster, err = a.lookAtCluster(ctx, bundle)
 	}
 	a.update(func(s *state) {
 		s.missedLook = err != nil
