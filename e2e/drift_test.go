@@ -56,6 +56,17 @@ func TestDriftIsPutRight(t *testing.T) {
 			return equal("the number of replicas", *set.Spec.Replicas, 2)
 		})
 	})
+	step(t, "state of a newer release", func(t *testing.T) {
+		app := in.createUser(t, "app")
+		revoked := app.awaitReady(t)
+		require(t, ns.patch(t, configMaps, "cache-state", `data: {state.json: '{"format": 99}'}`))
+		in.awaitStalled(t, v1alpha1.ReasonRefused, "needs a newer Valkeeper")
+		app.remove(t)
+		ns.awaitEvent(t, v1alpha1.EventAccountLeft, "account app ")
+		ns.delete(t, configMaps, "cache-state")
+		in.awaitAll(t, revoked, "PING", wrongPassword)
+		in.awaitWhole(t)
+	})
 	step(t, "deleted StatefulSet", func(t *testing.T) {
 		ns.awaitReplacement(t, statefulSets, "cache-0", func() {
 			orphan := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}

@@ -35,7 +35,7 @@ func TestEveryUserTransition(t *testing.T) {
 				t.Errorf("%q on %s goes to %s, want %s", from, event, got, want)
 			}
 		}
-		if got, isReady := UserAllowed(from), from == api.UserReady; got != (UserAllows{Binding: isReady, HoldSecrets: isReady}) {
+		if got, isReady := UserAllowed(from), from == api.UserReady; got != (UserAllows{FirstBinding: isReady, HoldSecrets: isReady}) {
 			t.Errorf("%q allows %+v", from, got)
 		}
 	}

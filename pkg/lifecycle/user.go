@@ -36,13 +36,14 @@ func UserDiagram() (string, error) { return users.diagram(api.UserPending) }
 
 // UserAllows is what a state of a user allows.
 type UserAllows struct {
-	// Binding is true when the binding Secret may be handed out, which clients may act on at once.
-	Binding bool
+	// FirstBinding is true when the binding Secret may be handed out, which clients may act on at once. From then on
+	// it follows the passwords in every state.
+	FirstBinding bool
 	// HoldSecrets is true when the user's Secrets may be given the finalizer.
 	HoldSecrets bool
 }
 
 // UserAllowed returns what a user's phase allows.
 func UserAllowed(phase api.UserPhase) UserAllows {
-	return map[api.UserPhase]UserAllows{api.UserReady: {Binding: true, HoldSecrets: true}}[phase]
+	return map[api.UserPhase]UserAllows{api.UserReady: {FirstBinding: true, HoldSecrets: true}}[phase]
 }

@@ -33,10 +33,15 @@ func (s *Snapshot) ShardShape(shard int) spec.Shape {
 // SentinelShape returns the shape of the Sentinels' pod template. They try an image only after a data member has.
 func (s *Snapshot) SentinelShape() spec.Shape {
 	wanted := s.spec().SentinelShape()
-	if s.State.ProvenServer.Stamp() != s.spec().ServerShape().Stamp() || s.failedWith(s.Sentinels.Members, wanted) {
+	if !s.serverIsProven() || s.failedWith(s.Sentinels.Members, wanted) {
 		return s.State.ProvenSentinel
 	}
 	return wanted
+}
+
+func (s *Snapshot) serverIsProven() bool {
+	_, unproven := s.unproven(Set{Index: canaryShard})
+	return !unproven
 }
 
 func (s *Snapshot) failedWith(members []Member, shape spec.Shape) bool {
@@ -67,8 +72,11 @@ func (s *Snapshot) unproven(set Set) (spec.Stamp, bool) {
 
 // isCanary reports whether a member's pod has a shape that it has yet to prove.
 func (s *Snapshot) isCanary(m Member) bool {
+	if m.Pod == nil {
+		return false
+	}
 	stamp, unproven := s.unproven(s.setOf(m))
-	return unproven && m.Pod != nil && m.Pod.Stamp == stamp
+	return unproven && m.Pod.Stamp == stamp
 }
 
 // awaitsProof reports whether one of the members is a canary that is as far as replacing it can take it.

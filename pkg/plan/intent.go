@@ -121,7 +121,7 @@ func (s *Snapshot) wantedMembers(shard int) int {
 		return size
 	}
 	lone := s.Shards[shard].Members[0]
-	mayRoll := shard == canaryShard || s.State.ProvenServer.Stamp() == s.spec().ServerShape().Stamp()
+	mayRoll := shard == canaryShard || s.serverIsProven()
 	if lone.Running() && (lone.Pod.Node.Cordoned || mayRoll && needsReplacing(lone, s.spec().ServerShape().Stamp())) {
 		return 2
 	}

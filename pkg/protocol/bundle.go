@@ -118,7 +118,8 @@ type Account struct {
 
 // Equal reports whether two accounts are the same in every way.
 func (a Account) Equal(b Account) bool {
-	return a.Name == b.Name && a.Anonymous == b.Anonymous && slices.Equal(a.Hashes, b.Hashes) && slices.Equal(a.Rules, b.Rules)
+	return a.Name == b.Name && a.Owner == b.Owner && a.Anonymous == b.Anonymous &&
+		slices.Equal(a.Hashes, b.Hashes) && slices.Equal(a.Rules, b.Rules)
 }
 
 // Member is one pod: a data member or a Sentinel.

@@ -65,7 +65,7 @@ func (a *agent) keepAccounts(ctx context.Context, bundle *protocol.Bundle) error
 	for _, account := range slices.Concat(bundle.Accounts, a.internalAccounts(bundle)) {
 		wanted[account.Name] = account
 		before, wasSet := a.accounts.set[account.Name]
-		if wasSet && before.Equal(account) && before.Owner == account.Owner && live[account.Name] == a.accounts.fingerprints[account.Name] {
+		if wasSet && before.Equal(account) && live[account.Name] == a.accounts.fingerprints[account.Name] {
 			continue
 		}
 		changed = true

@@ -29,6 +29,9 @@ type Summary struct {
 	Members, Answering, Current int
 }
 
+// Delivered reports whether some member answers, and every one that does has the stored accounts.
+func (s Summary) Delivered() bool { return s.Current > 0 && s.Current == s.Answering }
+
 // Outcome is what became of one user.
 type Outcome struct {
 	User       types.UID

@@ -97,9 +97,8 @@ func (p *pass) run(ctx context.Context) error {
 
 // isFinal reports whether a Job could not be made, and never will be.
 func isFinal(err error) bool {
-	_, refused := errors.AsType[*kube.RefusedError](err)
 	_, invalid := errors.AsType[jobs.TemplateError](err)
-	return refused || invalid
+	return invalid || kube.IsRefused(err)
 }
 
 func (p *pass) request() plan.BackupRequest {

@@ -82,7 +82,7 @@ func (p *pass) run(ctx context.Context) error {
 	p.observe(ctx)
 	if !p.paused() {
 		if err := p.intend(ctx, wanted); err != nil {
-			if _, refused := errors.AsType[*kube.RefusedError](err); refused && formed {
+			if kube.IsRefused(err) && formed {
 				p.publish(ctx) // A deleted user loses its account all the same.
 			}
 			return p.giveUp(ctx, err)
@@ -111,7 +111,7 @@ func (p *pass) run(ctx context.Context) error {
 
 // giveUp ends a pass that could not store its state. If that needs a person, such as for a quota, the status says so.
 func (p *pass) giveUp(ctx context.Context, err error) error {
-	if _, refused := errors.AsType[*kube.RefusedError](err); !refused {
+	if !kube.IsRefused(err) {
 		return err
 	}
 	p.fail(err)
@@ -198,7 +198,6 @@ func (p *pass) noteWholeness(assessed plan.Assessment) {
 // fail sorts an error into what needs a person, what will pass, and what is worth another try.
 func (p *pass) fail(err error) {
 	taken, isTaken := errors.AsType[*kube.TakenError](err)
-	_, isRefused := errors.AsType[*kube.RefusedError](err)
 	certificate, isCertificate := errors.AsType[*certificateError](err)
 	switch {
 	case err == nil:
@@ -208,7 +207,7 @@ func (p *pass) fail(err error) {
 		p.await(taken.Error())
 	case isTaken:
 		p.stall(api.ReasonNameConflict, err)
-	case isRefused:
+	case kube.IsRefused(err):
 		p.stall(api.ReasonRefused, err)
 	default:
 		p.errs = append(p.errs, err)

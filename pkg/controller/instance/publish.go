@@ -3,7 +3,6 @@ package instance
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -75,7 +74,7 @@ func (p *pass) storeBundle(ctx context.Context) error {
 		}
 		if err := p.saveSecret(ctx, &p.stored.internal, names.Internal(p.key.Name), p.credentials.Encode()); err != nil {
 			// The bundle's Secret holds the credentials too, so only an older copy that stays would be a danger.
-			if _, refused := errors.AsType[*kube.RefusedError](err); !refused || p.stored.internal.ResourceVersion != "" {
+			if !kube.IsRefused(err) || p.stored.internal.ResourceVersion != "" {
 				return err
 			}
 			p.fail(err)

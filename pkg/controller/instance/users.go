@@ -193,8 +193,13 @@ func (p *pass) postNothing() {
 	}
 	posting := accounts.Posting{Outcomes: map[string]accounts.Outcome{}, Summary: accounts.Summary{Instance: p.resource.GetUID(), Users: lifecycle.UsersKept}}
 	for _, user := range p.cluster.Users.OfInstance(p.key) {
-		if user.DeletionTimestamp != nil {
-			posting.Outcomes[user.Name] = accounts.Outcome{User: user.UID, Dropped: true}
+		if user.DeletionTimestamp == nil {
+			continue
+		}
+		posting.Outcomes[user.Name] = accounts.Outcome{User: user.UID, Dropped: true}
+		if _, stays := p.storedAccount(user); stays {
+			p.tell(plan.Step{Reason: api.EventAccountLeft, Warning: true, Why: "the account " + user.Username() +
+				" of a deleted user stays on the members until what the status names is put right"})
 		}
 	}
 	p.board.Post(p.key, posting)

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -64,6 +65,12 @@ func (e *RefusedError) Error() string {
 }
 
 func (e *RefusedError) Unwrap() error { return e.Err }
+
+// IsRefused reports whether an error is a *RefusedError.
+func IsRefused(err error) bool {
+	_, refused := errors.AsType[*RefusedError](err)
+	return refused
+}
 
 // CheckOwner returns a *TakenError unless an existing object is one that the owner may write: its own, or one with no
 // owner that carries the instance's label, such as a retained volume claim.

@@ -108,7 +108,7 @@ func (p *pass) admit(ctx context.Context, declared accounts.Declaration, summary
 
 	found, verified := p.judge(declared, summary, outcome)
 	allows := lifecycle.UserAllowed(lifecycle.NextUser(p.user.Status.Phase, found.event))
-	if allows.Binding && verified || p.mustRebind(declared, summary, outcome) {
+	if allows.FirstBinding && verified || p.mustRebind(declared, summary, outcome) {
 		if bound, err := p.bind(ctx, summary.Connection, declared.Password); !bound {
 			return err
 		}
@@ -122,8 +122,7 @@ func (p *pass) admit(ctx context.Context, declared accounts.Declaration, summary
 // mustRebind reports whether clients read a binding Secret, and the members that answer now take the declared passwords.
 // The Secret then follows in any phase, or it would hold a password that they have dropped.
 func (p *pass) mustRebind(declared accounts.Declaration, summary accounts.Summary, outcome accounts.Outcome) bool {
-	return p.user.Status.Binding != nil && len(declared.Hashes) > 0 && slices.Equal(outcome.Stored.Hashes, declared.Hashes) &&
-		summary.Current > 0 && summary.Current == summary.Answering
+	return p.user.Status.Binding != nil && len(declared.Hashes) > 0 && slices.Equal(outcome.Stored.Hashes, declared.Hashes) && summary.Delivered()
 }
 
 // judge also reports whether the members that answer have the account exactly as it is declared now.
@@ -132,7 +131,7 @@ func (p *pass) judge(declared accounts.Declaration, summary accounts.Summary, ou
 		return finding{lifecycle.UserRefused, api.ReasonInvalidRules, "spec.aclRules: " + outcome.Objection}, false
 	}
 	stored := slices.Equal(outcome.Stored.Rules, declared.Rules.Words) && (outcome.Stored.Anonymous || slices.Equal(outcome.Stored.Hashes, declared.Hashes))
-	verified := stored && summary.Current > 0 && summary.Current == summary.Answering
+	verified := stored && summary.Delivered()
 	// A member that is away gets the account before its first connection, so a restart does not unsettle every user.
 	wasReady := p.user.Status.Phase == api.UserReady && p.user.Status.ObservedGeneration == p.user.Generation
 	switch {
@@ -158,7 +157,7 @@ func (p *pass) bind(ctx context.Context, connection render.Connection, password 
 	}
 	err := p.writer.Apply(ctx, p.cluster.Secrets.Kind, connection.Secret(meta, p.user.Username(), password), owner)
 	reason := api.ReasonNameConflict
-	if _, refused := errors.AsType[*kube.RefusedError](err); refused {
+	if kube.IsRefused(err) {
 		reason = api.ReasonRefused
 	} else if _, taken := errors.AsType[*kube.TakenError](err); !taken {
 		return err == nil, err

@@ -78,6 +78,7 @@ const (
 	EventDataLost        = "DataLost"
 	EventTrailingNewline = "TrailingNewline"
 	EventSecretHeld      = "SecretHeld"
+	EventAccountLeft     = "AccountLeft"
 	EventRestoreSkipped  = "RestoreSkipped"
 	EventBackupLeft      = "BackupLeftInBucket"
 )
