@@ -116,10 +116,15 @@ func (ns *namespace) list(t testing.TB, k kind) []unstructured.Unstructured {
 // create makes an object whose spec is the merger of the YAML fragments.
 func (ns *namespace) create(t testing.TB, k kind, name string, spec ...string) error {
 	t.Helper()
+	return ns.createWith(t, k, map[string]any{"name": name}, spec...)
+}
+
+func (ns *namespace) createWith(t testing.TB, k kind, metadata map[string]any, spec ...string) error {
+	t.Helper()
 	_, err := ns.objects(k).Create(ctx, &unstructured.Unstructured{Object: map[string]any{
 		"apiVersion": k.resource.GroupVersion().String(),
 		"kind":       k.name,
-		"metadata":   map[string]any{"name": name},
+		"metadata":   metadata,
 		"spec":       mergeYAML(t, spec...),
 	}}, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
 	return err

@@ -18,8 +18,11 @@ func (in *instance) awaitWhole(t testing.TB) {
 		if err := errors.Join(upToDate(valkey), isReady(valkey.Status)); err != nil {
 			return fmt.Errorf("%w (%s: %s)", err, valkey.Status.Phase, valkey.Status.Message)
 		}
-		if err := in.serversMatch(t, valkey); err != nil || valkey.Spec.Arch == v1alpha1.ArchCluster {
+		if err := in.serversMatch(t, valkey); err != nil {
 			return err
+		}
+		if valkey.Spec.Arch == v1alpha1.ArchCluster {
+			return in.serviceAnswers(t, "PING", pong)
 		}
 		return in.serviceLeadsTo(t, in.primary(t, 0))
 	})
@@ -108,7 +111,13 @@ func (in *instance) serviceLeadsTo(t testing.TB, pod string) error {
 	if err != nil {
 		return err
 	}
+	return in.serviceAnswers(t, "INFO server", "run_id:"+id)
+}
+
+// serviceAnswers asks whichever server the client Service leads to, once.
+func (in *instance) serviceAnswers(t testing.TB, command, pattern string) error {
+	t.Helper()
 	target := in.service(t, in.defaultLogin(t))
-	target.Retry = false
-	return in.ns.client(t).answers(target, "INFO server", "run_id:"+id)
+	target.Mode, target.Retry = wire.Plain, false
+	return in.ns.client(t).answers(target, command, pattern)
 }

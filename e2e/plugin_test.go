@@ -54,6 +54,7 @@ func TestPlugin(t *testing.T) {
 		})
 		ns.plugin(t, "backup", in.name, "--name", "first").fails(t, "choose another --name")
 		ns.plugin(t, "backup", in.name, "--bucket", "no-such-bucket").fails(t, `backup cache-\S+ failed: .*bucket`)
+		ns.awaitNone(t, pods, v1alpha1.LabelComponent+"="+v1alpha1.ComponentBackup) // Or the report that follows may miss its logs.
 	})
 	step(t, "a stall, and its report", func(t *testing.T) {
 		ns.plugin(t, "pause", in.name).succeeds(t, "cache paused")

@@ -18,7 +18,10 @@ func TestRestoreOfFormat1(t *testing.T) {
 	ns := newNamespace(t)
 	store := ns.newBucket(t)
 	digest := store.upload(t, "backup-format-1")
-	ns.createInstance(t, "restored", "arch: cluster", onePod, store.restoreSpec("backup-format-1")).expectDigest(t, digest)
+	// The manifest is as if copied from a running instance, whose finalizer must not make this one pass for formed.
+	copied := map[string]any{"name": "restored", "finalizers": []any{v1alpha1.Finalizer}}
+	require(t, ns.createWith(t, valkeys, copied, "arch: cluster", onePod, store.restoreSpec("backup-format-1")))
+	(&instance{ns: ns, name: "restored"}).expectDigest(t, digest)
 }
 
 // forge stores a copy of a backup of one shard with another file for it. Its manifest is right but for the checksum.

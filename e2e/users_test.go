@@ -68,7 +68,7 @@ func TestUserLifecycle(t *testing.T) {
 		step(t, "leaves for good", func(t *testing.T) {
 			held := ns.client(t).hold(t, must(in.direct(edited, in.primary(t, 0), serverPort))(t))
 			app.remove(t)
-			require(t, in.allAnswer(t, edited, "PING", wrongPassword))
+			in.awaitAll(t, edited, "PING", wrongPassword) // A member that is slow to answer holds up no deletion.
 			held.awaitClosed(t)
 			ns.awaitAbsent(t, secrets, app.binding())
 
@@ -203,7 +203,7 @@ func TestUserRules(t *testing.T) {
 		in.freeze(t, replica)
 		in.awaitPhase(t, v1alpha1.PhaseDegraded)
 		user{ns, "bystander"}.remove(t)
-		require(t, in.answers(t, bystander, primary, "PING", wrongPassword))
+		eventually(t, "the primary to refuse the user", func() error { return in.answers(t, bystander, primary, "PING", wrongPassword) })
 		in.thaw(t, replica)
 		in.awaitWhole(t)
 		require(t, in.allAnswer(t, bystander, "PING", wrongPassword))
@@ -255,7 +255,7 @@ func TestPasswords(t *testing.T) {
 		app.await(t, v1alpha1.UserFailed, v1alpha1.ReasonInvalidRules, "")
 		ns.setPassword(t, app.name, "third-password")
 		ns.awaitPasswordIn(t, app.binding(), "third-password")
-		require(t, in.allAnswer(t, login{app.name, "third-password"}, "PING", pong))
+		in.awaitAll(t, login{app.name, "third-password"}, "PING", pong)
 	})
 	step(t, "the default user can be replaced", func(t *testing.T) {
 		generated, chosen := in.defaultLogin(t), login{"default", "chosen-password"}

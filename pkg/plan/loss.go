@@ -58,19 +58,28 @@ func (p *planner) lost(m Member) bool {
 // them Terminating for ever.
 func (p *planner) replaceLostMembers() {
 	for _, m := range those(p.Own(), Member.onLostNode) {
-		if m.Shard != NoShard {
-			_, hasPrimary := p.Shards[m.Shard].Primary()
-			if p.spec().Persistent() || !hasPrimary && p.State.Restore == nil || p.disrupted[m.Shard] {
-				continue
-			}
+		if m.Shard != NoShard && (!p.expendable(m) || p.disrupted[m.Shard]) {
+			continue
 		}
 		if due := m.Pod.Node.SilentSince.Add(p.LostNodeTimeout); !m.Pod.Node.Gone && p.Now.Before(due) {
 			p.recheckAt(due)
 			continue
 		}
-		p.disrupt(Step{
-			Member: m, Action: DeletePod{Force: true}, Reason: reasonReplacing, Warning: true,
-			Why: fmt.Sprintf("replacing %s, whose node %s does not answer", m.Name, m.Pod.Node.Name),
-		})
+		step := Step{Member: m, Reason: reasonReplacing, Warning: true}
+		if p.State.Restore != nil && m.Claim != nil && !m.Claim.Terminating {
+			step.Action, step.Why = DeleteClaim{}, "giving up the half-restored volume of "+m.Name
+			p.disrupt(step)
+		}
+		step.Action, step.Why = DeletePod{Force: true}, fmt.Sprintf("replacing %s, whose node %s does not answer", m.Name, m.Pod.Node.Name)
+		p.disrupt(step)
 	}
+}
+
+// expendable reports whether all that a data member holds is elsewhere too: on its primary, or in the backup that is
+// being restored.
+func (s *Snapshot) expendable(m Member) bool {
+	if s.State.Restore != nil {
+		return !s.Inherited(m.Claim)
+	}
+	return !s.spec().Persistent() && s.Shards[m.Shard].Led()
 }

@@ -50,8 +50,12 @@ func RestoresFrom(valkey *api.Valkey, backup *api.ValkeyBackup) bool {
 
 // Unrestorable says why a spec cannot take a backup's contents, or "" if it can.
 func Unrestorable(wanted spec.Spec, contents api.Contents) string {
-	// A cache that was full when it was saved is a little over its limit.
-	const slack = 1.1
+	// A cache that was full when it was saved is a little over its limit. A server loads that, but takes no keys from
+	// another shard beyond it unless it may evict.
+	slack := 1.1
+	if int(contents.Shards) > wanted.ShardCount() && !wanted.Evicts() {
+		slack = 1
+	}
 	needed := fullest(wanted, state.Usage{Largest: contents.ShardMemory, Total: contents.Memory})
 	switch capacity := wanted.Capacity(); {
 	case contents.Shards > 1 && !wanted.IsCluster():

@@ -4,6 +4,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/lifecycle"
@@ -99,9 +102,37 @@ func TestRestoreGivesWayToData(t *testing.T) {
 	}
 }
 
+func TestRestoreGivesUpOnlyItsOwnVolumeOnALostNode(t *testing.T) {
+	w := awaiting(1)
+	lost := w.silence("0-0")
+	lost.Pod.Node.SilentSince = noon.Add(-time.Minute)
+	w.expect(t)
+	lost.Pod.Node.SilentSince = noon.Add(-w.LostNodeTimeout)
+	w.expect(t, "wipe 0-0", "delete 0-0")
+	lost.Claim.Backed = true
+	w.expect(t)
+}
+
+func TestEditsThatMayCureARestoreStartItOver(t *testing.T) {
+	before := restored(3).spec()
+	before.RestoreFrom = &api.RestoreFrom{BackupName: "good"}
+	begun := state.State{Restore: &state.Restore{Asked: before.RestoreDigest()}}
+	for name, edit := range map[string]func(*spec.Spec){
+		"fewer replicas":  func(s *spec.Spec) { s.ReplicasPerShard = new(int32(0)) },
+		"a larger volume": func(s *spec.Spec) { s.Storage = &api.Storage{Size: resource.MustParse("9Gi")} },
+		"more memory":     func(s *spec.Spec) { s.Resources = memory("2Gi") },
+	} {
+		wanted := before
+		if edit(&wanted); !RestoreIsOutdated(begun, wanted) || RestoreIsOutdated(begun, before) {
+			t.Errorf("%s makes no difference", name)
+		}
+	}
+}
+
 func TestUnrestorable(t *testing.T) {
 	cluster := spec.Spec{ValkeySpec: api.ValkeySpec{Arch: api.ArchCluster, Resources: memory("1Gi")}}
 	replica := spec.Spec{ValkeySpec: api.ValkeySpec{Arch: api.ArchReplica}}
+	over := cluster.Capacity() * 105 / 100
 	for _, c := range []struct {
 		wanted   spec.Spec
 		contents api.Contents
@@ -112,6 +143,8 @@ func TestUnrestorable(t *testing.T) {
 		{replica, api.Contents{Shards: 1, Databases: 17}, "config.databases"},
 		{cluster, api.Contents{Shards: 1, Databases: 2}, "several databases"},
 		{cluster, api.Contents{Shards: 4, Databases: 1, Memory: 2 << 30, ShardMemory: 1 << 29}, ""},
+		{cluster, api.Contents{Shards: 3, Memory: 3 * over, ShardMemory: over}, ""},
+		{cluster, api.Contents{Shards: 6, Memory: 3 * over, ShardMemory: over / 2}, "more memory"},
 		{cluster, api.Contents{Shards: 1, Memory: 1 << 30, ShardMemory: 1 << 30}, "1024 MiB"},
 		{cluster, api.Contents{Shards: 6, Memory: 3 << 30, ShardMemory: 1 << 29}, "1024 MiB"},
 	} {

@@ -1,12 +1,10 @@
 package plugin
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 )
@@ -94,9 +92,7 @@ func TestAnEditIsFollowedToItsEnd(t *testing.T) {
 
 func TestAnInterruptSaysThatTheRequestStands(t *testing.T) {
 	t.Parallel()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
-	defer cancel()
-	got := run(ctx, t, instance(valkey(1, "", ready(1)), valkey(2, "", ready(1))), "restart cache")
+	got := run(t.Context(), t, instance(valkey(1, "", ready(1)), valkey(2, "", ready(1)), "interrupt"), "restart cache")
 	got.expect(t, outcome{code: exitInterrupted, stderr: "no longer waiting\nThe request stands", writes: "restartedAt"})
 }
 

@@ -24,7 +24,8 @@ const (
 	cache = group + "/valkeys/cache"
 )
 
-// script has, for a method and a path, the answers in YAML, of which the last repeats. A number is an HTTP failure.
+// script has, for a method and a path, the answers in YAML, of which the last repeats. A number is an HTTP failure,
+// and "interrupt" is the user's Ctrl-C.
 type script map[string][]string
 
 // server is an API server that follows a script, and refuses watches.
@@ -32,7 +33,8 @@ type server struct {
 	mu     sync.Mutex
 	script script
 	// writes has the path and the body of each request that is no GET.
-	writes []string
+	writes    []string
+	interrupt func()
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -46,6 +48,10 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		answer = "403"
 	} else if len(answers) > 0 {
 		answer, s.script[key] = answers[0], answers[min(1, len(answers)-1):]
+	}
+	if answer == "interrupt" {
+		s.interrupt()
+		answer = "503"
 	}
 	encoded, err := yaml.YAMLToJSON([]byte(answer))
 	if err != nil {
@@ -68,7 +74,9 @@ type outcome struct {
 // run runs the plugin against a script, with a kubeconfig of its own.
 func run(ctx context.Context, t *testing.T, answers script, line string) outcome {
 	t.Helper()
-	s := &server{script: answers}
+	ctx, interrupt := context.WithCancel(ctx)
+	defer interrupt()
+	s := &server{script: answers, interrupt: interrupt}
 	listener := httptest.NewServer(s)
 	kubeconfig := filepath.Join(t.TempDir(), "config")
 	content := fmt.Sprintf(`{"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c", "namespace": "shop"}}],

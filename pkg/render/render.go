@@ -46,11 +46,22 @@ func (in Instance) SetName(set Set) string {
 // Labels are on every object of an instance.
 func Labels(instance string) map[string]string {
 	return map[string]string{
-		api.LabelInstance:            instance,
-		api.LabelManagedBy:           api.ManagedBy,
-		"app.kubernetes.io/name":     "valkey",
-		"app.kubernetes.io/instance": instance,
+		api.LabelInstance:        instance,
+		api.LabelManagedBy:       api.ManagedBy,
+		"app.kubernetes.io/name": "valkey",
+		labelApplication:         instance,
 	}
+}
+
+// labelApplication is the label by which GitOps tools know an application's objects.
+const labelApplication = "app.kubernetes.io/instance"
+
+// lasting returns labels for an object that outlives the instance. With no owner and that label, it would look to a GitOps
+// tool like an object that was removed from the repository, and be pruned.
+func lasting(labels map[string]string) map[string]string {
+	kept := maps.Clone(labels)
+	delete(kept, labelApplication)
+	return kept
 }
 
 // Owner returns the reference that makes an object go with its owner. It does not block the owner's deletion, which

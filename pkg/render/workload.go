@@ -58,7 +58,7 @@ func (in Instance) Claim(set Set, pod string) *corev1.PersistentVolumeClaim {
 			Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: storage.Size}},
 		},
 	}
-	claim.Annotations = storage.Annotations
+	claim.Labels, claim.Annotations = lasting(claim.Labels), storage.Annotations
 	// Half-restored volumes go with the instance. Left behind, they would pass for the data of the next of its name.
 	if in.Spec.RetainsVolumes() && !in.Restoring {
 		claim.OwnerReferences = nil

@@ -50,8 +50,10 @@ func (s Spec) RestoreTemplate() *runtime.RawExtension {
 
 // RestoreDigest changes with whatever decides what a restore loads and whether it can.
 func (s Spec) RestoreDigest() string {
+	volumeSize := ptr.Deref(s.Storage, api.Storage{}).Size
 	return Digest([]string{
-		Digest(s.RestoreFrom), Digest(s.RestoreTemplate()), Digest(s.ServerShape().Stamp()), Digest(s.Config), Digest(s.Modules), strconv.Itoa(s.ShardCount()),
+		Digest(s.RestoreFrom), Digest(s.RestoreTemplate()), Digest(s.ServerShape().Stamp()), Digest(s.Config), Digest(s.Modules),
+		strconv.Itoa(s.ShardCount()), strconv.Itoa(s.ShardSize()), volumeSize.String(),
 	})
 }
 

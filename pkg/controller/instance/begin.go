@@ -1,6 +1,7 @@
 package instance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -18,6 +19,10 @@ import (
 
 // begin makes the state of an instance that has none, from the spec and from what exists.
 func (p *pass) begin(ctx context.Context, wanted spec.Spec) (bool, error) {
+	if p.finalizerIsCopied() {
+		// Nothing is stored until the cache shows it gone.
+		return false, cmp.Or(p.writer.SetFinalizer(ctx, p.subject.kind(), p.resource, false), kube.ErrStale)
+	}
 	if !p.valid(wanted, nil) {
 		return false, nil
 	}
@@ -46,6 +51,13 @@ func (p *pass) begin(ctx context.Context, wanted spec.Spec) (bool, error) {
 		p.fail(err)
 	}
 	return len(p.stalls) == 0 && p.waiting == "", errors.Join(p.errs...)
+}
+
+// finalizerIsCopied reports whether the resource came with the finalizer, as one made from `kubectl get -o yaml` does.
+// Believed, it would pass for formed: the restore would be skipped, and the instance would open empty.
+func (p *pass) finalizerIsCopied() bool {
+	untouched := p.reported.Phase == "" && p.stored.internal.ResourceVersion == "" && p.stored.config.ResourceVersion == ""
+	return kube.HasFinalizer(p.resource) && untouched && len(p.cluster.StatefulSets.OfInstance(p.key)) == 0
 }
 
 func (p *pass) find() plan.Found {

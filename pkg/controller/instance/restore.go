@@ -62,6 +62,8 @@ func (p *pass) lookUpBackup(_ context.Context, from api.RestoreFrom, restore *st
 	switch backup, exists := p.cluster.Backups.Get(p.key.Namespace, from.BackupName); {
 	case !exists:
 		p.await("waiting for the ValkeyBackup " + from.BackupName + ", which does not exist")
+	case backup.DeletionTimestamp != nil:
+		p.cannotRestore("the ValkeyBackup %s is being deleted: name another in spec.restoreFrom.backupName", from.BackupName)
 	case backup.Status.Phase == api.BackupFailed:
 		p.cannotRestore("the ValkeyBackup %s has failed: name another in spec.restoreFrom.backupName", from.BackupName)
 	case backup.Status.Phase != api.BackupCompleted || backup.Status.Location == nil || backup.Status.Shards < 1:
