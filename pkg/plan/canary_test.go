@@ -107,11 +107,24 @@ func TestLoneMemberIsNotSentAnOlderTag(t *testing.T) {
 		{"valkey/valkey:9.1.0", "registry:5000/valkey", false},
 		{"shop/cache:3.0", "shop/cache:2.0", false},
 	} {
-		w := converged(api.ArchReplica, 1, 1, onVolumes)
-		w.State.Accepted.Image = c.from
-		stalls := w.edit(func(s *spec.Spec) { s.Image = c.to })
-		if held := w.spec().Image == c.from; held != c.held || len(stalls) != btoi(held) {
-			t.Errorf("from %s to %s: held is %v, with %+v", c.from, c.to, held, stalls)
+		for _, silent := range []bool{false, true} {
+			w := converged(api.ArchReplica, 1, 1, onVolumes)
+			if w.State.Accepted.Image, w.State.ProvenServer.Image = c.from, c.from; silent {
+				w.silence("0-0")
+			}
+			stalls := w.edit(func(s *spec.Spec) { s.Image = c.to })
+			if held := w.spec().Image == c.from; held != c.held || len(stalls) != btoi(held) {
+				t.Errorf("from %s to %s, silent %t: held is %v, with %+v", c.from, c.to, silent, held, stalls)
+			}
 		}
+	}
+}
+
+func TestLoneMemberGoesBackFromATagThatNeverRan(t *testing.T) {
+	const good = "valkey/valkey:8.0.1"
+	w := converged(api.ArchReplica, 1, 1, onVolumes)
+	w.State.Accepted.Image, w.State.ProvenServer.Image, w.member("0-0").Report = "valkey/valkey:9.typo", good, nil
+	if stalls := w.edit(func(s *spec.Spec) { s.Image = good }); w.spec().Image != good {
+		t.Errorf("it is held: %+v", stalls)
 	}
 }

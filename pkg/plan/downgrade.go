@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"strings"
@@ -35,13 +36,25 @@ func (s *Snapshot) loneDowngrade(wanted spec.Spec) string {
 		return ""
 	}
 	from, to := taggedVersion(s.spec().Image), taggedVersion(wanted.Image)
-	primaries, _ := s.primaries()
-	for _, primary := range primaries {
-		if running := primary.Report.Version; running.Major() == from.Major() && to.Major() != 0 && to.Major() < from.Major() {
-			return cannotRead(to, running)
+	for _, shard := range s.Shards {
+		if writer := s.writtenBy(shard); writer.Major() == from.Major() && to.Major() != 0 && to.Major() < from.Major() {
+			return cannotRead(to, writer)
 		}
 	}
 	return ""
+}
+
+// writtenBy returns the version that has written a lone member's data. While the member is away, that is the tag of the
+// last image that worked, unless an agent has given it the lie.
+func (s *Snapshot) writtenBy(shard Set) protocol.ServerVersion {
+	if primary, ok := shard.Primary(); ok {
+		return primary.Report.Version
+	}
+	tagged := taggedVersion(s.State.ProvenServer.Image)
+	if heard := cmp.Or(shard.Members[0].Report, shard.Members[0].LastReport); heard != nil && heard.Version.Major() != tagged.Major() {
+		return ""
+	}
+	return tagged
 }
 
 // taggedVersion returns the version that an image's tag starts with, such as 8.1 for valkey/valkey:8.1-alpine.

@@ -93,6 +93,8 @@ func (p *planner) honourPromotions() {
 		case m.Running() && m.Report.Claiming && m.Report.Copy.Live:
 		case m.Running() && m.Report.Copy.Live && !p.Shards[m.Shard].Led():
 			// The primary is slow to answer, or this very handover is half way. Either passes.
+		case m.Report == nil && m.Pod.Ready && !m.down() && !m.onLostNode():
+			// It is slow to answer itself.
 		case !slices.ContainsFunc(p.successors(p.Shards[m.Shard]), func(s Member) bool { return s.Name == m.Name }):
 			refuse(cmp.Or(p.trouble(m), p.lag(m), "it is not in sync"))
 		case m.Pod.Node.Cordoned:

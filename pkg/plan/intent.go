@@ -73,9 +73,12 @@ func Intend(s *Snapshot, wanted spec.Spec, trial Trial) (state.State, []Stall) {
 			stalls = append(stalls, Stall{api.ReasonInvalidConfig, "the server refuses spec.config or spec.modules: " + trial.Objection})
 		}
 	}
-	if problem := s.misfit(wanted); problem != "" {
+	misfit := s.misfit(wanted)
+	if misfit != "" {
+		stalls = append(stalls, Stall{api.ReasonDataDoesNotFit, misfit})
+	}
+	if misfit != "" || s.awaitsMeasure(wanted) {
 		wanted.Shards, wanted.Resources, wanted.Config = before.Shards, before.Resources, before.Config
-		stalls = append(stalls, Stall{api.ReasonDataDoesNotFit, problem})
 	}
 	if s.maxMemoryAwaitsResize(wanted) {
 		wanted.Config = before.Config
@@ -83,7 +86,7 @@ func Intend(s *Snapshot, wanted spec.Spec, trial Trial) (state.State, []Stall) {
 	if problem := s.loneDowngrade(wanted); problem != "" {
 		wanted.Image, stalls = before.Image, append(stalls, Stall{api.ReasonDowngrade, problem})
 	}
-	next.Accepted, next.StoppedWith = wanted, s.stoppedWith(wanted)
+	next.Accepted, next.Measured = wanted, s.measured(wanted, misfit != "")
 
 	if !s.State.Formed || wanted.SentinelsOnly || s.proves(s.Members(), wanted.ServerShape()) {
 		next.ProvenServer = wanted.ServerShape()

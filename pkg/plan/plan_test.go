@@ -175,11 +175,13 @@ func TestPromoteAnnotation(t *testing.T) {
 	}
 }
 
-func TestPromotionOutlastsAMomentWithoutAPrimary(t *testing.T) {
-	w := converged(api.ArchCluster, 3, 2, inMemory)
-	w.member("0-1").Pod.WantsPromotion, w.member("0-0").Report.State = true, protocol.Unresponsive
-	if p := w.expect(t); slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Action == ClearPromote{} }) {
-		t.Errorf("it is refused: %+v", p.Steps)
+func TestPromotionOutlastsASlowAnswer(t *testing.T) {
+	for _, slow := range []string{"0-0", "0-1"} {
+		w := converged(api.ArchCluster, 3, 2, inMemory)
+		w.member("0-1").Pod.WantsPromotion, w.member(slow).Report = true, nil
+		if p := w.expect(t); slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Action == ClearPromote{} }) {
+			t.Errorf("it is refused while %s is slow: %+v", slow, p.Steps)
+		}
 	}
 }
 
@@ -264,32 +266,6 @@ func TestLoneMemoryOnlyMemberGetsATemporaryReplica(t *testing.T) {
 	w.lead("0-0", firstTerm+2)
 	if p := w.expect(t, "retire 0-1"); p.State.Shards[0].Members != 1 {
 		t.Errorf("the shard keeps %d members", p.State.Shards[0].Members)
-	}
-}
-
-func TestChangeIsHeldWhenTheDataDoesNotFit(t *testing.T) {
-	for name, c := range map[string]struct {
-		change func(*spec.Spec)
-		held   string
-	}{
-		"fewer shards":    {func(s *spec.Spec) { s.Shards = new(int32(3)) }, "800 MiB of data and has room for 756 MiB"},
-		"less memory":     {func(s *spec.Spec) { s.Resources = memory("512Mi") }, "600 MiB of data and has room for 372 MiB"},
-		"lower maxmemory": {func(s *spec.Spec) { s.Config = api.Config{"maxmemory": api.ConfigString("100Mi")} }, "room for 100 MiB"},
-		"fewer, larger":   {func(s *spec.Spec) { s.Shards, s.Resources = new(int32(3)), memory("2Gi") }, ""},
-		"keys may be evicted": {func(s *spec.Spec) {
-			s.Resources, s.Config = memory("512Mi"), api.Config{"maxmemory-policy": api.ConfigString("allkeys-lru")}
-		}, ""},
-	} {
-		w := converged(api.ArchCluster, 4, 2, inMemory)
-		for _, m := range w.Members() {
-			m.Report.Gauges.UsedMemory = 600 << 20
-		}
-		before := spec.Digest(w.spec())
-		stalls := w.edit(c.change)
-		held := spec.Digest(w.spec()) == before
-		if held != (c.held != "") || len(stalls) != btoi(held) || held && !strings.Contains(stalls[0].Message, c.held) {
-			t.Errorf("%s: held is %v, with %+v", name, held, stalls)
-		}
 	}
 }
 

@@ -28,8 +28,8 @@ type State struct {
 	ProvenSentinel spec.Shape `json:"provenSentinel"`
 	// Refused is a shape that is not tried for now, or zero.
 	Refused Refusal `json:"refused,omitzero"`
-	// StoppedWith is the memory that the data took when the instance was stopped, until it is back.
-	StoppedWith Usage `json:"stoppedWith,omitzero"`
+	// Measured is the memory that the data took when the instance was stopped or a cut was held, for as long as that lasts.
+	Measured Usage `json:"measured,omitzero"`
 	// Shards are those that should exist now. They grow at once with the spec, and shrink only when that is safe.
 	Shards []Shard `json:"shards"`
 	// Rebalance is true from a repair or a roll until primaries are spread again.
