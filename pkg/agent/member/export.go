@@ -30,6 +30,9 @@ func (a *agent) startExport(ctx context.Context, order protocol.Export, s state)
 	if s.move.Running {
 		return nil
 	}
+	if s.stopping {
+		return protocol.Refuse("its pod is shutting down")
+	}
 	bundle := a.bundles.Current()
 	to, _ := bundle.Member(order.To)
 	target, isPrimary := a.peers.Survey(ctx, []protocol.Member{to}, bundle.Keys).Primary()

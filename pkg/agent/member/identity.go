@@ -2,8 +2,6 @@ package member
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -102,29 +100,10 @@ func (a *agent) keepIdentity(ctx context.Context, bundle *protocol.Bundle, self 
 		return err
 	}
 	if a.read().open && bundle.TLS.Certificate != a.tuning.tls.Certificate {
-		if err := confirmCertificate(ctx, bundle.TLS); err != nil {
+		if err := pod.ConfirmCertificate(ctx, bundle.TLS, protocol.ServerPort); err != nil {
 			return fmt.Errorf("confirming the new certificate: %w", err)
 		}
 	}
 	a.tuning.tls = *bundle.TLS
 	return nil
-}
-
-// confirmCertificate shakes hands with the server to see what it really serves.
-func confirmCertificate(ctx context.Context, material *protocol.TLS) error {
-	config, err := pod.ClientTLS(material)
-	if err != nil {
-		return err
-	}
-	config.VerifyConnection = func(state tls.ConnectionState) error {
-		if !state.PeerCertificates[0].Equal(config.Certificates[0].Leaf) {
-			return errors.New("the server still serves another")
-		}
-		return nil
-	}
-	conn, err := (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", protocol.Endpoint{Host: "127.0.0.1", Port: protocol.ServerPort}.String())
-	if err != nil {
-		return err
-	}
-	return conn.Close()
 }

@@ -15,6 +15,8 @@ const (
 	handoverLimit = 15 * time.Second
 	// operatorLimit is how long a primary waits for the operator to name its successor.
 	operatorLimit = 5 * time.Second
+	// exportLimit is how much of the handover's time a running export of slots gets to end in.
+	exportLimit = 5 * time.Second
 	// redirectLinger is how long a cluster's old primary stays to redirect its clients.
 	redirectLinger = time.Second
 	// mourningLimit is how long the agent outlives a primary, to tell its peers what was on its volume.
@@ -64,6 +66,10 @@ func (a *agent) handOver(ctx context.Context) {
 	gaveUp := make(chan struct{})
 	go func() {
 		defer close(gaveUp)
+		// A successor that is elected just as slots change hands may claim them back, without their latest writes.
+		for deadline := time.Now().Add(exportLimit); a.read().move.Running && time.Now().Before(deadline); {
+			time.Sleep(alertTick)
+		}
 		for a.read().confirmed && a.askSuccessor(asking) && asking.Err() == nil {
 			time.Sleep(2 * alertTick)
 		}

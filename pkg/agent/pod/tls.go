@@ -1,6 +1,7 @@
 package pod
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -69,4 +70,23 @@ func ClientTLS(material *protocol.TLS) (*tls.Config, error) {
 		config.ServerName = ips[0].String()
 	}
 	return config, nil
+}
+
+// ConfirmCertificate shakes hands with the server to see what it really serves.
+func ConfirmCertificate(ctx context.Context, material *protocol.TLS, port int) error {
+	config, err := ClientTLS(material)
+	if err != nil {
+		return err
+	}
+	config.VerifyConnection = func(state tls.ConnectionState) error {
+		if !state.PeerCertificates[0].Equal(config.Certificates[0].Leaf) {
+			return errors.New("the server still serves another")
+		}
+		return nil
+	}
+	conn, err := (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", protocol.Endpoint{Host: "127.0.0.1", Port: port}.String())
+	if err != nil {
+		return err
+	}
+	return conn.Close()
 }

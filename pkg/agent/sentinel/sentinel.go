@@ -52,6 +52,8 @@ type agent struct {
 	process *pod.Process
 	// running is the process's configuration, less what it remembers.
 	running []byte
+	// certificate is the one that the process serves.
+	certificate string
 	// groups are those that the process was started with.
 	groups []protocol.Group
 	doubts map[string]time.Time
@@ -212,13 +214,26 @@ func (a *agent) Step(ctx context.Context) {
 			return
 		}
 		a.running, a.groups, a.strangersSince = wanted, bundle.Groups, time.Time{}
-	} else if report.Generation == bundle.Generation {
+	} else if report.Generation == bundle.Generation || !a.serves(ctx, bundle.TLS) {
 		return
+	}
+	if bundle.TLS != nil {
+		a.certificate = bundle.TLS.Certificate
 	}
 	a.mu.Lock()
 	a.applied = bundle.Generation
 	a.mu.Unlock()
 	a.Report(ctx)
+}
+
+// serves reports whether the running Sentinel has the certificate. It takes up to a second to notice a new one.
+func (a *agent) serves(ctx context.Context, material *protocol.TLS) bool {
+	if material == nil || material.Certificate == a.certificate {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	return pod.ConfirmCertificate(ctx, material, protocol.SentinelPort) == nil
 }
 
 // hasStrangers reports whether the Sentinel has long listed a replica that is no member. That may be a member under
