@@ -80,7 +80,8 @@ func TestEveryPodRestartsAtOnce(t *testing.T) {
 func TestOnlyCopy(t *testing.T) {
 	t.Parallel()
 	const pod = "cache-0-0"
-	in := newInstance(t, onePod, withStorage)
+	// With the default, a server acknowledges writes that it holds back while the disk is busy.
+	in := newInstance(t, onePod, withStorage, "config: {appendfsync: always}")
 	seeded := in.seed(t)
 
 	step(t, "survives a crash", func(t *testing.T) {

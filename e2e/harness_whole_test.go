@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"testing"
 
+	"valkeeper.dev/valkeeper/e2e/internal/wire"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 

@@ -13,7 +13,9 @@ import (
 
 func TestOperatorIsStopped(t *testing.T) {
 	ns := newNamespace(t)
-	replica := ns.createInstance(t, "replica", withStorage)
+	// With no operator its lease rests on one replica, and must outlast the load of two others failing over.
+	const lease = 8 * time.Second
+	replica := ns.createInstance(t, "replica", withStorage, "failureTimeout: "+lease.String())
 	failover := ns.createInstance(t, "failover", "arch: failover", withStorage)
 	cluster := ns.createInstance(t, "cluster", "arch: cluster", withStorage)
 	all := []*instance{replica, failover, cluster}
@@ -30,7 +32,7 @@ func TestOperatorIsStopped(t *testing.T) {
 		cluster:  cluster.startLedger(t, keepsReplicated),
 		failover: ns.client(t).newLedger(failover.throughSentinels(t), keepsReplicated).start(t).awaitWrites(t),
 	}
-	start := stopOperator(t)
+	start, vouchEnds := stopOperator(t), time.Now().Add(lease)
 
 	for _, in := range []*instance{failover, cluster} {
 		step(t, in.name+" fails over and rejoins", func(t *testing.T) {
@@ -47,7 +49,11 @@ func TestOperatorIsStopped(t *testing.T) {
 			writers[in].verify(t)
 		})
 	}
-	step(t, "replica goes on serving", func(t *testing.T) { writers[replica].verify(t) })
+	step(t, "replica goes on serving", func(t *testing.T) {
+		time.Sleep(time.Until(vouchEnds))
+		writers[replica].awaitWrites(t)
+		writers[replica].verify(t)
+	})
 
 	require(t, ns.patch(t, valkeyUsers, "stranded", "metadata: {finalizers: null}"))
 	user{ns, "stranded"}.remove(t)

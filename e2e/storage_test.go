@@ -3,7 +3,6 @@ package e2e
 import (
 	"errors"
 	"testing"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -170,8 +169,11 @@ func TestReplicaThatFellBehindDoesNotReplaceADeletedPrimary(t *testing.T) {
 			// The key is in the first shard of a cluster.
 			in.answers(t, admin, primary, "SET b unreplicated", okay)))
 		in.awaitUnready(t, "syncing")
-		// The replica has a moment to notice, as it would in any resync that is worth the name.
-		consistently(t, time.Second, "the primary to go on", func() error { return in.answers(t, admin, primary, "GET b", "^unreplicated$") })
+		option, barred := "replica-priority", " 0$"
+		if arch == v1alpha1.ArchCluster {
+			option, barred = "cluster-replica-no-failover", " yes$"
+		}
+		eventually(t, "the replica to notice", func() error { return in.answers(t, admin, replica, "CONFIG GET "+option, barred) })
 
 		in.deletePods(t, gracefully, primary)
 		eventually(t, primary+" to serve the key again", func() error { return in.answers(t, admin, primary, "GET b", "^unreplicated$") })
