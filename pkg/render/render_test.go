@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
@@ -55,6 +56,18 @@ func TestNewAgentImageKeepsTheStamp(t *testing.T) {
 	in.AgentImage = "valkeeper:2"
 	if got := StampOf(template(t, in, false).Annotations); got != in.Spec.ServerShape().Stamp() {
 		t.Errorf("the stamp is %+v", got)
+	}
+}
+
+func TestWhatOutlivesAnInstanceIsNoGitOpsToolsToPrune(t *testing.T) {
+	in := instance(t, "storage: {}, backup: {s3: {bucket: b}}")
+	for kind, labels := range map[string]map[string]string{
+		"claim":  in.Claim(Set{}, "cache-0-0").Labels,
+		"backup": in.ScheduledBackup(time.Time{}).Labels,
+	} {
+		if labels["app.kubernetes.io/instance"] != "" || labels["valkeeper.dev/instance"] != "cache" {
+			t.Errorf("a %s has the labels %v", kind, labels)
+		}
 	}
 }
 
