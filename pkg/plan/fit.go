@@ -61,8 +61,11 @@ func (s *Snapshot) awaitsMeasure(wanted spec.Spec) bool {
 
 // misfit says why the data would not fit in fewer shards or less memory, or "" if it would.
 func (s *Snapshot) misfit(wanted spec.Spec) string {
+	if !s.cuts(wanted) {
+		return ""
+	}
 	needed, capacity := fullest(wanted, s.usage()), wanted.Capacity()
-	if !s.cuts(wanted) || needed <= capacity {
+	if needed <= capacity {
 		return ""
 	}
 	return fmt.Sprintf("the change is held: with %d shard(s) each would hold %d MiB of data and has room for %d MiB; "+

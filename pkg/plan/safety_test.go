@@ -336,3 +336,30 @@ func TestConvergedInstanceIsLeftAlone(t *testing.T) {
 		}
 	})
 }
+
+// Shared Sentinels go through the same planner with no shard at all.
+func TestSharedSentinelsRollOneAtATime(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := convergedTo(spec.OfSentinel(api.ValkeySentinelSpec{}))
+		if a := Assess(w.Snapshot); a.Event != lifecycle.Whole || !a.Available {
+			t.Fatalf("the assessment is %+v", a)
+		}
+		away := rapid.IntRange(0, len(w.Sentinels.Members)).Draw(t, "away")
+		for i := range away {
+			m := &w.Sentinels.Members[i]
+			if m.Report = nil; rapid.Bool().Draw(t, "no pod") {
+				m.Pod = nil
+			}
+		}
+		if stalls := w.edit(newImage); stalls != nil || w.spec().Image != "valkey:next" {
+			t.Fatalf("the image is %s, with %+v", w.spec().Image, stalls)
+		}
+		stopped := 0
+		for _, step := range w.decide().Steps {
+			stopped += btoi(verb(step) == "delete" && step.Member.Running())
+		}
+		if stopped != btoi(away == 0) {
+			t.Fatalf("with %d away, %d running Sentinel(s) are replaced", away, stopped)
+		}
+	})
+}

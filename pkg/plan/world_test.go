@@ -39,20 +39,24 @@ func converged(arch api.Arch, shards, size int, persistent bool) world {
 	if persistent {
 		wanted.Storage = &api.Storage{}
 	}
+	return convergedTo(wanted)
+}
+
+func convergedTo(wanted spec.Spec) world {
 	w := world{&Snapshot{
 		Now: noon, Created: noon.Add(-time.Hour), WholeSince: noon.Add(-time.Minute), LastVouch: noon.Add(-time.Minute),
 		Phase: api.PhaseReady, State: Begin(wanted, Found{Formed: true}), Generation: 1, LostNodeTimeout: 5 * time.Minute,
 	}}
 	for i := range wanted.ShardCount() {
 		w.Shards = append(w.Shards, Set{Index: i, Template: w.spec().ServerShape().Stamp()})
-		for range size {
+		for range wanted.ShardSize() {
 			m := w.add(&w.Shards[i])
-			if arch == api.ArchCluster {
+			if wanted.IsCluster() {
 				m.Report.Cluster = &protocol.ClusterView{OK: true, Self: protocol.ClusterNode{ID: m.Name, Connected: true}}
 			}
 		}
-		if first := w.Shards[i].Members[0]; arch == api.ArchCluster {
-			first.cluster().Self.Slots = slots.Even(i, shards)
+		if first := w.Shards[i].Members[0]; wanted.IsCluster() {
+			first.cluster().Self.Slots = slots.Even(i, wanted.ShardCount())
 		}
 	}
 	w.Sentinels = Set{Index: NoShard, Template: w.spec().SentinelShape().Stamp()}
@@ -160,7 +164,7 @@ func (w world) restart(name string, held protocol.Copy) {
 
 // edit changes the spec, and lets the state and the templates follow.
 func (w world) edit(change func(*spec.Spec)) []Stall {
-	wanted := spec.Spec{ValkeySpec: *w.State.Accepted.DeepCopy()}
+	wanted := spec.Spec{ValkeySpec: *w.State.Accepted.DeepCopy(), SentinelsOnly: w.spec().SentinelsOnly}
 	change(&wanted)
 	next, stalls := Intend(w.Snapshot, wanted, Trial{Passed: true})
 	w.State = next
