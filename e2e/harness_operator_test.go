@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -74,6 +75,19 @@ func leaseHolder(t testing.TB) string {
 		return *holder
 	}
 	return ""
+}
+
+// operatorPanic returns the first panic in the logs of the operator's present pods. It recovers from one and tries
+// again, so a test may well pass over it.
+func operatorPanic() error {
+	for _, log := range podLogs(operatorNamespace, corev1.PodLogOptions{}) {
+		for line := range strings.Lines(log.text) {
+			if strings.Contains(line, "a pass panicked") {
+				return fmt.Errorf("%s logged %s", log.source, line)
+			}
+		}
+	}
+	return nil
 }
 
 // privateOperator is an operator pod that serves one namespace while the Deployment is stopped.

@@ -65,7 +65,7 @@ func runSuite(m *testing.M) error {
 		return err
 	}
 	code := m.Run()
-	err = errors.Join(printMeasurements(os.Stdout), finalizers.violations())
+	err = errors.Join(printMeasurements(os.Stdout), finalizers.violations(), operatorPanic())
 	if code != 0 {
 		err = errors.Join(errors.New("see above"), err)
 	}
