@@ -78,7 +78,11 @@ func (in *instance) direct(who login, name, port string) (wire.Target, error) {
 	if ip == "" {
 		return wire.Target{}, fmt.Errorf("%s has no IP", name)
 	}
-	trust, err := in.clientTLS(in.ns.hostname(in.name))
+	service := in.name
+	if port == sentinelPort {
+		service = in.sentinelService()
+	}
+	trust, err := in.clientTLS(in.ns.hostname(service))
 	return wire.Target{Mode: wire.Plain, Address: net.JoinHostPort(ip, port), TLS: trust}.As(who.username, who.password), err
 }
 

@@ -145,3 +145,31 @@ func TestMatrixUnreachableAddressIsNotAnnouncedAfterARestart(t *testing.T) {
 		in.change(t, "access: null")
 	})
 }
+
+// It cordons nodes, so it runs alone.
+func TestMatrixDrainOfANodeWithEveryCopy(t *testing.T) {
+	for _, arch := range architectures {
+		t.Run(string(arch), func(t *testing.T) {
+			ns, node := newNamespace(t), workers[len(workers)-1]
+			ns.client(t)
+			var uncordons []func()
+			for _, other := range workers[:len(workers)-1] {
+				uncordons = append(uncordons, cordon(t, other))
+			}
+			in := ns.createInstance(t, "cache", archSpec(arch))
+			seeded := in.seed(t)
+			for _, member := range in.get(t).Status.Members {
+				require(t, equal("the node of "+member.Pod, member.Node, node))
+			}
+			for _, uncordon := range uncordons {
+				uncordon()
+			}
+
+			in.underLedger(t, keepsAcknowledged, func() {
+				cordon(t, node)
+				must(kubectl("drain", node, "--pod-selector", v1alpha1.LabelInstance, "--delete-emptydir-data", "--timeout", patience.String()))(t)
+			})
+			seeded.verify(t)
+		})
+	}
+}

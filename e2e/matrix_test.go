@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"valkeeper.dev/valkeeper/e2e/internal/wire"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
@@ -49,6 +50,24 @@ func TestMatrixEachFieldEditedEqualsCreated(t *testing.T) {
 	check(fieldEdit{"access.serviceType", accessSpec(corev1.ServiceTypeNodePort), accessSpec(corev1.ServiceTypeClusterIP)})
 	check(fieldEdit{"shards", "", "shards: 4"}, "arch: cluster")
 	check(fieldEdit{"failureTimeout of a cluster", "", "failureTimeout: 5s"}, "arch: cluster")
+}
+
+func TestMatrixBackupOfEachArchitecture(t *testing.T) {
+	forEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
+		ns := newNamespace(t)
+		store := ns.newBucket(t)
+		shape := []string{archSpec(arch), withStorage, "tls: {requireClientCert: true}"}
+		source := ns.createInstance(t, "source", shape...)
+		digest := source.writeSample(t, wire.Sample{FieldTTLs: true})
+		made := source.createBackup(t, "first", store.s3Spec())
+		checkBackup(t, store, source, made, digest)
+		deleteInstance(t, source)
+
+		restored := ns.createInstance(t, "restored", append(shape, made.restoreSpec())...)
+		restored.expectDigest(t, digest)
+		restored.crash(t, killContainer, restored.primaries(t)...)
+		restored.expectDigest(t, digest)
+	})
 }
 
 // internalDenial leaves out failed logins, which another instance causes when it tries a pod IP that was once its own.
