@@ -46,6 +46,27 @@ func TestClusterLosesSeveralMembers(t *testing.T) {
 	})
 }
 
+// Two packets that pass each other on the bus leave a node with this view. Here it finds it in its nodes.conf.
+func TestNodeThatTakesAReplicaForAPrimaryIsPutRight(t *testing.T) {
+	t.Parallel()
+	in := newInstance(t, "arch: cluster", withStorage)
+	seeded, admin := in.seed(t), in.admin(t)
+	mistaken, observer := in.replica(t, 0), in.replica(t, 1)
+	id := must(in.ask(t, admin, mistaken, "CLUSTER", "MYID"))(t)[0]
+
+	in.underLedger(t, keepsAcknowledged, func() {
+		in.freeze(t, observer)
+		must(in.shell(observer, `sed -i -E '/^`+id+`/s/ slave \S+ (\S+ \S+) \S+/ master - \1 1000/' /data/nodes.conf`))(t)
+		in.crash(t, killContainer, observer)
+		eventually(t, "the primary to outrank the stale epoch", func() error {
+			return in.answers(t, admin, in.primary(t, 0), "CLUSTER INFO", `cluster_my_epoch:1\d\d\d`)
+		})
+		in.awaitWhole(t)
+	})
+	require(t, in.answers(t, admin, observer, "CLUSTER NODES", id+` \S+ slave `))
+	seeded.verify(t)
+}
+
 // The subtests take turns, because each runs two instances.
 func TestEveryPodRestartsAtOnce(t *testing.T) {
 	t.Parallel()

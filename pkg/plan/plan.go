@@ -96,6 +96,7 @@ var rules = []func(*planner){
 	(*planner).forgetGhosts,
 	(*planner).coverSlots,
 	(*planner).finishOpenSlots,
+	(*planner).outrankStaleRoles,
 	(*planner).honourPromotions,
 	(*planner).leaveCordonedNodes,
 

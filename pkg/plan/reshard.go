@@ -101,6 +101,10 @@ func (p *planner) reshard() {
 	if len(p.openSlots()) > 0 || p.electing || p.disrupted[next.from] || p.disrupted[next.to] || !all(involved, fit) {
 		return
 	}
+	// The target ends the move with an epoch above those it knows, which has to beat the source's.
+	if seen, _ := target.cluster().Peer(source.cluster().Self.ID); seen.Epoch < source.cluster().Self.Epoch {
+		return
+	}
 	keyByKey := slices.ContainsFunc(p.nodes(), func(m Member) bool { return m.Report.Version.Major() < 9 })
 	p.export(source, protocol.Export{Slots: next.slots, To: target.Name, KeyByKey: keyByKey}, next.progress)
 }

@@ -197,6 +197,8 @@ func verb(step Step) string {
 			return "export"
 		case action.Claim != nil:
 			return "claim"
+		case action.Outrank != 0:
+			return "outrank"
 		case action.Salvage:
 			return "salvage"
 		}

@@ -32,6 +32,8 @@ type Order struct {
 	Export *Export `json:"export,omitempty"`
 	// CloseSlots clears the marks of key-by-key moves that have no other end.
 	CloseSlots []int `json:"closeSlots,omitempty"`
+	// Outrank has a primary take a new epoch, unless it has reached this one.
+	Outrank int64 `json:"outrank,omitempty"`
 
 	// FailOver asks a Sentinel to replace a primary.
 	FailOver *FailOver `json:"failOver,omitempty"`

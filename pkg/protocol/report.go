@@ -155,6 +155,8 @@ type ClusterNode struct {
 	Slots     slots.Set `json:"slots,omitempty"`
 	Connected bool      `json:"connected,omitempty"`
 	Failing   bool      `json:"failing,omitempty"`
+	// Epoch ranks a primary's claims. A replica shows its primary's.
+	Epoch int64 `json:"epoch,omitempty"`
 	// Replaced is true when another node has answered at this one's address.
 	Replaced bool `json:"replaced,omitempty"`
 	// Client is where clients are sent to reach the node.

@@ -32,7 +32,7 @@ func (c *Conn) Cluster(ctx context.Context) (*protocol.ClusterView, error) {
 }
 
 func parseNodes(text string) (*protocol.ClusterView, error) {
-	const idField, flagsField, primaryField, linkField, slotsField = 0, 2, 3, 7, 8
+	const idField, flagsField, primaryField, epochField, linkField, slotsField = 0, 2, 3, 6, 7, 8
 	view := &protocol.ClusterView{}
 	for line := range strings.Lines(text) {
 		words := strings.Fields(line)
@@ -60,6 +60,9 @@ func parseNodes(text string) (*protocol.ClusterView, error) {
 			}
 		}
 		var err error
+		if node.Epoch, err = strconv.ParseInt(words[epochField], 10, 64); err != nil {
+			return nil, fmt.Errorf("CLUSTER NODES has a bad epoch: %w", err)
+		}
 		if node.Slots, err = slots.Parse(strings.Join(owned, ",")); err != nil {
 			return nil, err
 		}

@@ -42,8 +42,9 @@ func TestParseNodes(t *testing.T) {
 	must(t, err)
 	at := slices.IndexFunc(view.Peers, func(n protocol.ClusterNode) bool { return n.PrimaryID == "" })
 	other, replica := view.Peers[at], view.Peers[1-at]
-	if view.Self.Slots.String() != "0-99,105" || other.Slots.String() != "100-104,106-16383" || !other.Connected || replica.PrimaryID != view.Self.ID ||
-		!reflect.DeepEqual(view.Migrating, map[int]string{93: other.ID}) || !reflect.DeepEqual(view.Importing, map[int]string{200: other.ID}) {
+	if view.Self.Slots.String() != "0-99,105" || other.Slots.String() != "100-104,106-16383" || !other.Connected || other.Epoch != 2 ||
+		replica.PrimaryID != view.Self.ID || !reflect.DeepEqual(view.Migrating, map[int]string{93: other.ID}) ||
+		!reflect.DeepEqual(view.Importing, map[int]string{200: other.ID}) {
 		t.Errorf("the view is %+v", view)
 	}
 	for flag, want := range map[string]protocol.ClusterNode{"fail": {Failing: true}, "fail?": {Failing: true}, "nofailover": {}, "noaddr": {Replaced: true}} {

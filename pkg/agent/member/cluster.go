@@ -41,6 +41,8 @@ func (a *agent) clusterOrder(ctx context.Context, order protocol.Order, s state)
 		return a.startExport(ctx, *order.Export, s)
 	case len(order.CloseSlots) > 0:
 		return each(order.CloseSlots, func(slot int) error { return a.server.CloseSlot(ctx, slot) })
+	case order.Outrank != 0:
+		return a.outrank(ctx, order.Outrank, s)
 	}
 	return protocol.Refuse("this agent does not know the order")
 }
@@ -113,6 +115,17 @@ func (a *agent) claim(ctx context.Context, wanted slots.Set, cluster *protocol.C
 	}
 	if err := a.server.AddSlots(ctx, wanted); err != nil {
 		return err
+	}
+	return a.server.BumpEpoch(ctx)
+}
+
+// outrank takes a new epoch with no vote. That would take back slots which are changing hands, so none may be.
+func (a *agent) outrank(ctx context.Context, epoch int64, s state) error {
+	switch {
+	case s.cluster.Self.Epoch >= epoch:
+		return nil
+	case s.stopping || s.move.Running || !s.cluster.OK:
+		return protocol.Refuse("its slots may be changing hands")
 	}
 	return a.server.BumpEpoch(ctx)
 }
