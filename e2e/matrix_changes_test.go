@@ -81,6 +81,25 @@ func TestMatrixReshardLosesAnEnd(t *testing.T) {
 	}
 }
 
+// The marks are what a target's nodes.conf holds when it dies in a key-by-key move that its successor then finishes.
+// Whether they do harm depends on whom the server hears first, hence the rounds.
+func TestMatrixOldPrimaryReturnsWithAnImportMark(t *testing.T) {
+	t.Parallel()
+	in := newInstance(t, "arch: cluster", versionSpec(oldestVersion), withStorage)
+	seeded, admin := in.seed(t), in.admin(t)
+	idOf := func(shard int32) string { return must(in.ask(t, admin, in.primary(t, shard), "CLUSTER", "MYID"))(t)[0] }
+	for range 6 {
+		old := in.primary(t, 1)
+		// It is told that it imports its first slot from shard 0 and its last from shard 2, which claim neither.
+		script := fmt.Sprintf(`s/ 0-5460$/ 0-5461/; s/ 10923-16383$/ 10922-16383/; s/ 5461-10922$/ 5462-10921 [5461-<-%s] [10922-<-%s]/`, idOf(0), idOf(2))
+		in.freeze(t, old)
+		must(in.shell(old, `sed -i '`+script+`' /data/nodes.conf && grep -q -e '-<-' /data/nodes.conf`))(t)
+		in.crash(t, killContainer, old)
+		in.awaitWhole(t)
+		seeded.verify(t)
+	}
+}
+
 func TestMatrixShardsOnVolumes(t *testing.T) {
 	t.Parallel()
 	in := newInstance(t, "{arch: cluster, shards: 4}", onePod, withStorage)

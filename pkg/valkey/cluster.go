@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -99,6 +100,11 @@ func ParseClientEndpoints(conf string) map[string]protocol.Endpoint {
 	}
 	return endpoints
 }
+
+var importMark = regexp.MustCompile(` \[\d+-<-[0-9a-f]+\]`)
+
+// WithoutImports returns a nodes.conf with no slot marked as being imported.
+func WithoutImports(conf []byte) []byte { return importMark.ReplaceAll(conf, nil) }
 
 // markOpen records a word such as "[93->-nodeid]" if it has the given arrow.
 func markOpen(open *map[int]string, word, arrow string) {

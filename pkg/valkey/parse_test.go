@@ -62,6 +62,16 @@ func TestParseNodes(t *testing.T) {
 	}
 }
 
+func TestWithoutImportsKeepsAllElse(t *testing.T) {
+	text := recorded(t, "cluster-nodes.txt")
+	want, err := parseNodes(text)
+	must(t, err)
+	want.Importing = nil
+	if got, err := parseNodes(string(WithoutImports([]byte(text)))); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("the view is %+v, %v", got, err)
+	}
+}
+
 func TestParseClientEndpoints(t *testing.T) {
 	for address, want := range map[string]protocol.Endpoint{
 		"10.96.0.7:6379@16379,,tls-port=0,shard-id=4f37":                                   {Port: 6379},

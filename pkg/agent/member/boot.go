@@ -37,6 +37,9 @@ func (a *agent) boot(ctx context.Context) error {
 		if err := a.giveUpNewerFiles(ctx, bundle); err != nil {
 			return err
 		}
+		if err := a.dropStaleImports(ctx, bundle); err != nil {
+			return err
+		}
 		problem, damaged, err := a.tryBoot(ctx, bundle)
 		if err != nil || problem == "" {
 			return err

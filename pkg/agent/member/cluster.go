@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"valkeeper.dev/valkeeper/pkg/agent/pod"
+	"valkeeper.dev/valkeeper/pkg/plan/election"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/slots"
 	"valkeeper.dev/valkeeper/pkg/valkey"
@@ -25,6 +27,27 @@ func (a *agent) lookAtCluster(ctx context.Context, bundle *protocol.Bundle) (*pr
 		view.Peers[i].Client = heard[peer.ID]
 	}
 	return view, nil
+}
+
+// dropStaleImports clears the marks of a key-by-key move before a server starts that has a successor. Finding such a
+// move finished, the server would take a new epoch and with it all its old slots, whose keys the successor then deletes.
+// The best copy keeps its marks, or its server would delete the keys that have arrived.
+func (a *agent) dropStaleImports(ctx context.Context, bundle *protocol.Bundle) error {
+	a.acting.Lock()
+	defer a.acting.Unlock()
+	path := a.volume.path(nodesFile)
+	conf, _ := os.ReadFile(path) // The server complains of a file that it cannot read.
+	cleared := valkey.WithoutImports(conf)
+	if len(cleared) == len(conf) {
+		return nil
+	}
+	_, others := a.self(bundle)
+	self := election.Member{Name: a.Name, Report: &protocol.Report{Copy: a.volume.copy()}}
+	if !append(a.peers.Survey(ctx, others, bundle.Keys), self).Outdone(a.Name) {
+		return nil
+	}
+	a.Log.Info("leaving a move of slots to the successor")
+	return pod.WriteFile(path, cleared)
 }
 
 func (a *agent) clusterOrder(ctx context.Context, order protocol.Order, s state) error {

@@ -174,3 +174,22 @@ func TestSentinelsVouch(t *testing.T) {
 		}
 	}
 }
+
+func TestOldPrimaryIsOutdoneByASuccessorOrAReplicaThatKeptUp(t *testing.T) {
+	old := Member{Name: "a", Report: &protocol.Report{Copy: protocol.Copy{Term: 2, WasPrimary: true, InSync: []string{"b"}}}}
+	for name, c := range map[string]struct {
+		other Member
+		want  bool
+	}{
+		"a successor":                {primaryOf("b", 3), true},
+		"a replica in sync":          {holding("b", protocol.Copy{Term: 2, Live: true}, 100), true},
+		"a replica that fell behind": {holding("c", protocol.Copy{Term: 2, Live: true}, 90), false},
+		"a successor's files":        {holding("b", protocol.Copy{Term: 3, WasPrimary: true}, 0), true},
+		"a replica's files":          {holding("b", protocol.Copy{Term: 2}, 0), false},
+		"no answer":                  {Member{Name: "b"}, false},
+	} {
+		if got := (Shard{old, c.other}).Outdone("a"); got != c.want {
+			t.Errorf("beside %s it is %v", name, got)
+		}
+	}
+}

@@ -67,6 +67,12 @@ func (s Shard) Best() (Member, bool) {
 	}), true
 }
 
+// Outdone reports whether a member that answered will not lead with its copy: a better one is live, or of a later term.
+func (s Shard) Outdone(name string) bool {
+	best, ok := s.Best()
+	return ok && best.Name != name && (best.Live() || best.Report.Copy.Term > s.Find(name).Report.Copy.Term)
+}
+
 // standing orders the copies of one term.
 type standing int
 
