@@ -52,7 +52,7 @@ func TestNodeThatTakesAReplicaForAPrimaryIsPutRight(t *testing.T) {
 	in := newInstance(t, "arch: cluster", withStorage)
 	seeded, admin := in.seed(t), in.admin(t)
 	mistaken, observer := in.replica(t, 0), in.replica(t, 1)
-	id := must(in.ask(t, admin, mistaken, "CLUSTER", "MYID"))(t)[0]
+	id := in.nodeID(t, admin, mistaken)
 
 	in.underLedger(t, keepsAcknowledged, func() {
 		in.freeze(t, observer)

@@ -95,6 +95,11 @@ func (in *instance) ask(t testing.TB, who login, pod string, args ...string) ([]
 	return in.ns.client(t).do(target, args...)
 }
 
+func (in *instance) nodeID(t testing.TB, who login, pod string) string {
+	t.Helper()
+	return must(in.ask(t, who, pod, "CLUSTER", "MYID"))(t)[0]
+}
+
 // answers is client.answers for one member.
 func (in *instance) answers(t testing.TB, who login, pod, command, pattern string) error {
 	t.Helper()

@@ -87,7 +87,7 @@ func TestMatrixOldPrimaryReturnsWithAnImportMark(t *testing.T) {
 	t.Parallel()
 	in := newInstance(t, "arch: cluster", versionSpec(oldestVersion), withStorage)
 	seeded, admin := in.seed(t), in.admin(t)
-	idOf := func(shard int32) string { return must(in.ask(t, admin, in.primary(t, shard), "CLUSTER", "MYID"))(t)[0] }
+	idOf := func(shard int32) string { return in.nodeID(t, admin, in.primary(t, shard)) }
 	for range 6 {
 		old := in.primary(t, 1)
 		// It is told that it imports its first slot from shard 0 and its last from shard 2, which claim neither.

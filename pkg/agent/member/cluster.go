@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
 
 	"valkeeper.dev/valkeeper/pkg/agent/pod"
 	"valkeeper.dev/valkeeper/pkg/plan/election"
@@ -21,7 +20,7 @@ func (a *agent) lookAtCluster(ctx context.Context, bundle *protocol.Bundle) (*pr
 	}
 	self, _ := bundle.Member(a.Name)
 	view.Self.Client = a.clientEndpoint(self)
-	conf, _ := os.ReadFile(filepath.Join(a.DataDir, nodesFile)) // Without it the peers are not ready, but the server still runs.
+	conf, _ := os.ReadFile(a.volume.path(nodesFile)) // Without it the peers are not ready, but the server still runs.
 	heard := valkey.ParseClientEndpoints(string(conf))
 	for i, peer := range view.Peers {
 		view.Peers[i].Client = heard[peer.ID]
