@@ -28,7 +28,8 @@ func main() {
 	runtime.MemProfileRate = 0
 
 	here := pod.Pod{
-		Name: os.Getenv("POD_NAME"), IPs: strings.Split(os.Getenv("POD_IPS"), ","), Server: "valkey-server",
+		Name: os.Getenv("POD_NAME"), Namespace: os.Getenv("VALKEEPER_NAMESPACE"),
+		IPs: strings.Split(os.Getenv("POD_IPS"), ","), Server: "valkey-server",
 		DataDir: protocol.DataDir, RunDir: protocol.RunDir, BundleDir: protocol.BundleDir, Log: logging.New(zap.InfoLevel).Named("agent"),
 	}
 	// A failure of the console is its caller's news, and no reason for the container's next end.

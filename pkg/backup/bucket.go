@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/s3utils"
 
 	"valkeeper.dev/valkeeper/pkg/backup/task"
 )
@@ -91,7 +92,7 @@ func (b *bucket) explain(doing, key string, err error) error {
 	}
 }
 
-// open starts to read an object, and returns its size.
+// open starts to read an object, and returns its size, or -1 if the server does not say.
 func (b *bucket) open(ctx context.Context, key string) (io.ReadCloser, int64, error) {
 	body, info, _, err := minio.Core{Client: b.client}.GetObject(ctx, b.name, key, minio.GetObjectOptions{})
 	return body, info.Size, b.explain("reading", key, err)
@@ -121,11 +122,16 @@ const partsAtOnce = 2
 
 // upload stores a stream of unknown length, and returns the bytes stored.
 func (b *bucket) upload(ctx context.Context, key string, stream io.Reader, partSize int64) (int64, error) {
-	info, err := b.client.PutObject(ctx, b.name, key, stream, -1, minio.PutObjectOptions{
+	// To Google the client sends the stream in one piece, of which it tells no size and can make no MD5.
+	counted := &recordingReader{Reader: stream}
+	inParts := !s3utils.IsGoogleEndpoint(*b.client.EndpointURL())
+	_, err := b.client.PutObject(ctx, b.name, key, counted, -1, minio.PutObjectOptions{
 		ContentType: "application/zstd", PartSize: uint64(partSize), ConcurrentStreamParts: true, NumThreads: partsAtOnce,
 		DisableContentSha256: true, // The manifest has a checksum of the whole.
+		// Object Lock needs a checksum on each part, and this is the one that every server knows.
+		SendContentMd5: inParts,
 	})
-	return info.Size, b.explain("writing", key, err)
+	return counted.count.Load(), b.explain("writing", key, err)
 }
 
 func (b *bucket) remove(ctx context.Context, key string) error {

@@ -28,7 +28,8 @@ type Manifest struct {
 
 // Shard is one shard's snapshot.
 type Shard struct {
-	// File is beside the manifest. Size and SHA256 are its own, as it is stored.
+	// File is beside the manifest. Size and SHA256 are its own, as it is stored. Size is -1 where it is not known,
+	// as in what the first release saved to Google Cloud Storage.
 	File   string `json:"file"`
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256"`
@@ -79,7 +80,7 @@ func (m Manifest) contents() task.Contents {
 	var c task.Contents
 	for _, shard := range m.Shards {
 		c.Shards++
-		c.Size += shard.Size
+		c.Size += max(shard.Size, 0)
 		c.Memory += shard.Memory
 		c.Databases, c.ShardMemory = max(c.Databases, shard.Databases), max(c.ShardMemory, shard.Memory)
 		if shard.Version.AtLeast(protocol.ServerVersion(c.Version)) {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"sync/atomic"
 
 	"github.com/klauspost/compress/zstd"
 	"go.uber.org/zap"
@@ -56,16 +57,11 @@ func (j *job) restoreShard(ctx context.Context, from source, shard Shard, loader
 		return err
 	}
 	key := path.Join(from.folder, shard.File)
-	body, size, err := j.bucket.open(ctx, key)
-	if errors.Is(err, errNoObject) {
-		return hopeless("the backup is damaged: %s is missing", j.bucket.url(key))
-	} else if err != nil {
+	body, err := j.openShard(ctx, key, shard)
+	if err != nil {
 		return err
 	}
 	defer func() { _ = body.Close() }()
-	if size != shard.Size {
-		return hopeless("the backup is damaged: %s has %d bytes, and should have %d", j.bucket.url(key), size, shard.Size)
-	}
 	j.log.Info("restoring", zap.String("file", shard.File), zap.String("into", loader.Name))
 
 	snapshot, sink := io.Pipe()
@@ -89,6 +85,19 @@ func (j *job) restoreShard(ctx context.Context, from source, shard Shard, loader
 		return fmt.Errorf("sending %s to %s: %w", shard.File, loader.Name, err)
 	}
 	return nil
+}
+
+// openShard starts to read a shard's file. It spares the download of one that is known to be of the wrong size.
+func (j *job) openShard(ctx context.Context, key string, shard Shard) (io.ReadCloser, error) {
+	body, size, err := j.bucket.open(ctx, key)
+	switch {
+	case errors.Is(err, errNoObject):
+		return nil, hopeless("the backup is damaged: %s is missing", j.bucket.url(key))
+	case err == nil && size >= 0 && shard.Size >= 0 && size != shard.Size:
+		_ = body.Close() // Nothing was read.
+		return nil, hopeless("the backup is damaged: %s has %d bytes, and should have %d", j.bucket.url(key), size, shard.Size)
+	}
+	return body, err
 }
 
 // awaitLoader waits for a member to answer, and for the end of a load that an earlier pod began.
@@ -123,6 +132,8 @@ func unpack(to io.Writer, stored io.Reader, shard Shard, plain bool, server prot
 	switch {
 	case summed.err != nil:
 		return summed.err // The download broke, which says nothing of the file.
+	case summed.ended && shard.Size > 0 && summed.count.Load() != shard.Size:
+		return hopeless("the backup is damaged: it has %d bytes, and should have %d", summed.count.Load(), shard.Size)
 	case decoded.err != nil:
 		return hopeless("the backup is damaged: it fails its checksum: %v", decoded.err)
 	case err == nil && hex.EncodeToString(sum.Sum(nil)) != shard.SHA256:
@@ -147,15 +158,19 @@ func copySnapshot(to io.Writer, snapshot io.Reader, server protocol.ServerVersio
 	return err
 }
 
-// recordingReader remembers that it failed, which tells whose error ended a copy.
+// recordingReader counts its bytes and remembers how it ended, which tells whose error ended a copy.
 type recordingReader struct {
 	io.Reader
-	err error
+	// count is atomic because an HTTP client may read on after a request has failed.
+	count atomic.Int64
+	ended bool
+	err   error
 }
 
 func (r *recordingReader) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
+	r.count.Add(int64(n))
+	if r.ended = errors.Is(err, io.EOF); err != nil && !r.ended {
 		r.err = err
 	}
 	return n, err

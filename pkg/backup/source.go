@@ -43,7 +43,7 @@ func (j *job) find(ctx context.Context) (source, error) {
 	}
 	start, size, err := j.bucket.head(ctx, j.Key, valkey.SnapshotHeaderSize)
 	// Some servers show a folder as an empty object.
-	if errors.Is(err, errNoObject) || err == nil && size == 0 {
+	if errors.Is(err, errNoObject) || err == nil && len(start) == 0 {
 		return source{}, hopeless("%s is neither a folder with a %s nor a snapshot file: correct the path", j.bucket.url(j.Key), manifestFile)
 	} else if err != nil {
 		return source{}, err

@@ -62,9 +62,9 @@ func Resume(reported api.Phase, formed bool) api.Phase {
 }
 
 // Shown returns the phase that clients and the status go by. A new instance enters Ready in steps, its finalizer and
-// then its users, and to the outside it is Initializing until it has taken them all.
+// then its users, and to the outside it is Initializing until it has taken them all, whatever befalls a member meanwhile.
 func Shown(phase api.Phase, entering bool) api.Phase {
-	if phase == ready && entering {
+	if entering && (phase == ready || phase == updating || phase == degraded) {
 		return initializing
 	}
 	return phase

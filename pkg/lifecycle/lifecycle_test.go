@@ -87,3 +87,11 @@ func TestEveryBackupTransition(t *testing.T) {
 		}
 	}
 }
+
+func TestUnreadyMemberDoesNotLetANewInstanceSkipItsUsers(t *testing.T) {
+	for _, event := range []Event{Whole, Changing, Broken} {
+		if shown := Shown(Next(Resume(initializing, true), event), true); shown != initializing {
+			t.Errorf("after %s it shows as %s", event, shown)
+		}
+	}
+}

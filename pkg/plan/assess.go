@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/lifecycle"
@@ -23,6 +24,8 @@ type Assessment struct {
 	Message string
 	// Stall is a member's trouble that needs a person, if there is any.
 	Stall *Stall
+	// Busy is true while data is being loaded, copied or moved, which may rightly take any time.
+	Busy bool
 }
 
 // Assess judges a snapshot.
@@ -34,10 +37,11 @@ func Assess(s *Snapshot) Assessment {
 		if why != "" {
 			firstUnready = cmp.Or(firstUnready, m.Name+": "+why)
 		}
-		if trouble := s.trouble(m); trouble != "" && firstTrouble == "" {
-			firstTrouble = m.Name + ": " + trouble
-			a.Stall = s.memberStall(m, firstTrouble)
+		if trouble := s.trouble(m); trouble != "" {
+			firstTrouble = cmp.Or(firstTrouble, m.Name+": "+trouble)
+			a.Stall = cmp.Or(a.Stall, s.memberStall(m, m.Name+": "+trouble))
 		}
+		a.Busy = a.Busy || m.Report != nil && (m.Report.Syncing || m.Report.State == protocol.Starting) || m.cluster().Move.Running
 		if m.Shard != NoShard || s.spec().SentinelsOnly {
 			a.add(s, m, why == "")
 		}
@@ -47,7 +51,7 @@ func Assess(s *Snapshot) Assessment {
 			firstUnready = cmp.Or(firstUnready, m.Name+": "+cmp.Or(why, "it has not met everyone"))
 		}
 	}
-	a.Ready = min(a.Ready, a.Desired)
+	a.Ready, a.Stall = min(a.Ready, a.Desired), cmp.Or(a.Stall, s.unwritable())
 	if unowned := s.unowned(); len(unowned) > 0 {
 		firstUnready = cmp.Or(firstUnready, fmt.Sprintf("slots %s have no owner", unowned))
 	}
@@ -107,10 +111,35 @@ func (s *Snapshot) memberStall(m Member, message string) *Stall {
 		return &Stall{api.ReasonDowngrade, message}
 	case m.onLostNode():
 		return nil
+	case m.Running() && replicationFault(m.Report) != "":
+		return &Stall{api.ReasonSyncFailed, message}
 	case s.isCanary(m) || m.Report != nil && (m.Report.Problem != "" && !m.Report.Copy.Damaged || m.Report.DiskProblem != ""):
 		return &Stall{api.ReasonMemberFailed, message}
+	case s.State.Formed && m.Shard != NoShard && all(s.Shards[m.Shard].Members, func(m Member) bool { return m.Pod != nil && !m.Pod.HasRun && m.Pod.Trouble != "" }):
+		return &Stall{api.ReasonMemberFailed, fmt.Sprintf("no pod of shard %d can start; %s", m.Shard, message)}
 	}
 	return nil
+}
+
+// unwritable is the stall of an instance that refuses every write even when it is whole.
+func (s *Snapshot) unwritable() *Stall {
+	needed, replicas := s.spec().ReplicasToWrite(), s.spec().ShardSize()-1
+	if needed <= replicas {
+		return nil
+	}
+	return &Stall{api.ReasonInvalidConfig, fmt.Sprintf("spec.config.min-replicas-to-write is %d and a shard has %d replica(s), "+
+		"so every write fails: lower it, or raise replicasPerShard", needed, replicas)}
+}
+
+// StuckAfter is how long an instance that is not whole may show no progress before it is Stalled.
+const StuckAfter = 5 * time.Minute
+
+// Stuck returns the stall of an instance whose message has been the same for a time, or nil. It is for causes that no rule knows.
+func (a Assessment) Stuck(message string, unchanged time.Duration) *Stall {
+	if a.Event == lifecycle.Whole || a.Event == lifecycle.Halted || a.Busy || unchanged < StuckAfter {
+		return nil
+	}
+	return &Stall{api.ReasonNoProgress, "nothing has changed for five minutes: " + message + "; the Events and logs of the pods may say why"}
 }
 
 // pendingChange says what is left to do of a change to the spec, or "".

@@ -78,6 +78,8 @@ type Folder struct {
 	Waited time.Duration
 	// Unusable is what keeps a Job from using the bucket.
 	Unusable string
+	// Copy is true when another resource made the folder, and Copied when a copy of this one that stays names it.
+	Copy, Copied bool
 }
 
 // Clearing is the next step in emptying a Folder.
@@ -94,6 +96,11 @@ const (
 // ClearFolder decides the next step. Where the folder cannot be emptied it ends all the same, and says why the files stay.
 func ClearFolder(f Folder) (step Clearing, obstacle string) {
 	switch {
+	case f.Copy:
+		// The original may live on where this operator cannot see, such as in another Kubernetes cluster.
+		return ClearingEnds, "this ValkeyBackup is a copy, and only the one that made the files deletes them"
+	case f.Copied && !f.Job.Exists:
+		return ClearingEnds, "a copy of this ValkeyBackup still needs the files"
 	case f.Job.Failed:
 		return ClearingEnds, f.Job.Message
 	case f.Job.Lost:

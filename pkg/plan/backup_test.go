@@ -67,6 +67,8 @@ func TestClearingAFolderAlwaysEnds(t *testing.T) {
 		"the Job runs":             {Folder{Job: Job{Exists: true}, Unusable: "no Secret"}, ClearingWaits, ""},
 		"the Job is lost":          {Folder{Job: Job{Exists: true, Lost: true}}, ClearingStartsOver, ""},
 		"the Job failed":           {Folder{Job: Job{Exists: true, Failed: true, Message: "denied"}}, ClearingEnds, "denied"},
+		"it is a copy":             {Folder{Copy: true}, ClearingEnds, "this ValkeyBackup is a copy, and only the one that made the files deletes them"},
+		"it has a copy":            {Folder{Copied: true}, ClearingEnds, "a copy of this ValkeyBackup still needs the files"},
 		"the Job succeeded":        {Folder{Job: Job{Exists: true, Succeeded: true}}, ClearingEnds, ""},
 	} {
 		if got, left := ClearFolder(c.folder); got != c.want || left != c.left {

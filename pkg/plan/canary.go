@@ -21,13 +21,33 @@ const (
 )
 
 // ShardShape returns the shape of a shard's pod template. An evicted pod comes back on that template, so an unproven
-// shape is on the canary shard's only, and only until a pod has failed with it.
+// shape is on the canary shard's only, and only until a pod has failed with it. A shard whose pods do not run as they are
+// gets it too: a cluster that lacks those shards may never be well enough to prove it.
 func (s *Snapshot) ShardShape(shard int) spec.Shape {
 	wanted := s.spec().ServerShape()
-	if shard != canaryShard || s.failedWith(s.Members(), wanted) {
+	tries := shard == canaryShard || s.State.Shards[shard].Trying == wanted.Stamp()
+	if !tries || s.failedWith(s.Members(), wanted) {
 		return s.State.ProvenServer
 	}
 	return wanted
+}
+
+// trying returns the unproven stamp that a shard is to get out of turn, or zero.
+func (s *Snapshot) trying(shard Set) spec.Stamp {
+	stamp, unproven := s.unproven(shard)
+	cannotStart := slices.ContainsFunc(shard.Members, func(m Member) bool {
+		return m.Pod != nil && m.Pod.Stamp != stamp && !m.Running() && !m.onLostNode() && s.failsToStart(m)
+	})
+	getsNoPod := !shard.ShortSince.IsZero() && s.Now.Sub(shard.ShortSince) > canaryLimit
+	if unproven && (cannotStart || getsNoPod || s.State.Shards[shard.Index].Trying == stamp) {
+		return stamp
+	}
+	return spec.Stamp{}
+}
+
+// failsToStart reports whether a pod is in trouble, or has long been held up.
+func (s *Snapshot) failsToStart(m Member) bool {
+	return s.fault(m) != "" || m.Pod.Holdup != "" && s.Now.Sub(m.Pod.Created) > canaryLimit
 }
 
 // SentinelShape returns the shape of the Sentinels' pod template. They try an image only after a data member has.

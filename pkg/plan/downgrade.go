@@ -20,6 +20,12 @@ func (s *Snapshot) downgrade(m Member) string {
 	if m.Report == nil || m.Pod == nil || m.Pod.Stamp.Revision != s.spec().ServerShape().Stamp().Revision {
 		return ""
 	}
+	if m.Report.Copy.Skipped {
+		if primary, ok := s.Shards[m.Shard].Primary(); ok && primary.Report.Version.Release() > m.Report.Version.Release() {
+			return fmt.Sprintf("Valkey %s does not know commands that clients send to %s, and its log names them; set spec.image back, "+
+				"or stop using them and the change goes on", m.Report.Version, primary.Report.Version)
+		}
+	}
 	for _, other := range s.Members() {
 		newer := other.Report != nil && other.Report.Version.Major() > m.Report.Version.Major() && other.Report.Copy.Term != 0
 		if newer && (other.Report.Primary || !s.Shards[other.Shard].Led()) {

@@ -13,20 +13,33 @@ import (
 // requested is the reason of a handover that a person asked for, which spreading must not undo.
 const requested = "the promote annotation asked for it"
 
+// After so many failures in a row, a handover that a person asked for is refused, and any other is a stall.
+const (
+	requestedTakeovers = 3
+	stallingTakeovers  = 5
+)
+
 // successors returns the replicas that could take over from a shard's primary now, best first.
 func (p *planner) successors(shard Set) []Member {
 	primary, ok := shard.Primary()
 	if !ok {
 		return nil
 	}
+	// A primary that is stopping no longer says who keeps up. The successor checks that again in any case.
+	keepsUp := func(m Member) bool {
+		return primary.Report.Stopping || slices.Contains(primary.Report.Copy.InSync, m.Name)
+	}
 	var successors []Member
 	for _, candidate := range p.ballot(shard).Successors(primary.Name) {
-		if m, _ := shard.find(candidate.Name); m.staying() && p.trouble(m) == "" {
+		if m, _ := shard.find(candidate.Name); m.staying() && p.trouble(m) == "" && keepsUp(m) {
 			successors = append(successors, m)
 		}
 	}
 	slices.SortStableFunc(successors, func(a, b Member) int {
-		return cmp.Compare(btoi(a.Pod.Node.Cordoned), btoi(b.Pod.Node.Cordoned))
+		return cmp.Or(
+			cmp.Compare(btoi(a.Pod.Node.Cordoned), btoi(b.Pod.Node.Cordoned)),
+			cmp.Compare(a.Report.Takeover.Failures, b.Report.Takeover.Failures),
+		)
 	})
 	return successors
 }
@@ -42,8 +55,19 @@ func btoi(b bool) int {
 func (p *planner) handOver(to Member, reason string) {
 	shard := p.Shards[to.Shard]
 	primary, _ := shard.Primary()
-	if p.disrupted[to.Shard] || p.electing || primary.cluster().Move.Running {
+	if p.disrupted[to.Shard] || p.electing || primary.cluster().Move.Running || p.mayBeSuperseded(shard, primary) {
 		return
+	}
+	// A primary that is stopping has no time to wait.
+	if last := to.Report.Takeover; last.Failures > 0 && primary.staying() {
+		failure := fmt.Sprintf("%s failed to take over from %s, and will try again: %s", to.Name, primary.Name, last.Error)
+		if last.Failures >= stallingTakeovers {
+			p.stall(api.ReasonHandoverFailed, failure+"; its log may say why, and deleting its pod makes it sync afresh")
+		}
+		if last.BackingOff {
+			p.progress("%s", failure)
+			return
+		}
 	}
 	// A cluster holds no election for a shard without slots.
 	if p.spec().IsCluster() && len(primary.cluster().Self.Slots) == 0 {
@@ -55,6 +79,7 @@ func (p *planner) handOver(to Member, reason string) {
 	}
 	p.electing = true
 	succeed := &protocol.Succeed{Term: p.name(to, p.ballot(shard)), Reason: reason}
+	p.plan.State.Shards[to.Shard].Planned = p.operatorIsAuthority()
 	p.disrupt(Step{
 		Member: to, Action: Order{Order: protocol.Order{Succeed: succeed}},
 		Why: fmt.Sprintf("handing shard %d over from %s to %s: %s", to.Shard, primary.Name, to.Name, reason),
@@ -99,6 +124,8 @@ func (p *planner) honourPromotions() {
 			refuse(cmp.Or(p.trouble(m), p.lag(m), "it is not in sync"))
 		case m.Pod.Node.Cordoned:
 			refuse("its node is cordoned")
+		case m.Report.Takeover.Failures >= requestedTakeovers && m.Report.Takeover.BackingOff:
+			refuse(m.Report.Takeover.Error)
 		default:
 			p.handOver(m, requested)
 		}

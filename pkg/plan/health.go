@@ -30,7 +30,17 @@ func (s *Snapshot) fault(m Member) string {
 	case m.Report.Problem != "":
 		return m.Report.Problem
 	}
-	return cmp.Or(s.downgrade(m), m.Pod.Trouble)
+	return cmp.Or(s.downgrade(m), replicationFault(m.Report), m.Pod.Trouble)
+}
+
+func replicationFault(r *protocol.Report) string {
+	switch {
+	case r.Copy.Skipped:
+		return "it failed to run commands of its primary, and its log names them; it syncs afresh once they stop"
+	case r.SyncProblem != "":
+		return "it cannot sync from its primary: " + r.SyncProblem
+	}
+	return ""
 }
 
 // works reports whether a data member is in sync, or a Sentinel watches the primary.
@@ -45,6 +55,8 @@ func (s *Snapshot) lag(m Member) string {
 		return "its pod is shutting down"
 	case m.Report == nil && m.down():
 		return "its pod is starting"
+	case m.Report == nil && m.Refused:
+		return "connections to its agent are refused; if that lasts, open port 7379 to the operator"
 	case m.Report == nil:
 		return "its agent does not answer"
 	case m.Report.Restore.Load == protocol.AwaitingLoad:
@@ -66,6 +78,8 @@ func (s *Snapshot) lag(m Member) string {
 		return ""
 	case !r.Linked || r.Following != primary.Name || !slices.Contains(primary.Report.Copy.InSync, m.Name):
 		return "it is syncing from " + primary.Name
+	case r.Copy.Skipped:
+		return "it has skipped commands of " + primary.Name
 	case r.Copy.Unsaved:
 		return "it is writing its data to its volume"
 	}
@@ -170,7 +184,7 @@ func (s *Snapshot) role(m Member) api.Role {
 		return api.RolePrimary
 	case hasPrimary && m.Pod.Role == api.RolePrimary && !m.Running():
 		return ""
-	case m.Report == nil && (!m.down() || m.turnsUsAway()) || m.Report != nil && m.Report.State == protocol.Unresponsive:
+	case m.unseen() || m.Report != nil && m.Report.State == protocol.Unresponsive:
 		return m.Pod.Role // That the operator cannot see it does not mean that clients cannot.
 	case m.Running() && m.Report.Copy.Live && !m.Report.Primary && (m.Report.Linked || !hasPrimary):
 		return api.RoleReplica
@@ -197,7 +211,8 @@ func (s *Snapshot) available() bool {
 		return 2*len(those(s.watchers(), Member.Running)) > len(s.watchers())
 	}
 	takesWrites := func(m Member) bool {
-		return m.Report.Accepting && m.Report.Open && m.Report.DiskProblem == "" && (m.Report.Cluster == nil || m.Report.Cluster.OK)
+		r := m.Report
+		return r.Accepting && r.Open && r.DiskProblem == "" && (r.Cluster == nil || r.Cluster.OK) && len(r.Copy.InSync) >= s.spec().ReplicasToWrite()
 	}
 	primaries, everyShard := s.primaries()
 	return (everyShard || s.spec().IsCluster()) && len(s.unowned()) == 0 && all(primaries, takesWrites)

@@ -2,7 +2,10 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/protocol"
@@ -55,14 +58,18 @@ func (p *planner) lost(m Member) bool {
 }
 
 // replaceLostMembers frees pods that have nothing to lose from nodes that do not come back. Kubernetes would leave
-// them Terminating for ever.
+// them Terminating for ever. For the others it asks for a person's word.
 func (p *planner) replaceLostMembers() {
 	for _, m := range those(p.Own(), Member.onLostNode) {
-		if m.Shard != NoShard && (!p.expendable(m) || p.disrupted[m.Shard]) {
-			continue
-		}
 		if due := m.Pod.Node.SilentSince.Add(p.LostNodeTimeout); !m.Pod.Node.Gone && p.Now.Before(due) {
 			p.recheckAt(due)
+			continue
+		}
+		if !p.expendable(m) {
+			p.stall(api.ReasonNodeLost, p.lostNodeAdvice(m))
+			continue
+		}
+		if m.Shard != NoShard && p.disrupted[m.Shard] {
 			continue
 		}
 		step := Step{Member: m, Reason: reasonReplacing, Warning: true}
@@ -75,11 +82,42 @@ func (p *planner) replaceLostMembers() {
 	}
 }
 
-// expendable reports whether all that a data member holds is elsewhere too: on its primary, or in the backup that is
-// being restored.
+func (s *Snapshot) lostNodeAdvice(m Member) string {
+	node := m.Pod.Node
+	if m.Claim != nil && (node.Gone || s.Shards[m.Shard].Led()) {
+		return fmt.Sprintf("%s and its volume are on node %s, which does not answer; bring the node back, or %s", m.Name, node.Name, acceptAdvice(m.Shard))
+	}
+	return fmt.Sprintf("%s is on node %s, which does not answer, and may still be running there; bring the node back, "+
+		"or make sure that it is off and then delete the Node or taint it %s", m.Name, node.Name, corev1.TaintNodeOutOfService)
+}
+
+// expendable reports whether a pod on a lost node can be replaced with no harm. All that it holds must be elsewhere too,
+// and it must have no vote: a pod that is deleted by force runs on, and with its replacement it could make a second majority.
 func (s *Snapshot) expendable(m Member) bool {
+	if m.Shard == NoShard {
+		return m.down() || !s.State.Formed
+	}
 	if s.State.Restore != nil {
 		return !s.Inherited(m.Claim)
 	}
-	return !s.spec().Persistent() && s.Shards[m.Shard].Led()
+	primary, hasPrimary := s.Shards[m.Shard].Primary()
+	if s.spec().Persistent() || !hasPrimary {
+		return false
+	}
+	// A primary whose own node is silent would not learn of the new pod, and would go on taking the old one's promises.
+	cutOff := !slices.Contains(primary.Report.Copy.InSync, m.Name) && primary.Pod.Node.SilentSince.IsZero()
+	return m.down() || cutOff && s.hasAuthority(primary)
+}
+
+// hasAuthority reports whether those who could replace a primary are on its side, so that members out of sight cannot
+// have elected another.
+func (s *Snapshot) hasAuthority(primary Member) bool {
+	switch s.spec().Authority() {
+	case protocol.ByCluster:
+		return primary.cluster().OK
+	case protocol.BySentinel:
+		return 2*len(those(s.watchers(), s.works)) > len(s.watchers())
+	default:
+		return !s.mayBeSuperseded(s.Shards[primary.Shard], primary)
+	}
 }

@@ -87,6 +87,7 @@ func (Announce) isAction()            {}
 // rules run in this order. Repair outranks change: a shard that one rule has disrupted is left alone by the rest.
 var rules = []func(*planner){
 	(*planner).recordPrimaries,
+	(*planner).callOffHandovers,
 	(*planner).route,
 	(*planner).acceptDataLoss,
 	(*planner).fillVacancies,
@@ -108,6 +109,9 @@ var rules = []func(*planner){
 	(*planner).roll,
 	(*planner).rollSentinels,
 	(*planner).spreadPrimaries,
+
+	(*planner).warn,
+	(*planner).passOnNotices,
 }
 
 type planner struct {

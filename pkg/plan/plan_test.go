@@ -17,7 +17,7 @@ func TestTakeoverWaitsUntilOldPrimariesAreGone(t *testing.T) {
 	for name, gone := range map[string]func(*Member){
 		"node deleted or out of service": func(m *Member) { m.Pod.Node.Gone = true },
 		"container ended":                func(m *Member) { m.Pod.Running, m.Pod.Node.SilentSince = false, time.Time{} },
-		"nothing listens":                func(m *Member) { m.Refused = true },
+		"its agent said so":              func(m *Member) { m.Refused, m.Exited = true, true },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := converged(api.ArchCluster, 3, 2, onVolumes)
@@ -35,7 +35,7 @@ func TestTakeoverWaitsUntilOldPrimariesAreGone(t *testing.T) {
 func TestMemoryOnlyMemberLeavesALostNode(t *testing.T) {
 	w := converged(api.ArchReplica, 1, 2, inMemory)
 	node := &w.silence("0-1").Pod.Node
-	node.SilentSince = noon.Add(-time.Minute)
+	node.SilentSince, w.member("0-0").Report.Copy.InSync = noon.Add(-time.Minute), nil
 	if p := w.expect(t); p.Recheck != 4*time.Minute {
 		t.Errorf("it looks again in %s", p.Recheck)
 	}
@@ -63,7 +63,7 @@ func TestStaleReplicaWaitsForTheVolume(t *testing.T) {
 		t.Run(string(arch), func(t *testing.T) {
 			w := converged(arch, 3, 2, onVolumes)
 			w.member("0-1").Report.Copy.Term--
-			w.silence("0-0").Refused = true
+			w.silence("0-0").Exited = true
 			w.expect(t)
 		})
 	}

@@ -12,53 +12,6 @@ import (
 	"valkeeper.dev/valkeeper/pkg/slots"
 )
 
-// recordPrimaries remembers who leads each shard, and tells of every change, whoever made it.
-func (p *planner) recordPrimaries() {
-	for i, shard := range p.Shards {
-		primary, ok := shard.Primary()
-		record := &p.plan.State.Shards[i]
-		if !ok || p.mayBeSuperseded(shard, primary) {
-			continue
-		}
-		term, why := primary.Report.Copy.Term, primary.Report.Why
-		if record.Announced != 0 && record.Announced != term {
-			step := Step{Member: primary, Action: Announce{}, Reason: api.EventFailover, Warning: true}
-			step.Why = fmt.Sprintf("%s is now the primary of shard %d: %s", primary.Name, i, why.Reason)
-			if why.Planned {
-				step.Reason, step.Warning = api.EventHandover, false
-			}
-			p.tell(step)
-			p.plan.State.Rebalance = p.spec().IsCluster() && why.Reason != requested
-		}
-		record.Primary, record.Term, record.Announced = primary.Name, term, term
-		if record.Behind = nil; p.spec().Persistent() && p.State.Formed {
-			record.Behind = leftBehind(shard, primary.Report)
-		}
-	}
-}
-
-// leftBehind names the replicas that do not keep up with the primary whose report this is.
-func leftBehind(shard Set, primary *protocol.Report) []string {
-	var names []string
-	for _, m := range shard.Members {
-		if m.Name != primary.Member && !slices.Contains(primary.Copy.InSync, m.Name) {
-			names = append(names, m.Name)
-		}
-	}
-	return names
-}
-
-// mayBeSuperseded reports whether a later primary has been recorded that cannot be asked. Going back to the earlier
-// one would have the operator vouch for both.
-func (s *Snapshot) mayBeSuperseded(shard Set, primary Member) bool {
-	record := s.State.Shards[shard.Index]
-	return record.Term > primary.Report.Copy.Term && record.Primary != primary.Name && isUnaccounted(s.ballot(shard), record.Primary)
-}
-
-func isUnaccounted(ballot election.Shard, name string) bool {
-	return slices.ContainsFunc(ballot.Unaccounted(), func(m election.Member) bool { return m.Name == name })
-}
-
 // route moves the role labels: away from an old primary first, so that no Service ever has two.
 func (p *planner) route() {
 	members := those(p.Members(), func(m Member) bool { return m.Pod != nil })
@@ -107,7 +60,10 @@ func (p *planner) fillVacancies() {
 func (p *planner) promoteReplica(shard Set, ballot election.Shard, chosen Member) {
 	record := p.State.Shards[shard.Index]
 	old, _ := shard.find(record.Primary)
-	if old.Name != chosen.Name && isUnaccounted(ballot, old.Name) && p.missedWrites(chosen, old) {
+	oldHasMore := old.Name != chosen.Name && isUnaccounted(ballot, old.Name) && p.missedWrites(chosen, old)
+	// Another authority may have promoted a member that the record still calls behind, while the operator could not see.
+	unseenHasMore := !p.operatorIsAuthority() && chosen.Report.LeftBehind && len(ballot.Unaccounted()) > 0
+	if oldHasMore || unseenHasMore || p.missedReplicatedWrites(chosen, ballot) {
 		p.waitForCopies(shard, ballot)
 		return
 	}
@@ -120,15 +76,15 @@ func (p *planner) promoteReplica(shard Set, ballot election.Shard, chosen Member
 		return
 	}
 	// A link that is still up leads to a server that may still run, whatever has become of its pod.
-	if chosen.Report.Linked || anyMayServe && (ballot.Find(record.Primary).MayServe() || old.Name == chosen.Name) {
+	if chosen.Report.Linked || anyMayServe && (ballot.Find(record.Primary).MayServe() || old.Name == chosen.Name || record.Term != record.Announced) {
 		if chosen.Report.Silence != protocol.Silent {
 			return
 		}
-		if vouchEnds := p.LastVouch.Add(p.spec().Timeout()); p.Now.Before(vouchEnds) {
+		if vouchEnds := p.LastVouch.Add(p.timeout()); p.Now.Before(vouchEnds) {
 			p.recheckAt(vouchEnds)
 			return
 		}
-		p.appoint(chosen, ballot, fmt.Sprintf("the primary was silent for %s, and this replica was the furthest ahead", p.spec().Timeout()), true)
+		p.appoint(chosen, ballot, fmt.Sprintf("the primary was silent for %s, and this replica was the furthest ahead", p.timeout()), true)
 		return
 	}
 	p.appoint(chosen, ballot, "the primary's server stopped, and this replica was the furthest ahead", false)
@@ -144,6 +100,15 @@ func (p *planner) missedWrites(replica, old Member) bool {
 	return replica.Report.Copy.Term < record.Term || replica.Report.LeftBehind || slices.Contains(record.Behind, replica.Name)
 }
 
+// missedReplicatedWrites reports whether a replica is known to lack writes that another, which does not answer, may have.
+func (p *planner) missedReplicatedWrites(replica Member, ballot election.Shard) bool {
+	record := p.State.Shards[replica.Shard]
+	behind := replica.Report.Copy.Term < record.Announced || replica.Report.LeftBehind || slices.Contains(record.Behind, replica.Name)
+	return behind && slices.ContainsFunc(ballot.Unaccounted(), func(m election.Member) bool {
+		return m.Name != record.Primary && !slices.Contains(record.Behind, m.Name)
+	})
+}
+
 func (p *planner) resumeFromVolume(shard Set, ballot election.Shard, chosen Member) {
 	record := p.State.Shards[shard.Index]
 	switch {
@@ -152,7 +117,8 @@ func (p *planner) resumeFromVolume(shard Set, ballot election.Shard, chosen Memb
 		if p.operatorIsAuthority() || slices.ContainsFunc(ballot, func(m election.Member) bool { return m.Report == nil }) {
 			p.appoint(chosen, ballot, "no primary was running, and its volume holds the best copy", false)
 		}
-	case p.operatorIsAuthority() && record.Primary == chosen.Name && chosen.Report.Copy.Term >= record.Term:
+	// A periodic snapshot may be hours behind a replica that does not answer.
+	case p.operatorIsAuthority() && record.Primary == chosen.Name && chosen.Report.Copy.Term >= record.Term && !chosen.Report.Copy.Periodic:
 		p.appoint(chosen, ballot, "it restarted with its volume, and no other had been promoted", false)
 	default:
 		p.waitForCopies(shard, ballot)
@@ -225,6 +191,7 @@ func (p *planner) appoint(chosen Member, ballot election.Shard, reason string, o
 
 func (p *planner) appointment(chosen Member, ballot election.Shard, reason string, outlastVouch bool) Step {
 	p.electing = true
+	p.plan.State.Shards[chosen.Shard].Planned = false
 	appoint := &protocol.Appoint{Term: p.name(chosen, ballot), Holding: chosen.Report.Copy.Term, Reason: reason}
 	return Step{
 		Member: chosen, Action: Order{protocol.Order{Appoint: appoint}, outlastVouch},
@@ -238,11 +205,12 @@ func (p *planner) name(chosen Member, ballot election.Shard) int64 {
 	// An earlier pass made the same choice and did not get to carry it out. It stands as it was stored, so that an
 	// operator which keeps dying after its first write still gets to the order.
 	if stored := p.State.Shards[chosen.Shard]; stored.Primary == chosen.Name && stored.Term >= ballot.NextTerm() && stored.Term != stored.Announced {
-		record.Primary, record.Term = stored.Primary, stored.Term
+		record.Predecessor, record.Primary, record.Term = stored.Predecessor, stored.Primary, stored.Term
 		return stored.Term
 	}
 	term := max(ballot.NextTerm(), record.Term+1, p.Now.UnixMilli())
 	if p.operatorIsAuthority() {
+		record.Predecessor = cmp.Or(record.Predecessor, record.Primary)
 		record.Primary, record.Term = chosen.Name, term
 	}
 	return term
@@ -251,17 +219,21 @@ func (p *planner) name(chosen Member, ballot election.Shard) int64 {
 // waitForCopies says which members a shard is waiting for. It is a stall once one of them cannot come by itself.
 func (p *planner) waitForCopies(shard Set, ballot election.Shard) {
 	var awaited []string
-	stuck := false
+	var stuck, lost bool
 	for _, unaccounted := range ballot.Unaccounted() {
 		m, _ := shard.find(unaccounted.Name)
 		awaited = append(awaited, fmt.Sprintf("%s (%s)", m.Name, cmp.Or(p.trouble(m), p.lag(m))))
-		stuck = stuck || p.trouble(m) != ""
+		stuck, lost = stuck || p.trouble(m) != "", lost || p.lost(m)
 	}
 	if !stuck {
 		return
 	}
-	p.stall(api.ReasonWaitingForCopy, fmt.Sprintf("shard %d has no primary and waits for %s, which may hold its newest data; bring that back, or %s",
-		shard.Index, strings.Join(awaited, " and "), acceptAdvice(shard.Index)))
+	advice := "put right what keeps it from running"
+	if lost {
+		advice = "bring that back, or " + acceptAdvice(shard.Index)
+	}
+	p.stall(api.ReasonWaitingForCopy, fmt.Sprintf("shard %d has no primary and waits for %s, which may hold its newest data; %s",
+		shard.Index, strings.Join(awaited, " and "), advice))
 }
 
 func acceptAdvice(shard int) string {

@@ -95,8 +95,9 @@ func (p *planner) reshard() {
 		p.progress("%s", next.progress)
 		return
 	}
-	// The target's replicas too, or its new keys would have fewer copies than they had.
-	involved := append([]Member{source}, p.Shards[next.to].Members...)
+	// The target's replicas too, or its new keys would have fewer copies than they had. And the source's: one that missed
+	// the move would keep the keys, and Valkey 8 does not drop them when it is promoted.
+	involved := slices.Concat(p.Shards[next.from].Members, p.Shards[next.to].Members)
 	fit := func(m Member) bool { return p.works(m) && p.disagreement(m) == "" }
 	if len(p.openSlots()) > 0 || p.electing || p.disrupted[next.from] || p.disrupted[next.to] || !all(involved, fit) {
 		return

@@ -80,6 +80,14 @@ func TestFailedMoveIsShownAndBacksOff(t *testing.T) {
 	w.expect(t, "export 0-0")
 }
 
+func TestReshardWaitsForTheSourcesReplica(t *testing.T) {
+	w := converged(api.ArchCluster, 4, 2, inMemory)
+	w.own(3)
+	w.expect(t, "export 0-0")
+	w.member("0-0").Report.Copy.InSync = nil
+	w.expect(t)
+}
+
 func TestShardGoesOnlyWithoutSlotsAndKeys(t *testing.T) {
 	w := converged(api.ArchCluster, 4, 2, inMemory)
 	w.edit(func(s *spec.Spec) { s.Shards = new(int32(3)) })

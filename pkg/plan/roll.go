@@ -38,7 +38,7 @@ func (s *Snapshot) outdated(m Member) bool {
 
 // needsReplacing reports whether only a new pod can bring a member to the stamp and to its bundle.
 func needsReplacing(m Member, wanted spec.Stamp) bool {
-	return m.Pod != nil && (!m.Pod.Stamp.ResizesTo(wanted) || m.Pod.CannotResize || m.Report != nil && m.Report.RestartNeeded)
+	return m.Pod != nil && (!m.Pod.Stamp.ResizesTo(wanted) || m.Pod.CannotResize || m.doomed() || m.Report != nil && m.Report.RestartNeeded)
 }
 
 // dueForReplacing is needsReplacing for a pod whose StatefulSet would now make it as wanted.
@@ -57,9 +57,12 @@ func (p *planner) replaceBrokenPods() {
 			continue
 		}
 		stale := m.Pod.Stamp != template && m.Pod.Stamp != p.wantedShape(m).Stamp()
-		holdsLiveCopy := m.Report == nil && !m.down() || m.Report != nil && m.Report.Copy.Live || m.Shard == NoShard && m.Running()
-		holdsFiles := m.Shard != NoShard && !p.spec().Persistent() && !p.holdsNothing(m) && !p.setOf(m).Led()
-		if stale && (p.trouble(m) != "" || !m.Pod.HasRun) && !holdsLiveCopy && !holdsFiles {
+		// The image that the agent comes from is no part of a stamp, and yet a new one may be the cure. An agent that has
+		// answered before is not at fault: its pod restarts as any other does.
+		staleAgent := m.Pod.OtherAgent && m.Report == nil && m.LastReport == nil && m.Pod.Node.Name != "" && m.Pod.Trouble != ""
+		holdsLiveCopy := m.unseen() || m.Report != nil && m.Report.Copy.Live || m.Shard == NoShard && m.Running()
+		holdsFiles := m.Shard != NoShard && (!p.spec().Persistent() || m.doomed()) && !p.holdsNothing(m) && !p.setOf(m).Led()
+		if (staleAgent || stale && (p.trouble(m) != "" || !m.Pod.HasRun)) && !holdsLiveCopy && !holdsFiles {
 			p.disrupt(Step{
 				Member: m, Action: DeletePod{}, Reason: reasonReplacing,
 				Why: fmt.Sprintf("replacing %s, which did not start on an earlier spec", m.Name),
@@ -137,7 +140,7 @@ func (p *planner) rollShard(shard Set) {
 		// It could not save on its way out, and no other has its data.
 	case next.Name == primary.Name && len(successors) > 0:
 		p.handOver(successors[0], primary.Name+" is to be replaced")
-	case next.Name != primary.Name || len(others) == 0 && (p.spec().Persistent() || !p.State.Formed):
+	case next.Name != primary.Name || len(others) == 0 && !next.doomed() && (p.spec().Persistent() || !p.State.Formed):
 		p.disrupt(Step{Member: next, Action: DeletePod{Relying: others}, Reason: reasonReplacing, Why: "replacing " + next.Name + " to update it"})
 	}
 }

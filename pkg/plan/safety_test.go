@@ -80,7 +80,7 @@ func anyWorld(t *rapid.T) world {
 			pod.CannotResize = true
 		}
 		switch pick(m.Name+" server", "fine", "fine", "unlinked", "unlinked", "files", "empty", "silent", "primary", "claiming",
-			"damaged", "loading", "frozen", "refused", "no pod", "silent node", "gone node", "open slot", "no slots") {
+			"damaged", "loading", "frozen", "refused", "exited", "no pod", "silent node", "gone node", "open slot", "no slots") {
 		case "unlinked":
 			r.Primary, r.Accepting, r.Linked, r.Copy.Term = false, false, false, term
 			r.Gauges.Offset = rapid.Int64Range(98, 101).Draw(t, "offset")
@@ -105,6 +105,8 @@ func anyWorld(t *rapid.T) world {
 			m.Report, m.LastReport = nil, r
 		case "refused":
 			m.Report, m.Refused = nil, true
+		case "exited":
+			m.Report, m.Refused, m.Exited = nil, true, true
 		case "no pod":
 			m.Report, m.Pod = nil, nil
 		case "silent node":
@@ -143,7 +145,7 @@ func mayRunUnseen(m Member) bool {
 	if m.Report != nil {
 		return m.Report.State == protocol.Unresponsive
 	}
-	return m.Pod != nil && !m.Pod.Node.Gone && !m.Refused
+	return m.Pod != nil && !m.Pod.Node.Gone && !m.Exited
 }
 
 func mayHoldUnseen(m Member) bool { return mayRunUnseen(m) || m.Report == nil && m.Claim != nil }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"valkeeper.dev/valkeeper/pkg/slots"
 )
 
@@ -38,11 +40,17 @@ func (p *planner) retireShards() {
 	}
 	p.plan.State.Shards = p.plan.State.Shards[:staying]
 	for _, shard := range p.Shards[staying:] {
+		p.retire(shard.UID)
 		p.disrupt(Step{
 			Member: shard.Members[0], Action: Announce{}, Reason: reasonScaling,
 			Why: fmt.Sprintf("removing shard %d, which has no slots and no keys", shard.Index),
 		})
 	}
+}
+
+// retire marks a StatefulSet or pod as surplus, which is what keeps Adopt from taking it back.
+func (p *planner) retire(uid types.UID) {
+	p.plan.State.Retired = append(slices.Clone(p.plan.State.Retired), uid)
 }
 
 // retiring reports whether a member is beyond the size that its shard should have.
@@ -68,7 +76,14 @@ func (p *planner) retireMembers() {
 		if !all(leaving, p.holdsNothing) && (!hasPrimary || !all(staying, p.works) || !p.agreed(primary)) {
 			continue
 		}
+		// One that is out of sight may still be elected there, and the primary would no longer need its promise.
+		if slices.ContainsFunc(leaving, Member.unseen) && !p.hasAuthority(primary) {
+			continue
+		}
 		p.plan.State.Shards[shard.Index].Members = size
+		for _, m := range those(leaving, func(m Member) bool { return m.Pod != nil }) {
+			p.retire(m.Pod.UID)
+		}
 		p.disrupt(Step{
 			Member: leaving[0], Action: Announce{}, Reason: reasonScaling,
 			Why: fmt.Sprintf("shrinking shard %d to %d member(s)", shard.Index, size),

@@ -24,6 +24,15 @@ type Backup struct {
 	InUse bool
 }
 
+// BackupCreated returns when a backup was first asked for, or near enough. A resource that has been applied again is
+// younger than its data, and must not push newer backups out.
+func BackupCreated(backup *api.ValkeyBackup) time.Time {
+	if ran := cmp.Or(backup.Status.StartTime, backup.Status.CompletionTime); ran.Before(&backup.CreationTimestamp) {
+		return ran.Time
+	}
+	return backup.CreationTimestamp.Time
+}
+
 // Timetable is what decides an instance's scheduled backups.
 type Timetable struct {
 	Now time.Time

@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -23,8 +24,9 @@ type Snapshot struct {
 	State state.State
 	// AcceptDataLoss is the value of that annotation.
 	AcceptDataLoss string
-	// Generation is that of the published bundle.
-	Generation int64
+	// Generation and FailureTimeout are those of the published bundle.
+	Generation     int64
+	FailureTimeout time.Duration
 
 	Shards    []Set
 	Sentinels Set
@@ -54,6 +56,8 @@ type Stall struct{ Reason, Message string }
 type Set struct {
 	Index int
 	Name  string
+	// UID is the StatefulSet's, if it exists.
+	UID types.UID
 	// ShortSince is when the StatefulSet, as it is now, was first seen to lack a pod, or zero.
 	ShortSince time.Time
 	// Template is the stamp that a pod created now would get, or zero while the StatefulSet is catching up.
@@ -68,10 +72,10 @@ type Member struct {
 	// Pod and Claim are nil when the object does not exist.
 	Pod   *Pod
 	Claim *Claim
-	// Report is nil when the agent did not answer. Refused is then true if nothing listens there, and LastReport is
-	// what it said last, if this operator ever heard it.
+	// Report is nil when the agent did not answer. LastReport is then what it said last, if this operator ever heard it.
+	// Refused is true if the connection was refused, and Exited if the agent had just said that its server had ended.
 	Report, LastReport *protocol.Report
-	Refused            bool
+	Refused, Exited    bool
 }
 
 // Pod is what Kubernetes says about a member's pod.
@@ -92,6 +96,8 @@ type Pod struct {
 	// Resizing is true until the kubelet has applied the pod's resources, and CannotResize when it or the API will not.
 	Resizing, CannotResize bool
 	WantsPromotion         bool
+	// OtherAgent is true when a pod created now would copy its agent from another image.
+	OtherAgent bool
 }
 
 // Node is where a pod runs. Its name is empty until the pod is scheduled.
@@ -116,6 +122,9 @@ type Claim struct {
 }
 
 func (s *Snapshot) spec() spec.Spec { return s.State.Accepted }
+
+// timeout is the one that leases are granted for, which follows the spec's only when that is safe.
+func (s *Snapshot) timeout() time.Duration { return cmp.Or(s.FailureTimeout, s.spec().Timeout()) }
 
 // Members returns every data member.
 func (s *Snapshot) Members() []Member {
@@ -147,17 +156,20 @@ func (m Member) staying() bool {
 	return m.Running() && !m.Report.Stopping && m.Pod != nil && !m.Pod.Terminating
 }
 
-// down reports whether a member that does not answer is known not to run.
+// down reports whether a member that does not answer is known not to run, by the word of its agent, the kubelet or a person.
 func (m Member) down() bool {
-	if m.Pod == nil || m.Pod.Node.Gone || m.Refused {
+	if m.Pod == nil || m.Pod.Node.Gone || m.Exited {
 		return true
 	}
 	return !m.Pod.Running && (m.Pod.Node.SilentSince.IsZero() || !m.Pod.HasRun)
 }
 
-// turnsUsAway reports whether the member refuses the operator though the kubelet finds it well, as behind a firewall.
-func (m Member) turnsUsAway() bool {
-	return m.Refused && m.Pod != nil && m.Pod.Running && m.Pod.Ready && !m.Pod.Terminating
+// unseen reports whether a member may be running without answering.
+func (m Member) unseen() bool { return m.Report == nil && !m.down() }
+
+// doomed reports whether the member's claim has been deleted, so that its volume goes with its pod.
+func (m Member) doomed() bool {
+	return m.Claim != nil && m.Claim.Terminating && m.Pod != nil && m.Pod.Node.Name != ""
 }
 
 func (m Member) onLostNode() bool {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/slots"
 )
@@ -101,6 +102,14 @@ func (p *planner) coverSlots() {
 			free = free.Without(peer.Slots)
 		}
 	}
+	if lost := p.lostRetainedSlots(free); len(lost) > 0 && p.AcceptDataLoss == "" {
+		p.stall(api.ReasonRetainedData, fmt.Sprintf("the retained volumes lack the shard that held slots %s; bring its claims back and "+
+			"create the instance again, or %s", lost, acceptAdvice(0)))
+		return
+	} else if len(lost) > 0 {
+		p.tell(Step{Member: primaries[0], Action: Announce{}, Reason: api.EventDataLost, Warning: true,
+			Why: fmt.Sprintf("going on without the keys of slots %s, as the annotation allows", lost)})
+	}
 	quotas := quotas(ownership(primaries), p.spec().ShardCount())
 	for i, primary := range primaries {
 		if claim := free.Head(quotas[i] - primary.cluster().Self.Slots.Count()); len(claim) > 0 {
@@ -111,6 +120,20 @@ func (p *planner) coverSlots() {
 			})
 		}
 	}
+}
+
+// lostRetainedSlots returns the free slots that had an owner in the cluster which a new instance takes over.
+func (s *Snapshot) lostRetainedSlots(free slots.Set) slots.Set {
+	if s.State.Formed || s.State.Restore != nil || !slices.ContainsFunc(s.Members(), func(m Member) bool { return s.Inherited(m.Claim) }) {
+		return nil
+	}
+	ownerless := free
+	for _, ghosts := range s.ghosts() {
+		for _, ghost := range ghosts {
+			ownerless = ownerless.Without(ghost.Slots)
+		}
+	}
+	return free.Without(ownerless)
 }
 
 // openSlots returns the slots that a key-by-key move has marked on some primary.

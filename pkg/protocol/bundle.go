@@ -52,14 +52,18 @@ const (
 type Bundle struct {
 	Version int `json:"version"`
 	// Generation rises with every change. Of two bundles an agent uses the higher.
-	Generation int64     `json:"generation"`
-	Instance   string    `json:"instance"`
-	Authority  Authority `json:"authority"`
-	Keys       Keys      `json:"keys"`
+	Generation int64 `json:"generation"`
+	// Namespace tells an agent that its bundle was copied from another, and so lists the original's members.
+	Namespace string    `json:"namespace,omitempty"`
+	Instance  string    `json:"instance"`
+	Authority Authority `json:"authority"`
+	Keys      Keys      `json:"keys"`
 
 	FailureTimeout time.Duration `json:"failureTimeout"`
-	Fencing        bool          `json:"fencing,omitempty"`
-	Persistent     bool          `json:"persistent,omitempty"`
+	// LeaseTimeout is set while FailureTimeout changes. It is the shorter timeout that primaries count their leases by.
+	LeaseTimeout time.Duration `json:"leaseTimeout,omitempty"`
+	Fencing      bool          `json:"fencing,omitempty"`
+	Persistent   bool          `json:"persistent,omitempty"`
 
 	// TLS is nil for an instance without it.
 	TLS *TLS `json:"tls,omitempty"`
@@ -175,6 +179,18 @@ func ReadBundle(path string) (*Bundle, error) {
 		return nil, fmt.Errorf("reading the bundle %s: %w", path, err)
 	}
 	return bundle, nil
+}
+
+// BelongsElsewhere reports whether the bundle is known to be that of an instance in another namespace.
+func (b *Bundle) BelongsElsewhere(namespace string) bool {
+	return b.Namespace != "" && namespace != "" && b.Namespace != namespace
+}
+
+// WithoutAddresses returns a copy that lists no pod.
+func (b *Bundle) WithoutAddresses() *Bundle {
+	bare := *b
+	bare.Members, bare.Sentinels, bare.Groups = nil, nil, nil
+	return &bare
 }
 
 // Member finds a data member or a Sentinel by name.

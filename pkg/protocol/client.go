@@ -48,9 +48,15 @@ func Refuse(format string, args ...any) error {
 	return &RefusalError{Reason: fmt.Sprintf(format, args...)}
 }
 
-// IsNotListening reports whether the error shows that nothing listens at an agent's address. The agent is PID 1, so
-// its server is not running there either.
+// IsNotListening reports whether a connection was refused. That alone does not show that the server has stopped: a
+// firewall refuses too, and so does a Service that has lost its endpoints.
 func IsNotListening(err error) bool { return errors.Is(err, syscall.ECONNREFUSED) }
+
+// IsLockedOut reports whether an agent answered, and took none of the caller's keys.
+func IsLockedOut(err error) bool {
+	alert, ok := errors.AsType[*net.OpError](err)
+	return ok && alert.Op == "remote error"
+}
 
 // Client calls one agent.
 type Client struct {
@@ -140,7 +146,12 @@ func (c *Client) Vouch(ctx context.Context, vouch Vouch) error {
 
 // Yield asks a primary to hold all writes for a handover.
 func (c *Client) Yield(ctx context.Context) (Yielded, error) {
-	return call[struct{}, Yielded](ctx, c, PathYield, struct{}{})
+	return c.YieldTo(ctx, 0)
+}
+
+// YieldTo is Yield for a successor that knows its term.
+func (c *Client) YieldTo(ctx context.Context, term int64) (Yielded, error) {
+	return call[YieldRequest, Yielded](ctx, c, PathYield, YieldRequest{Term: term})
 }
 
 // Nudge tells an agent that something changed which it should look at now.

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"sync/atomic"
 	"time"
+
+	"valkeeper.dev/valkeeper/pkg/panics"
 )
 
 // ErrSilent is returned at once for an agent that did not answer last time and has not answered since.
@@ -20,7 +22,12 @@ type Link struct {
 	Name, IP string
 
 	silent, probing atomic.Bool
+	// exitedAt is when the agent said that its server had ended, if that was its last word.
+	exitedAt atomic.Pointer[time.Time]
 }
+
+// exitMemory is how long an agent's word that its server has ended is relied on. The kubelet may start another.
+const exitMemory = 3 * time.Second
 
 // NewLink returns a link to the agent of the named member at an IP.
 func NewLink(name, ip string, keys Keys) *Link {
@@ -35,7 +42,10 @@ func (l *Link) Look(ctx context.Context, timeout time.Duration) (*Report, error)
 	if l.probing.CompareAndSwap(false, true) {
 		go func() {
 			defer l.probing.Store(false)
-			_, _ = l.look(context.WithoutCancel(ctx), max(timeout, time.Second)) // Only its effect on l.silent matters.
+			// Only its effect on l.silent matters. After a panic the next look is the caller's own, who can recover.
+			if panics.Catch(func() { _, _ = l.look(context.WithoutCancel(ctx), max(timeout, time.Second)) }) != nil {
+				l.Heard()
+			}
 		}()
 	}
 	return nil, ErrSilent
@@ -43,6 +53,21 @@ func (l *Link) Look(ctx context.Context, timeout time.Duration) (*Report, error)
 
 // Heard ends the silence, for callers that have other news of the agent.
 func (l *Link) Heard() { l.silent.Store(false) }
+
+// Note takes in a report of the agent, however it came.
+func (l *Link) Note(report *Report) {
+	if report.State == Exited {
+		l.exitedAt.Store(new(time.Now()))
+	} else {
+		l.exitedAt.Store(nil)
+	}
+}
+
+// HasExited reports whether the error of a look shows that the agent has ended, as it had just said it would.
+func (l *Link) HasExited(err error) bool {
+	at := l.exitedAt.Load()
+	return IsNotListening(err) && at != nil && time.Since(*at) < exitMemory
+}
 
 func (l *Link) look(ctx context.Context, timeout time.Duration) (*Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -54,6 +79,8 @@ func (l *Link) look(ctx context.Context, timeout time.Duration) (*Report, error)
 	}
 	if err == nil && (report == nil || report.Member != l.Name) {
 		return nil, fmt.Errorf("%s no longer answers at %s", l.Name, l.IP)
+	} else if err == nil {
+		l.Note(report)
 	}
 	return report, err
 }

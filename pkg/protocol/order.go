@@ -13,6 +13,8 @@ type Order struct {
 	Appoint *Appoint `json:"appoint,omitempty"`
 	// Succeed makes a replica take over from its live primary without losing a write.
 	Succeed *Succeed `json:"succeed,omitempty"`
+	// Revoke makes a primary refuse to hand over to this term or an earlier one. It is refused if that may be too late.
+	Revoke int64 `json:"revoke,omitempty"`
 	// Dismiss tells a demoted primary that Services no longer route to it, so it can drop clients that still came.
 	Dismiss bool `json:"dismiss,omitempty"`
 	// Salvage allows a member to cut the damage out of the only copy.
@@ -37,6 +39,14 @@ type Order struct {
 
 	// FailOver asks a Sentinel to replace a primary.
 	FailOver *FailOver `json:"failOver,omitempty"`
+	// Register has an agent remember a group's primary.
+	Register *Register `json:"register,omitempty"`
+}
+
+// Register is the order to remember a Writer.
+type Register struct {
+	Group  string `json:"group"`
+	Writer Writer `json:"writer"`
 }
 
 // Appoint is the order to become the primary.
@@ -87,6 +97,12 @@ type Promise struct {
 type Vouch struct {
 	Term  int64         `json:"term"`
 	Clock time.Duration `json:"clock"`
+}
+
+// YieldRequest asks a primary to hold all writes for a handover.
+type YieldRequest struct {
+	// Term is the successor's, where the operator has chosen it.
+	Term int64 `json:"term,omitempty"`
 }
 
 // Yielded answers a request to hold all writes for a handover.

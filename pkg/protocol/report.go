@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"reflect"
 	"strconv"
 	"strings"
@@ -62,12 +63,21 @@ type Report struct {
 	WantsVouch bool `json:"wantsVouch,omitempty"`
 	// Demoted is true from the loss of the primary role until the operator has turned clients away from the member.
 	Demoted bool `json:"demoted,omitempty"`
+	// Revocable is true while a primary can call a handover off: it has held its writes for no one who may have taken over.
+	Revocable bool `json:"revocable,omitempty"`
+	// Revoked is the latest term that the primary has promised not to hand over to.
+	Revoked int64 `json:"revoked,omitempty"`
 
 	Following string `json:"following,omitempty"`
 	// Linked is true while replication from Following is up and the first sync is done.
 	Linked  bool    `json:"linked,omitempty"`
 	Silence Silence `json:"silence,omitempty"`
-	// LeftBehind is true from when the member saw its primary go on without it, on a volume, until it is linked again.
+	// Syncing is true during a full sync. SyncProblem is the server's reason for failing to sync, again and again.
+	Syncing     bool   `json:"syncing,omitempty"`
+	SyncProblem string `json:"syncProblem,omitempty"`
+	// Takeover is how the member's latest attempts to take over from its primary have gone.
+	Takeover Attempts `json:"takeover,omitzero"`
+	// LeftBehind is true while another member's volume may have writes that this live copy lacks.
 	LeftBehind bool `json:"leftBehind,omitempty"`
 	// Stranded is true when the member holds the best copy and the authority has failed to promote it.
 	Stranded bool `json:"stranded,omitempty"`
@@ -77,8 +87,12 @@ type Report struct {
 	// RejectedAccounts maps the accounts that the server refused to its words.
 	RejectedAccounts map[string]string `json:"rejectedAccounts,omitempty"`
 
+	// Notices are the latest things that the agent has to tell of, oldest first.
+	Notices []Notice `json:"notices,omitempty"`
+
 	Cluster *ClusterView `json:"cluster,omitempty"`
-	Groups  []GroupView  `json:"groups,omitempty"`
+	// Groups are those that a Sentinel watches. A cluster's member fills in only the name and the Writer.
+	Groups []GroupView `json:"groups,omitempty"`
 
 	Gauges Gauges `json:"gauges,omitzero"`
 }
@@ -87,6 +101,41 @@ type Report struct {
 type Promotion struct {
 	Planned bool   `json:"planned,omitempty"`
 	Reason  string `json:"reason,omitempty"`
+	// Renewed is true when the member was the primary already, and took a new term after a gap in its lease.
+	Renewed bool `json:"renewed,omitempty"`
+	// Base is the copy that the term began with, and BaseOffset how far that had come if it was live.
+	Base       Copy  `json:"base,omitzero"`
+	BaseOffset int64 `json:"baseOffset,omitempty"`
+}
+
+// Attempts counts the failures in a row of something that is tried again with back-off.
+type Attempts struct {
+	Failures   int    `json:"failures,omitempty"`
+	Error      string `json:"error,omitempty"`
+	BackingOff bool   `json:"backingOff,omitempty"`
+}
+
+// Notice is something that happened on a member and is worth an Event.
+type Notice struct {
+	// At orders a member's notices, in Unix nanoseconds.
+	At int64 `json:"at"`
+	// Reverted are options that had been changed by hand.
+	Reverted []string `json:"reverted,omitempty"`
+	// OverwrittenBy is a primary whose copy replaced the member's, though it lacked writes that the member had acknowledged.
+	OverwrittenBy string `json:"overwrittenBy,omitempty"`
+}
+
+// Writer is what a primary leaves with the agents of Sentinels or of other shards, so that it is still known when the primary is lost.
+type Writer struct {
+	Primary string   `json:"primary"`
+	Term    int64    `json:"term"`
+	Offset  int64    `json:"offset,omitempty"`
+	Missed  []string `json:"missed,omitempty"`
+}
+
+// Compare orders by age. Where no write came in between, the later is the one by which replicas have caught up.
+func (w Writer) Compare(other Writer) int {
+	return cmp.Or(cmp.Compare(w.Term, other.Term), cmp.Compare(w.Offset, other.Offset), cmp.Compare(len(other.Missed), len(w.Missed)))
 }
 
 // Copy describes the data that a member holds.
@@ -100,6 +149,14 @@ type Copy struct {
 	WasPrimary bool `json:"wasPrimary,omitempty"`
 	// InSync are the replicas that were keeping up when this member was last the primary.
 	InSync []string `json:"inSync,omitempty"`
+	// Missed are the others that were not keeping up when it took a write, and have not caught up since.
+	Missed []string `json:"missed,omitempty"`
+	// MissedOffset is one that they had yet to reach, or zero where they lack the writes of an earlier term.
+	MissedOffset int64 `json:"missedOffset,omitempty"`
+	// Skipped is true when the server failed to run commands of its primary. Its offset does not show that.
+	Skipped bool `json:"skipped,omitempty"`
+	// SavedOffset is how far the snapshot that the server started from had come in this term, or UnknownOffset.
+	SavedOffset int64 `json:"savedOffset,omitempty"`
 	// Written is when the files that the server started from were last written, in Unix milliseconds.
 	Written int64 `json:"written,omitempty"`
 	// Periodic is true when those files are a snapshot that no shutdown wrote, and so may be far behind.
@@ -110,6 +167,9 @@ type Copy struct {
 	Unsaved bool `json:"unsaved,omitempty"`
 	Damaged bool `json:"damaged,omitempty"`
 }
+
+// UnknownOffset is the SavedOffset of a snapshot that does not say.
+const UnknownOffset = -1
 
 // Gauges are the parts of a report that change all the time.
 type Gauges struct {
@@ -187,8 +247,11 @@ type GroupView struct {
 	Peers int `json:"peers,omitempty"`
 	// Strangers counts the replicas that it lists at addresses which no member has.
 	Strangers int `json:"strangers,omitempty"`
-	// LastPong is how long ago the primary answered. It changes all the time.
+	// Down lists the servers and Sentinels that it gets no good answer from. Only its own agent needs that.
+	Down []Endpoint `json:"-"`
+	// LastPong is how long ago the primary answered. It changes all the time, and so may Writer.
 	LastPong time.Duration `json:"lastPong,omitempty"`
+	Writer   Writer        `json:"writer,omitzero"`
 }
 
 // Group finds a Sentinel's view of a group.
@@ -229,7 +292,7 @@ func (r *Report) news() Report {
 	news := *r
 	news.Gauges, news.Groups = Gauges{}, nil
 	for _, group := range r.Groups {
-		group.LastPong = 0
+		group.LastPong, group.Writer = 0, Writer{}
 		news.Groups = append(news.Groups, group)
 	}
 	return news
@@ -240,6 +303,9 @@ type ServerVersion string
 
 // Major returns the first number, or 0 if the version is unknown.
 func (v ServerVersion) Major() int { return v.Number() / 1e6 }
+
+// Release orders versions by their first two numbers. A later release may have commands that an earlier one lacks.
+func (v ServerVersion) Release() int { return v.Number() / 1e3 }
 
 // AtLeast reports whether the version is the given one or later.
 func (v ServerVersion) AtLeast(other ServerVersion) bool { return v.Number() >= other.Number() }

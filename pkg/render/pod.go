@@ -18,6 +18,9 @@ const (
 	AnnotationSize     = "valkeeper.dev/size"
 )
 
+// AnnotationAgentImage holds the image that a pod's agent comes from, as it was before any webhook rewrote it.
+const AnnotationAgentImage = "valkeeper.dev/agent-image"
+
 // StampOf reads the stamp from the annotations of a pod or a template.
 func StampOf(annotations map[string]string) spec.Stamp {
 	return spec.Stamp{Revision: annotations[AnnotationRevision], Size: annotations[AnnotationSize]}
@@ -40,7 +43,7 @@ func (in Instance) basePod(set Set) corev1.PodTemplateSpec {
 	stamp := set.Shape.Stamp()
 	pod := corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: in.setLabels(set), Annotations: map[string]string{
-			AnnotationRevision: stamp.Revision, AnnotationSize: stamp.Size,
+			AnnotationRevision: stamp.Revision, AnnotationSize: stamp.Size, AnnotationAgentImage: in.AgentImage,
 			"kubectl.kubernetes.io/default-container": names.ServerContainer,
 		}},
 		Spec: corev1.PodSpec{
@@ -106,8 +109,10 @@ func (in Instance) server(set Set) corev1.Container {
 	}
 	return corev1.Container{
 		Name: names.ServerContainer, Image: set.Shape.Image, ImagePullPolicy: set.Shape.PullPolicy,
-		Command:         []string{agentDir + "/valkeeper-agent", mode},
-		Env:             []corev1.EnvVar{fromPod("POD_NAME", "metadata.name"), fromPod("POD_IPS", "status.podIPs")},
+		Command: []string{agentDir + "/valkeeper-agent", mode},
+		Env: []corev1.EnvVar{
+			fromPod("POD_NAME", "metadata.name"), fromPod("POD_IPS", "status.podIPs"), fromPod("VALKEEPER_NAMESPACE", "metadata.namespace"),
+		},
 		Ports:           ports,
 		Resources:       set.Shape.Resources,
 		SecurityContext: restricted(),

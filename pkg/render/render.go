@@ -31,7 +31,7 @@ type Set struct {
 	Shard    int
 	Members  int
 	Shape    spec.Shape
-	// HoldsDrains is for a lone memory-only member, which may be evicted only once it has a replica.
+	// HoldsDrains is for a lone member whose data would go with its pod, which may be evicted only once it has a replica.
 	HoldsDrains bool
 }
 

@@ -76,7 +76,7 @@ func (in Instance) Budget(set Set) *policyv1.PodDisruptionBudget {
 			UnhealthyPodEvictionPolicy: ptr.To(policyv1.AlwaysAllow),
 		},
 	}
-	if !set.Sentinel && in.Spec.ShardSize() == 1 && !in.Spec.Persistent() {
+	if !set.Sentinel && in.Spec.ShardSize() == 1 && (!in.Spec.Persistent() || set.HoldsDrains) {
 		kept := intstr.FromInt32(0)
 		if set.HoldsDrains {
 			kept = intstr.FromInt32(1)

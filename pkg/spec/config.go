@@ -141,6 +141,15 @@ func (s Spec) Capacity() int64 {
 	return maxMemory
 }
 
+// ReplicasToWrite returns how many replicas must keep up for a primary to take a write.
+func (s Spec) ReplicasToWrite() int {
+	if s.Option("min-replicas-max-lag") == "0" {
+		return 0 // That switches the check off.
+	}
+	count, _ := strconv.Atoi(s.Option("min-replicas-to-write")) // The server refuses what is no number.
+	return count
+}
+
 // Evicts reports whether the user has said that any key may go when memory is short.
 func (s Spec) Evicts() bool {
 	return strings.HasPrefix(strings.ToLower(s.Option("maxmemory-policy")), "allkeys-")

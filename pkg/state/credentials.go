@@ -1,6 +1,7 @@
 package state
 
 import (
+	"slices"
 	"strings"
 
 	"valkeeper.dev/valkeeper/pkg/protocol"
@@ -62,6 +63,15 @@ func DecodeCredentials(data map[string][]byte) (Credentials, bool) {
 		c.Keys = append(c.Keys, protocol.Key(key))
 	}
 	return c, len(c.Keys) > 0 && c.DefaultPassword != "" && c.SentinelPassword != ""
+}
+
+// InUseBy returns the credentials with the keys that members were last given, if they have none of those. Such credentials
+// were put back from before a rotation.
+func (c Credentials) InUseBy(published protocol.Keys) Credentials {
+	if len(published) > 0 && !slices.ContainsFunc(c.Keys, func(key protocol.Key) bool { return slices.Contains(published, key) }) {
+		c.Keys, c.Staged = published, false
+	}
+	return c
 }
 
 // Rotate takes the next of a rotation's three steps: accept a fresh key, use it, drop the old one. The caller must know

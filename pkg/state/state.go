@@ -4,8 +4,11 @@ package state
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"valkeeper.dev/valkeeper/pkg/spec"
 )
@@ -38,6 +41,13 @@ type State struct {
 	Restore *Restore `json:"restore,omitempty"`
 	// ScheduledAt is when spec.backup.schedule was set, or last made a backup.
 	ScheduledAt time.Time `json:"scheduledAt,omitzero"`
+	// Revision rises with every change to what a Checkpoint holds, and so shows a state that was put back.
+	Revision int64 `json:"revision,omitempty"`
+	// Retired are the StatefulSets and pods that a scale-in has let go. No others are ever taken for surplus.
+	Retired []types.UID `json:"retired,omitempty"`
+	// Warned names the standing warnings that an Event has told of, and Noticed is each member's last such notice.
+	Warned  []string         `json:"warned,omitempty"`
+	Noticed map[string]int64 `json:"noticed,omitempty"`
 }
 
 // Shard is what is remembered of one shard.
@@ -46,10 +56,18 @@ type Shard struct {
 	// Primary and Term name the primary. Where the operator is the authority, it writes them before it promotes.
 	Primary string `json:"primary,omitempty"`
 	Term    int64  `json:"term,omitempty"`
+	// Planned is true while Primary is the successor in a handover.
+	Planned bool `json:"planned,omitempty"`
 	// Behind are the replicas that lack writes which the primary has on its volume.
 	Behind []string `json:"behind,omitempty"`
-	// Announced is the last term that an Event has told of.
-	Announced int64 `json:"announced,omitempty"`
+	// Missed are the members that lack writes which the primary is known to have acknowledged, up to MissedOffset.
+	Missed       []string `json:"missed,omitempty"`
+	MissedOffset int64    `json:"missedOffset,omitempty"`
+	// Announced is the last term that an Event has told of. Predecessor is its primary, while Primary names a successor.
+	Announced   int64  `json:"announced,omitempty"`
+	Predecessor string `json:"predecessor,omitempty"`
+	// Trying is an unproven shape that the shard gets at once, because its pods do not run with the one that they have.
+	Trying spec.Stamp `json:"trying,omitzero"`
 }
 
 // Refusal records that a StatefulSet could make no pod of a shape.
@@ -65,9 +83,9 @@ type Usage struct {
 	Total   int64 `json:"total"`
 }
 
-// Clone returns a copy whose shards can be changed.
+// Clone returns a copy whose shards and notices can be changed.
 func (s State) Clone() State {
-	s.Shards = slices.Clone(s.Shards)
+	s.Shards, s.Noticed = slices.Clone(s.Shards), maps.Clone(s.Noticed)
 	return s
 }
 

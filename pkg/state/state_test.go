@@ -70,3 +70,13 @@ func TestRotation(t *testing.T) {
 		}
 	}
 }
+
+func TestKeysThatWerePutBackGiveWayToThoseInUse(t *testing.T) {
+	c := Credentials{Keys: protocol.Keys{"old", "new"}, Staged: true}
+	if got := c.InUseBy(protocol.Keys{"old"}); !reflect.DeepEqual(got, c) {
+		t.Errorf("a rotation under way becomes %+v", got)
+	}
+	if got := c.InUseBy(protocol.Keys{"newer"}); !slices.Equal(got.Keys, protocol.Keys{"newer"}) || got.Staged {
+		t.Errorf("the credentials are %+v", got)
+	}
+}

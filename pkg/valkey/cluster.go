@@ -106,6 +106,24 @@ var importMark = regexp.MustCompile(` \[\d+-<-[0-9a-f]+\]`)
 // WithoutImports returns a nodes.conf with no slot marked as being imported.
 func WithoutImports(conf []byte) []byte { return importMark.ReplaceAll(conf, nil) }
 
+var zoneField = regexp.MustCompile(`,availability-zone=[^, ]*`)
+
+// WithoutZones returns a nodes.conf that Valkey 9.0 can read, which takes 9.1's zones for damage.
+func WithoutZones(conf []byte) []byte { return zoneField.ReplaceAll(conf, nil) }
+
+var nodeAddress = regexp.MustCompile(`(?m)^([0-9a-f]{40}) ([0-9a-f.:]+):\d+@\d+`)
+
+// WithOnlyAddresses returns a nodes.conf in which every node at another IP than the given ones is at a closed address.
+// Such a node is found again when it is met, or calls.
+func WithOnlyAddresses(conf []byte, ips []string) []byte {
+	return nodeAddress.ReplaceAllFunc(conf, func(start []byte) []byte {
+		if slices.Contains(ips, string(nodeAddress.FindSubmatch(start)[2])) {
+			return start
+		}
+		return nodeAddress.ReplaceAll(start, []byte("$1 127.0.0.1:1@1"))
+	})
+}
+
 // markOpen records a word such as "[93->-nodeid]" if it has the given arrow.
 func markOpen(open *map[int]string, word, arrow string) {
 	number, id, ok := strings.Cut(strings.Trim(word, "[]"), arrow)

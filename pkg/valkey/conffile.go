@@ -3,6 +3,7 @@ package valkey
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -65,6 +66,27 @@ func Complaint(output string) string {
 		}
 	}
 	return strings.Join(reasons[max(0, len(reasons)-3):], "; ")
+}
+
+var syncWarning = regexp.MustCompile(`(?m) # (.*(?:PRIMARY|MASTER|(?:from|to|with) (?:the )?(?:primary|master)|SYNC).*)$`)
+
+// SyncComplaint returns the last warning in a replica's output about its link to the primary, or "".
+func SyncComplaint(output string) string {
+	warnings := syncWarning.FindAllStringSubmatch(output, -1)
+	if len(warnings) == 0 {
+		return ""
+	}
+	return strings.TrimSpace(warnings[len(warnings)-1][1])
+}
+
+var panicLine = regexp.MustCompile(` # Guru Meditation: (.*)`)
+
+// Panic returns the reason that a server gave for aborting, or "". A long crash report follows it.
+func Panic(output string) string {
+	if match := panicLine.FindStringSubmatch(output); match != nil {
+		return match[1]
+	}
+	return ""
 }
 
 // ComplainsOfData reports whether the output of a server that failed to start blames the content of its data files,

@@ -21,6 +21,8 @@ type Info struct {
 	Upstream        protocol.Endpoint
 	LinkUp, Syncing bool
 	Replicas        []Replica
+	// Changes counts writes since the last snapshot. Skips counts the commands of a primary that the server failed to run.
+	Changes, Skips int64
 
 	AOFEnabled bool
 	// AOFWhole is true when no rewrite of the append-only file is pending and the last one succeeded.
@@ -41,11 +43,13 @@ type Replica struct {
 	Endpoint protocol.Endpoint
 	Online   bool
 	Lag      time.Duration
+	// Offset is how far it has applied the stream. One that is paused or loading shows no lag, but stays behind here.
+	Offset int64
 }
 
 // Info describes the server. It answers while the server loads its data.
 func (c *Conn) Info(ctx context.Context) (Info, error) {
-	text, err := c.text(ctx, "INFO", "replication", "persistence", "memory", "keyspace")
+	text, err := c.text(ctx, "INFO", "replication", "persistence", "memory", "stats", "keyspace")
 	return parseInfo(text), err
 }
 
@@ -59,6 +63,8 @@ func parseInfo(text string) Info {
 		Upstream:   f.endpoint("master_host", "master_port"),
 		LinkUp:     f["master_link_status"] == "up",
 		Syncing:    f.flag("master_sync_in_progress"),
+		Changes:    f.number("rdb_changes_since_last_save"),
+		Skips:      f.number("unexpected_error_replies"),
 		AOFEnabled: f.flag("aof_enabled"),
 		AOFWhole: !f.flag("aof_rewrite_in_progress") && !f.flag("aof_rewrite_scheduled") &&
 			f["aof_last_bgrewrite_status"] == "ok",
@@ -81,6 +87,7 @@ func parseInfo(text string) Info {
 			Endpoint: replica.endpoint("ip", "port"),
 			Online:   replica["state"] == "online",
 			Lag:      time.Duration(replica.number("lag")) * time.Second,
+			Offset:   replica.number("offset"),
 		})
 	}
 	for name, value := range f {

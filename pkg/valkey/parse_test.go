@@ -92,3 +92,39 @@ func TestParseSentinelMemory(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestOnlyMembersKeepTheirAddresses(t *testing.T) {
+	line := func(address string) string {
+		return "07c37dfeb235213a872192d90877d0cd55635b91 " + address + ",,tls-port=0 master - 0 0 1 connected 0-5460\n"
+	}
+	conf := line("10.0.0.1:6379@16379") + line("10.0.0.2:6379@16379") + line("fd00::2:6379@16379") + line("fd00::1:0@16379") + line(":0@0")
+	want := line("10.0.0.1:6379@16379") + line("127.0.0.1:1@1") + line("127.0.0.1:1@1") + line("fd00::1:0@16379") + line(":0@0")
+	if got := string(WithOnlyAddresses([]byte(conf), []string{"10.0.0.1", "fd00::1"})); got != want {
+		t.Errorf("the file is\n%s", got)
+	}
+}
+
+func TestZonesAreDropped(t *testing.T) {
+	const conf = "b7b3046d :0@16379,,availability-zone=z1,tls-port=0,availability-zone=z2 myself,master - 0 0 0 connected\n"
+	if got := string(WithoutZones([]byte(conf))); got != "b7b3046d :0@16379,,tls-port=0 myself,master - 0 0 0 connected\n" {
+		t.Errorf("the file is %q", got)
+	}
+}
+
+func TestPanicOverNodesFileIsDamage(t *testing.T) {
+	const start = "7:M 01 Jan 2030 12:00:00.000 # Guru Meditation: "
+	for reason, want := range map[string]bool{`Unrecoverable error: corrupted cluster config file "x`: true, "OUT OF MEMORY": false} {
+		if got := Panic(start + reason + "\n\n------ STACK TRACE ------\n"); got != reason || ComplainsOfData(got) != want {
+			t.Errorf("the reason is %q, and damage %t", got, !want)
+		}
+	}
+}
+
+func TestSyncComplaint(t *testing.T) {
+	const refused = "Unable to AUTH to PRIMARY: -WRONGPASS invalid username-password pair or user is disabled."
+	output := "7:S 01 Jan 2030 12:00:00.000 # " + refused + "\n7:S 01 Jan 2030 12:00:01.000 * Connecting to PRIMARY 10.0.0.1:6379\n" +
+		"7:S 01 Jan 2030 12:00:01.000 # Cluster state changed: fail\n"
+	if got := SyncComplaint(output); got != refused {
+		t.Errorf("the complaint is %q", got)
+	}
+}

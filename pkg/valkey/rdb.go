@@ -21,6 +21,9 @@ type SnapshotHeader struct {
 	Writer, OldestReader protocol.ServerVersion
 	// Memory is what the server used then, in bytes, or 0 if the file does not say.
 	Memory int64
+	// Stream and Offset are where replication stood. A server that has had no replica or primary leaves them out.
+	Stream string
+	Offset int64
 }
 
 const (
@@ -41,6 +44,7 @@ func ParseSnapshotHeader(start []byte) (SnapshotHeader, error) {
 	}
 	aux := parseAux(start[signatureSize:])
 	header := SnapshotHeader{Format: string(signature), Writer: protocol.ServerVersion(aux["redis-ver"]), OldestReader: "8.0", Memory: aux.number("used-mem")}
+	header.Stream, header.Offset = aux["repl-id"], aux.number("repl-offset")
 	if version := aux["valkey-ver"]; version != "" {
 		header.Writer = protocol.ServerVersion(version)
 	}

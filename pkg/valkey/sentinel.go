@@ -65,6 +65,12 @@ func (c *Conn) Watched(ctx context.Context, group protocol.Group) (protocol.Grou
 			view.Peers++
 		}
 	}
+	for _, watched := range slices.Concat([]fields{primary}, replicas, peers) {
+		if strings.Contains(watched["flags"], "s_down") {
+			view.Down = append(view.Down, watched.endpoint("ip", "port"))
+		}
+	}
+	slices.SortFunc(view.Down, func(a, b protocol.Endpoint) int { return strings.Compare(a.String(), b.String()) })
 	return view, true, err
 }
 

@@ -12,8 +12,8 @@ import (
 
 // architecture is how a primary is named, followed and replaced under each authority.
 type architecture interface {
-	// named returns the member that the authority calls the primary, or "".
-	named(ctx context.Context) string
+	// named asks the authority who the primary is.
+	named(ctx context.Context) authorityWord
 	// ask has the authority promote this replica in place of a primary whose server has stopped.
 	ask(ctx context.Context, predecessor string) error
 	// lead makes the server a primary without asking anyone.
@@ -21,7 +21,14 @@ type architecture interface {
 	// follow makes the server a replica, and reports false if it cannot yet.
 	follow(ctx context.Context, primary election.Member) (bool, error)
 	// takeOver starts to move the role here from a live primary, with no acknowledged write left behind.
-	takeOver(ctx context.Context, primary protocol.Member, view election.View) error
+	takeOver(ctx context.Context, primary protocol.Member, view election.View, term int64) error
+}
+
+// authorityWord holds the authority's part of an election.View.
+type authorityWord struct {
+	primary  string
+	disputed bool
+	writer   protocol.Writer
 }
 
 func (a *agent) architecture(bundle *protocol.Bundle) architecture {
@@ -41,9 +48,9 @@ type replicated struct {
 	bundle *protocol.Bundle
 }
 
-func (replicated) named(context.Context) string      { return "" }
-func (replicated) ask(context.Context, string) error { return nil }
-func (r replicated) lead(ctx context.Context) error  { return r.server.Lead(ctx) }
+func (replicated) named(context.Context) authorityWord { return authorityWord{} }
+func (replicated) ask(context.Context, string) error   { return nil }
+func (r replicated) lead(ctx context.Context) error    { return r.server.Lead(ctx) }
 
 func (r replicated) follow(ctx context.Context, primary election.Member) (bool, error) {
 	member, _ := r.bundle.Member(primary.Name)
@@ -61,25 +68,23 @@ func (r replicated) follow(ctx context.Context, primary election.Member) (bool, 
 	return err == nil, err
 }
 
-func (r replicated) takeOver(ctx context.Context, primary protocol.Member, _ election.View) error {
-	if err := r.catchUp(ctx, primary); err != nil {
+func (r replicated) takeOver(ctx context.Context, primary protocol.Member, _ election.View, term int64) error {
+	if err := r.catchUp(ctx, primary, term); err != nil {
 		return err
 	}
 	return r.lead(ctx)
 }
 
 // catchUp has the primary hold its writes, and returns once this replica has them all.
-func (r replicated) catchUp(ctx context.Context, primary protocol.Member) error {
+func (r replicated) catchUp(ctx context.Context, primary protocol.Member, term int64) error {
 	// Half of the primary's patience: what follows must also happen before it takes writes again.
 	ctx, cancel := context.WithTimeout(ctx, yieldLimit/2)
 	defer cancel()
-	yielded, err := r.peers.Link(primary, r.bundle.Keys).Yield(ctx)
+	yielded, err := r.peers.Link(primary, r.bundle.Keys).YieldTo(ctx, term)
 	if err != nil {
 		return err
 	}
-	return r.until(ctx, "it has not caught up with the primary", func(s state) bool {
-		return s.linked() && s.info.Offset >= yielded.Offset
-	})
+	return r.reach(ctx, yielded.Offset)
 }
 
 // watched is replication under Sentinel.
@@ -89,7 +94,10 @@ func (w watched) sentinels(ctx context.Context) election.Sentinels {
 	return w.peers.AskSentinels(ctx, w.bundle.Sentinels, w.bundle.Keys, w.bundle.Groups[0].Name)
 }
 
-func (w watched) named(ctx context.Context) string { return w.sentinels(ctx).Latest().Primary }
+func (w watched) named(ctx context.Context) authorityWord {
+	sentinels := w.sentinels(ctx)
+	return authorityWord{primary: sentinels.Latest().Primary, disputed: !sentinels.Agree(len(w.bundle.Sentinels)), writer: sentinels.Writer()}
+}
 
 func (w watched) ask(ctx context.Context, predecessor string) error {
 	sentinel, err := w.willingSentinel(ctx, predecessor, func(view protocol.GroupView) []string { return view.Candidates })
@@ -99,7 +107,7 @@ func (w watched) ask(ctx context.Context, predecessor string) error {
 	return w.orderFailover(ctx, sentinel, predecessor)
 }
 
-func (w watched) takeOver(ctx context.Context, primary protocol.Member, view election.View) error {
+func (w watched) takeOver(ctx context.Context, primary protocol.Member, view election.View, term int64) error {
 	choices := func(view protocol.GroupView) []string { return view.Candidates }
 	// Sentinel picks among the replicas by priority, so this one raises its own until Sentinel has seen that.
 	if len(view.Shard) > 2 {
@@ -117,7 +125,7 @@ func (w watched) takeOver(ctx context.Context, primary protocol.Member, view ele
 	if err != nil {
 		return err
 	}
-	if err := w.catchUp(ctx, primary); err != nil {
+	if err := w.catchUp(ctx, primary, term); err != nil {
 		return err
 	}
 	return w.orderFailover(ctx, sentinel, primary.Name)
@@ -158,11 +166,15 @@ type clustered struct{ *agent }
 
 // named trusts a server that is a primary in a healthy cluster: it has heard from a majority, which would have told it
 // of a successor.
-func (c clustered) named(context.Context) string {
-	if s := c.read(); s.info.Primary && s.cluster.OK && len(s.cluster.Self.Slots) > 0 {
-		return c.Name
+func (c clustered) named(ctx context.Context) authorityWord {
+	switch s, bundle := c.read(), c.bundles.Current(); {
+	case s.info.Primary && s.cluster.OK && len(s.cluster.Self.Slots) > 0:
+		return authorityWord{primary: c.Name}
+	case !s.info.Primary && s.copy.Live:
+		witnesses, group := c.witnesses(bundle)
+		return authorityWord{writer: c.peers.AskSentinels(ctx, witnesses, bundle.Keys, group).Writer()}
 	}
-	return ""
+	return authorityWord{}
 }
 
 func (c clustered) ask(ctx context.Context, _ string) error {
@@ -186,9 +198,15 @@ func (c clustered) follow(ctx context.Context, primary election.Member) (bool, e
 	return err == nil, err
 }
 
-func (c clustered) takeOver(ctx context.Context, primary protocol.Member, view election.View) error {
+func (c clustered) takeOver(ctx context.Context, primary protocol.Member, view election.View, term int64) error {
 	if len(view.Shard.Find(primary.Name).Report.Cluster.Self.Slots) == 0 {
 		return protocol.Refuse("the shard has no slots, and the cluster holds no election for such a shard")
+	}
+	// The server's own handover goes by offsets, which do not show a command that an older release has skipped.
+	if c.read().upstream.isNewer {
+		if err := (replicated{c.agent, c.bundles.Current()}).catchUp(ctx, primary, term); err != nil {
+			return err
+		}
 	}
 	return c.server.Failover(ctx, valkey.WithPrimary)
 }

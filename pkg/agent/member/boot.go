@@ -34,15 +34,24 @@ func (a *agent) boot(ctx context.Context) error {
 			return errRestoreRestarted
 		}
 		bundle := a.bundles.Current()
-		if err := a.giveUpNewerFiles(ctx, bundle); err != nil {
+		if err := a.giveUpUnfitFiles(ctx, bundle); err != nil {
 			return err
 		}
 		if err := a.dropStaleImports(ctx, bundle); err != nil {
 			return err
 		}
+		if err := a.dropStrangeAddresses(bundle); err != nil {
+			return err
+		}
+		if err := a.dropLaterFields(); err != nil {
+			return err
+		}
 		problem, damaged, err := a.tryBoot(ctx, bundle)
 		if err != nil || problem == "" {
 			return err
+		}
+		if a.volume.hasLaterCommands(a.version) {
+			problem += fmt.Sprintf("; Valkey %s wrote the data, so set spec.image back", a.volume.record.Version)
 		}
 		a.Log.Error("the server cannot start", zap.String("problem", problem))
 		a.update(func(s *state) { s.server, s.problem, s.copy.Damaged = protocol.Failed, problem, damaged })
@@ -63,6 +72,9 @@ func (a *agent) tryBoot(ctx context.Context, bundle *protocol.Bundle) (problem s
 			a.process.Kill() // It has changed nothing yet, and would put off a SIGTERM until it had loaded.
 			return "", false, ctx.Err()
 		case <-a.process.Done:
+			if reason := a.process.Panic(); valkey.ComplainsOfData(reason) {
+				return reason, true, nil
+			}
 			if !a.process.GaveUp() {
 				return "", false, fmt.Errorf("the server ended while it loaded its data: %s", a.process.Outcome())
 			}
@@ -111,27 +123,10 @@ func (a *agent) start(bundle *protocol.Bundle) (objection string, err error) {
 func (a *agent) bootFile(bundle *protocol.Bundle, self protocol.Member, tunable map[string]string) []byte {
 	options := maps.Clone(tunable)
 	maps.Copy(options, a.identityOptions(bundle, self))
-	maps.Copy(options, a.TLSOptions(bundle.TLS))
 	maps.Copy(options, gateOptions(state{}, bundle))
-	maps.Copy(options, map[string]string{
-		"port": "0",
-		"dir":  a.DataDir, "unixsocket": a.socket(), "unixsocketperm": "600", "protected-mode": "no",
-		// Shutdown must not hang on a failed save, and must save when no append-only file does.
-		"shutdown-on-sigterm": "force",
-	})
+	maps.Copy(options, a.fixedOptions(bundle))
 	var file valkey.ConfFile
-	if bundle.Authority == protocol.ByCluster {
-		maps.Copy(options, map[string]string{
-			"cluster-enabled": "yes", "cluster-port": strconv.Itoa(protocol.BusPort),
-			"cluster-announce-" + pod.PortOption(bundle.TLS): strconv.Itoa(protocol.ServerPort),
-			"cluster-announce-bus-port":                      strconv.Itoa(protocol.BusPort),
-			// Otherwise a primary that gives away its last slot becomes a replica in another shard.
-			"cluster-allow-replica-migration": "no",
-		})
-		if bundle.TLS != nil {
-			options["tls-cluster"] = "yes"
-		}
-	} else {
+	if bundle.Authority != protocol.ByCluster {
 		file.Add("replicaof", nowhere.Host, strconv.Itoa(nowhere.Port))
 	}
 	file.AddOptions(options)
@@ -144,6 +139,31 @@ func (a *agent) bootFile(bundle *protocol.Bundle, self protocol.Member, tunable 
 	file.Add("user", "default", "off", "resetpass", "~*", "&*", "+@all")
 	file.Add(append([]string{"user"}, valkey.AccountWords(a.ownAccount())...)...)
 	return file.Bytes()
+}
+
+// fixedOptions are those that follow neither the user nor the member's place and role.
+func (a *agent) fixedOptions(bundle *protocol.Bundle) map[string]string {
+	options := map[string]string{
+		"port": "0",
+		"dir":  a.DataDir, "unixsocket": a.socket(), "unixsocketperm": "600", "protected-mode": "no",
+		"replica-read-only": "yes", "repl-diskless-load": "disabled",
+		// Shutdown must not hang on a failed save, and must save when no append-only file does.
+		"shutdown-on-sigterm": "force",
+	}
+	maps.Copy(options, a.TLSOptions(bundle.TLS))
+	if bundle.Authority == protocol.ByCluster {
+		maps.Copy(options, map[string]string{
+			"cluster-enabled": "yes", "cluster-port": strconv.Itoa(protocol.BusPort),
+			"cluster-announce-" + pod.PortOption(bundle.TLS): strconv.Itoa(protocol.ServerPort),
+			"cluster-announce-bus-port":                      strconv.Itoa(protocol.BusPort),
+			// Otherwise a primary that gives away its last slot becomes a replica in another shard.
+			"cluster-allow-replica-migration": "no",
+		})
+		if bundle.TLS != nil {
+			options["tls-cluster"] = "yes"
+		}
+	}
+	return options
 }
 
 func yesNo(b bool) string {

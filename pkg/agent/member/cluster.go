@@ -1,6 +1,7 @@
 package member
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"os"
@@ -46,6 +47,34 @@ func (a *agent) dropStaleImports(ctx context.Context, bundle *protocol.Bundle) e
 		return nil
 	}
 	a.Log.Info("leaving a move of slots to the successor")
+	return pod.WriteFile(path, cleared)
+}
+
+// dropStrangeAddresses keeps a server from calling nodes that are no members. A volume that was copied from a running
+// cluster would lead it there, and with the same node ID it would be taken for the original.
+func (a *agent) dropStrangeAddresses(bundle *protocol.Bundle) error {
+	path := a.volume.path(nodesFile)
+	conf, _ := os.ReadFile(path) // The server complains of a file that it cannot read.
+	var ips []string
+	for _, member := range bundle.Members {
+		ips = append(ips, member.IP)
+	}
+	cleared := valkey.WithOnlyAddresses(conf, ips)
+	if bytes.Equal(cleared, conf) {
+		return nil
+	}
+	a.Log.Info("forgetting the addresses in nodes.conf that no member has")
+	return pod.WriteFile(path, cleared)
+}
+
+// dropLaterFields lets a server start on the nodes.conf of a later minor version.
+func (a *agent) dropLaterFields() error {
+	path := a.volume.path(nodesFile)
+	conf, _ := os.ReadFile(path) // The server complains of a file that it cannot read.
+	cleared := valkey.WithoutZones(conf)
+	if a.version.AtLeast("9.1") || len(cleared) == len(conf) {
+		return nil
+	}
 	return pod.WriteFile(path, cleared)
 }
 

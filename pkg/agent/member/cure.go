@@ -16,7 +16,7 @@ import (
 // awaitCure returns when another start is worth a try.
 func (a *agent) awaitCure(ctx context.Context, failedWith *protocol.Bundle, damaged bool) error {
 	for since := time.Now(); time.Since(since) < bootRetry && a.bundles.Current() == failedWith; {
-		if damaged {
+		if damaged || a.volume.hasLaterCommands(a.version) {
 			if cured, err := a.cureDamage(ctx); cured || err != nil {
 				return err
 			}
@@ -38,7 +38,7 @@ func (a *agent) cureDamage(ctx context.Context) (bool, error) {
 	defer a.acting.Unlock()
 	switch primary, found := a.donor(ctx, a.bundles.Current()); {
 	case found:
-		a.Log.Warn("setting the damaged files aside to rebuild from the primary", zap.String("primary", primary.Name))
+		a.Log.Warn("setting the files aside to rebuild from the primary", zap.String("primary", primary.Name))
 	case !a.salvage && a.volume.record.Term != 0:
 		return false, nil
 	case a.salvage && a.volume.record.AOF && a.truncateAOF(ctx):
@@ -51,18 +51,20 @@ func (a *agent) cureDamage(ctx context.Context) (bool, error) {
 	return true, a.volume.setAside()
 }
 
-// giveUpNewerFiles lets a replica go back to the version that its primary still runs.
-func (a *agent) giveUpNewerFiles(ctx context.Context, bundle *protocol.Bundle) error {
+// giveUpUnfitFiles lets a replica go back to the version that its primary still runs. It also keeps one that skipped
+// commands from resuming where its snapshot ends, holes and all.
+func (a *agent) giveUpUnfitFiles(ctx context.Context, bundle *protocol.Bundle) error {
 	a.acting.Lock()
 	defer a.acting.Unlock()
-	if self, _ := a.self(bundle); !a.volume.tooNewFor(a.version) || !a.volume.holds(bundle.Instance, self.Shard) {
+	unfit := a.volume.tooNewFor(a.version) || a.volume.record.Skipped
+	if self, _ := a.self(bundle); !unfit || !a.volume.holds(bundle.Instance, self.Shard) {
 		return nil
 	}
 	primary, found := a.donor(ctx, bundle)
 	if !found || primary.Report.Version.Major() > a.version.Major() {
 		return nil
 	}
-	a.Log.Warn("setting a newer version's files aside to rebuild from the primary", zap.String("primary", primary.Name))
+	a.Log.Warn("setting unfit files aside to rebuild from the primary", zap.String("primary", primary.Name))
 	return a.volume.setAside()
 }
 

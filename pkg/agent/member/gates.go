@@ -48,7 +48,7 @@ func (s state) wantsFence(bundle *protocol.Bundle) bool {
 	case !s.confirmed || s.superseded:
 		return true
 	}
-	return bundle.Fencing && !s.yielding() && !time.Now().Before(s.leaseUntil)
+	return bundle.Fencing && !s.yielding() && !time.Now().Before(s.lease.end(bundle))
 }
 
 func gateOptions(s state, bundle *protocol.Bundle) map[string]string {
@@ -64,7 +64,8 @@ func gateOptions(s state, bundle *protocol.Bundle) map[string]string {
 			timeout = foundingNodeTimeout
 		}
 		options["cluster-node-timeout"] = strconv.FormatInt(timeout.Milliseconds(), 10)
-		options["cluster-replica-no-failover"] = yesNo(!s.copy.Live || s.leftBehind || s.stopping)
+		// A primary carries the bar too. The bus can demote it, and elect it again, before its agent has looked.
+		options["cluster-replica-no-failover"] = yesNo(!s.copy.Live || s.barred(bundle) || s.awaitsWitnesses(bundle) || s.stopping || s.confirmed && bundle.Persistent)
 		return options
 	}
 
@@ -75,8 +76,10 @@ func gateOptions(s state, bundle *protocol.Bundle) map[string]string {
 	options["replica-priority"] = "100"
 	if s.preferred {
 		options["replica-priority"] = valkey.PreferredPriority
-	} else if s.leftBehind {
+	} else if s.barred(bundle) {
 		options["replica-priority"] = "0" // Sentinel never promotes such a replica.
+	} else if s.copy.Skipped {
+		options["replica-priority"] = "1000" // It is better than nothing.
 	}
 	return options
 }

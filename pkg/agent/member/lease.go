@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -12,12 +13,40 @@ import (
 
 // Outside a cluster, a primary acknowledges writes only under a lease. It gets one when every replica promises not to
 // take its place for a failure timeout, or when its authority does. The lease is counted from before the asking and is
-// shorter than the promise, so it ends first.
+// shorter than the promise, so it ends first. When the failure timeout changes, the operator keeps that so: leases shorten
+// before promises do, and lengthen after.
 
-func leaseLength(bundle *protocol.Bundle) time.Duration { return bundle.FailureTimeout * 85 / 100 }
+func leaseTimeout(bundle *protocol.Bundle) time.Duration {
+	return cmp.Or(bundle.LeaseTimeout, bundle.FailureTimeout)
+}
+
+func leaseLength(bundle *protocol.Bundle) time.Duration { return leaseTimeout(bundle) * 85 / 100 }
 
 func heartbeatInterval(bundle *protocol.Bundle) time.Duration {
-	return min(bundle.FailureTimeout/6, 2*time.Second)
+	return min(leaseTimeout(bundle)/6, 2*time.Second)
+}
+
+// lease is a primary's right to acknowledge writes. The zero value has ended.
+type lease struct {
+	from   time.Time
+	length time.Duration
+	// regrantedAt is when the primary was granted a lease that it may use only under a new term.
+	regrantedAt time.Time
+}
+
+// end is never later than it was when the lease was granted, and is earlier under a bundle that shortens leases.
+func (l lease) end(bundle *protocol.Bundle) time.Time {
+	return l.from.Add(min(l.length, leaseLength(bundle)))
+}
+
+// grant is what came of asking for a lease.
+type grant struct {
+	// from is when the asking began.
+	from time.Time
+	// unopposed is true when every other member promised, and vouched when the Sentinels did instead.
+	unopposed, vouched bool
+	// rivalTerm is the highest of a member that refused, and registeredTerm the latest that the Sentinels know of.
+	rivalTerm, registeredTerm int64
 }
 
 // keepLease renews the lease while the member is the primary.
@@ -50,8 +79,9 @@ func (a *agent) enforceLease(ctx context.Context) {
 			a.Log.Warn("refusing writes: the primary hears neither its authority nor all its replicas")
 			a.applyGates(ctx)
 		}
-		wait := time.Until(s.leaseUntil)
-		if wait <= 0 {
+		// It looks again soon enough to notice a bundle that shortens the lease.
+		wait := time.Until(s.lease.end(bundle))
+		if wait <= 0 || wait > heartbeatInterval(bundle) {
 			wait = heartbeatInterval(bundle)
 		}
 		select {
@@ -72,39 +102,55 @@ func (a *agent) applyGates(ctx context.Context) {
 }
 
 func (a *agent) renewLease(ctx context.Context, bundle *protocol.Bundle, term int64) {
-	asked := time.Now()
-	unopposed, rivalTerm := a.askReplicas(ctx, bundle, term)
-	granted := unopposed
-	if !granted && bundle.Authority == protocol.BySentinel && bundle.Fencing {
-		group := bundle.Groups[0]
-		asked = time.Now()
-		var age time.Duration
-		age, granted = a.peers.AskSentinels(ctx, bundle.Sentinels, bundle.Keys, group.Name).Vouch(a.Name, len(bundle.Sentinels), group.Quorum)
-		asked = asked.Add(-age)
+	g := grant{from: time.Now()}
+	g.unopposed, g.rivalTerm = a.askReplicas(ctx, bundle, term)
+	if bundle.Authority == protocol.BySentinel && (!g.unopposed || a.read().lease.end(bundle).Before(g.from)) {
+		group, asked := bundle.Groups[0], time.Now()
+		sentinels := a.peers.AskSentinels(ctx, bundle.Sentinels, bundle.Keys, group.Name)
+		g.registeredTerm = sentinels.Writer().Term
+		if age, vouched := sentinels.Vouch(a.Name, len(bundle.Sentinels), group.Quorum); vouched && !g.unopposed {
+			g.from, g.vouched = asked.Add(-age), true
+		}
 	}
 	a.update(func(s *state) {
-		if s.copy.Term != term {
-			return
-		}
-		// A rival that has since lost its copy promises like any other replica.
-		s.superseded = s.superseded && !unopposed || s.confirmed && rivalTerm > term
-		s.wantsVouch = !granted && bundle.Authority == protocol.ByOperator && bundle.Fencing
-		if granted {
-			s.extendLease(asked, bundle)
+		if s.copy.Term == term && s.confirmed {
+			s.takeGrant(g, bundle)
 		}
 	})
 	a.applyGates(ctx)
+	if !a.read().lease.regrantedAt.IsZero() {
+		a.wake.Raise()
+	}
 }
 
+// takeGrant extends the lease, unless another member may have been the primary meanwhile. Writes taken under the old term
+// would then lose to that member's copy, so the primary takes a new term first.
+func (s *state) takeGrant(g grant, bundle *protocol.Bundle) {
+	overtaken := max(g.rivalTerm, g.registeredTerm) > s.copy.Term
+	// A rival that has since lost its copy promises like any other replica.
+	s.superseded = s.superseded && !g.unopposed || overtaken
+	s.wantsVouch = !g.unopposed && bundle.Authority == protocol.ByOperator && bundle.Fencing
+	hadGap := s.lease.end(bundle).Before(g.from)
+	switch {
+	case s.yielding() || !g.unopposed && !g.vouched || g.rivalTerm > s.copy.Term || g.from.Before(s.heldAt):
+	case overtaken || hadGap && g.vouched:
+		s.lease.regrantedAt = g.from
+	default:
+		s.extendLease(g.from, bundle)
+		s.yielded, s.lease.regrantedAt = s.yielded && !g.unopposed, time.Time{}
+	}
+}
+
+// extendLease takes no grant from before the primary last held its writes, since a successor may have been promoted after it.
 func (s *state) extendLease(from time.Time, bundle *protocol.Bundle) {
-	if until := from.Add(leaseLength(bundle)); until.After(s.leaseUntil) && !s.yielding() {
-		s.leaseUntil = until
+	if from.After(s.lease.from) && !from.Before(s.heldAt) && !s.yielding() {
+		s.lease.from, s.lease.length = from, leaseLength(bundle)
 	}
 }
 
 // askReplicas reports whether every other member promised, and the highest term of any that is a primary itself.
 func (a *agent) askReplicas(ctx context.Context, bundle *protocol.Bundle, term int64) (all bool, rivalTerm int64) {
-	ctx, cancel := context.WithTimeout(ctx, bundle.FailureTimeout/4)
+	ctx, cancel := context.WithTimeout(ctx, leaseTimeout(bundle)/4)
 	defer cancel()
 	self, others := a.self(bundle)
 	promises := make([]protocol.Promise, len(others))

@@ -37,9 +37,9 @@ type agent struct {
 	peers    pod.Peers
 	feed     pod.Feed
 	server   *valkey.Conn
-	// wake and renew hurry the main loop and the lease loop.
-	wake, renew pod.Signal
-	arrivals    chan arrival
+	// wake, renew and register hurry the main loop, the lease loop and the word to the witnesses.
+	wake, renew, register pod.Signal
+	arrivals              chan arrival
 
 	// acting lets one step or order change the server at a time, and guards the fields below it. Reports and
 	// heartbeats never wait for it, or two agents that ask each other would deadlock.
@@ -85,6 +85,7 @@ func Run(ctx context.Context, p pod.Pod) error {
 	}
 	go a.bundles.FollowMount(life)
 	go a.keepLease(life)
+	go a.keepRegistered(life)
 
 	err = a.bundles.AwaitSelf(ctx)
 	if err == nil {
@@ -101,7 +102,10 @@ func Run(ctx context.Context, p pod.Pod) error {
 }
 
 func newAgent(ctx context.Context, p pod.Pod) (*agent, error) {
-	a := &agent{Pod: p, started: time.Now(), password: rand.Text(), wake: pod.NewSignal(), renew: pod.NewSignal(), arrivals: make(chan arrival)}
+	a := &agent{
+		Pod: p, started: time.Now(), password: rand.Text(), arrivals: make(chan arrival),
+		wake: pod.NewSignal(), renew: pod.NewSignal(), register: pod.NewSignal(),
+	}
 	var err error
 	if a.version, err = p.ServerVersion(ctx); err != nil {
 		return nil, err
@@ -177,10 +181,13 @@ func (a *agent) step(ctx context.Context) {
 	case errors.Is(err, valkey.ErrLockedOut):
 		a.Log.Warn("the agent's account was changed by hand; restarting the server to get it back")
 		a.process.Stop()
+	case s.wantsResync():
+		a.Log.Warn("restarting the server to sync it afresh: it skipped commands of its primary")
+		a.process.Stop()
 	case s.server == protocol.Unresponsive && s.confirmed:
 		a.killIfSuperseded(ctx)
 	case err == nil && s.server == protocol.Running:
-		err := errors.Join(a.configure(ctx), a.keepRole(ctx), a.keepRecord(ctx), a.keepGates(ctx))
+		err := errors.Join(a.revertOptions(ctx), a.configure(ctx), a.keepRole(ctx), a.keepRecord(ctx), a.keepGates(ctx))
 		if err != nil {
 			a.Log.Warn("will try again", zap.Error(err))
 		}

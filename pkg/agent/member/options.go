@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"time"
 
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/valkey"
@@ -22,6 +23,9 @@ type tuning struct {
 	pending map[string]bool
 	// tried is the generation that was last attempted, so that a refused option is not set twice a second.
 	tried int64
+	// spelt is how the server spelt the options once they were all set, or nil while they change.
+	spelt     map[string]string
+	auditedAt time.Time
 }
 
 // tunableOptions are the user's options over Valkeeper's defaults.
@@ -50,6 +54,7 @@ func (a *agent) configure(ctx context.Context) error {
 		return err
 	}
 
+	a.tuning.spelt = nil
 	problem := ""
 	if err := a.retune(ctx, bundle, self); err != nil {
 		if _, refused := errors.AsType[*valkey.ReplyError](err); !refused {
@@ -58,6 +63,9 @@ func (a *agent) configure(ctx context.Context) error {
 		problem = err.Error()
 	}
 	if err := a.keepIdentity(ctx, bundle, self); err != nil {
+		return err
+	}
+	if err := a.rememberOptions(ctx, bundle); err != nil {
 		return err
 	}
 	a.tuning.tried = bundle.Generation

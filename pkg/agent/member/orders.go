@@ -17,6 +17,10 @@ func (a *agent) Order(ctx context.Context, order protocol.Order) error {
 	if order.Dial != nil {
 		return dial(ctx, *order.Dial, dialLimit)
 	}
+	if order.Register != nil {
+		a.update(func(s *state) { s.witness(*order.Register) })
+		return nil
+	}
 	a.acting.Lock()
 	defer a.acting.Unlock()
 	defer a.Report(ctx)
@@ -44,6 +48,8 @@ func (a *agent) Order(ctx context.Context, order protocol.Order) error {
 		return protocol.Refuse("the server is %s", s.server)
 	case order.Appoint != nil:
 		return a.appoint(ctx, *order.Appoint)
+	case order.Revoke != 0:
+		return a.revoke(order.Revoke)
 	case order.Succeed != nil:
 		return a.succeed(ctx, *order.Succeed)
 	case s.cluster != nil:

@@ -13,21 +13,28 @@ import (
 // keepRecord brings the volume's record up to date with the state.
 func (a *agent) keepRecord(ctx context.Context) error {
 	bundle := a.bundles.Current()
+	_, others := a.self(bundle)
+	missed := a.read().copy.Missed
 	s := a.update(func(s *state) {
 		s.copy.Unsaved = s.copy.Unsaved && s.info.AOFEnabled && !s.info.AOFWhole
 		if bundle.Restore == nil {
 			s.restore = protocol.RestoreReport{}
 		}
 		if s.primary() && !s.stopping {
-			s.copy.InSync = inSync(s, bundle)
+			s.adopted = s.info.Stream // The server takes a new one for its first replica.
+			s.judgeReplicas(others, bundle)
 		}
 	})
+	if !slices.Equal(missed, s.copy.Missed) {
+		a.register.Raise()
+	}
 	next := a.volume.record
 	next.Restore = s.restore.Attempt
 	// Until the append-only file has been rewritten after a full sync, it still holds the data from before.
 	if s.copy.Live && !s.copy.Unsaved {
-		next.describe(s.copy, a.version)
+		next = a.volume.describing(next, s.copy, s.adopted, a.version)
 	}
+	next.Skipped = s.copy.Skipped
 	next.Final = next.Final && !s.copy.Live
 
 	var saveErr error
@@ -56,17 +63,4 @@ func (a *agent) keepRecord(ctx context.Context) error {
 		}
 	})
 	return errors.Join(err, saveErr)
-}
-
-// inSync names the replicas that keep up with this primary.
-func inSync(s *state, bundle *protocol.Bundle) []string {
-	var names []string
-	for _, replica := range s.info.Replicas {
-		name := protocol.NameAt(bundle.Members, replica.Endpoint)
-		if name != "" && replica.Online && replica.Lag <= bundle.FailureTimeout+time.Second {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names
 }

@@ -7,12 +7,16 @@ import (
 	"io"
 	"os"
 	"slices"
+	"time"
 
 	"go.uber.org/zap"
 
 	"valkeeper.dev/valkeeper/pkg/plan/election"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
+
+// dropLimit bounds the deletion of keys that are another shard's.
+const dropLimit = 10 * time.Minute
 
 // errRestoreRestarted ends the container, whose next start empties the volume.
 var errRestoreRestarted = errors.New("the restore has started over")
@@ -159,7 +163,13 @@ func (a *agent) takeSlots(ctx context.Context, bundle *protocol.Bundle, load pro
 	}
 	owned := a.read().cluster.Self.Slots
 	if foreign := owned.Without(load.Slots); len(foreign) > 0 {
-		return fmt.Sprintf("it has keys in %d slot(s) that the manifest gives to other shards", foreign.Count()), nil
+		// A replica that missed a move of slots and was then promoted has these. No client saw them, and the owner's are the ones that count.
+		a.Log.Warn("dropping stale keys of slots that the manifest gives to other shards", zap.Stringer("slots", foreign))
+		ctx, cancel := context.WithTimeout(ctx, dropLimit)
+		defer cancel()
+		if err := a.server.DropSlots(ctx, foreign); err != nil {
+			return fmt.Sprintf("its keys in %d slot(s) that the manifest gives to other shards cannot be dropped: %v", foreign.Count(), err), nil
+		}
 	}
 	if err := a.beginCluster(ctx, bundle, load.Slots.Without(owned)); err != nil {
 		return "", err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -56,7 +57,7 @@ func (a *agent) keepRole(ctx context.Context) error {
 		if time.Since(a.asked.at) < askMemory {
 			why = a.asked.why
 		}
-		return a.confirm(ctx, termAfter(view.Shard), why, surveyed)
+		return a.confirm(ctx, view, termAfter(view), why, surveyed)
 	case election.Ask:
 		if time.Since(a.asked.at) < askInterval {
 			return nil
@@ -68,15 +69,35 @@ func (a *agent) keepRole(ctx context.Context) error {
 		if err := arch.lead(ctx); err != nil {
 			return err
 		}
-		return a.confirm(ctx, termAfter(view.Shard), protocol.Promotion{Reason: move.Reason}, surveyed)
+		why := protocol.Promotion{Reason: move.Reason}
+		if bundle.Authority == protocol.BySentinel && len(view.Shard.Unaccounted()) > 0 {
+			// A silent replica may be promoted at this very moment. Until it has a lease, this member must not outrank it.
+			return a.confirm(ctx, view, view.Shard.NextTerm(), why, time.Time{})
+		}
+		return a.confirm(ctx, view, termAfter(view), why, surveyed)
 	case election.Wait:
+		return a.renewTerm(ctx, view)
 	}
 	return nil
 }
 
+// renewTerm starts a new term for a primary whose lease has been granted again. The server takes a new replication ID with
+// it, which is how its replicas come to learn the term. They resume where they were.
+func (a *agent) renewTerm(ctx context.Context, view election.View) error {
+	s := a.read()
+	if time.Since(s.lease.regrantedAt) > leaseLength(a.bundles.Current()) || !s.primary() || s.yielding() {
+		return nil
+	}
+	if err := errors.Join(a.server.Follow(ctx, nowhere), a.server.Lead(ctx)); err != nil {
+		return err
+	}
+	why := protocol.Promotion{Renewed: true, Reason: "it was granted a lease again after it had been cut off"}
+	return a.confirm(ctx, view, termAfter(view), why, s.lease.regrantedAt)
+}
+
 // termAfter returns a term for a new primary. Taking the clock into account makes it outrank, as a rule, terms on
 // members that cannot be asked.
-func termAfter(shard election.Shard) int64 { return max(shard.NextTerm(), time.Now().UnixMilli()) }
+func termAfter(view election.View) int64 { return max(view.Shard.NextTerm(), time.Now().UnixMilli()) }
 
 // noticeRole takes in what has happened to the server's role without the agent's doing.
 func (a *agent) noticeRole(ctx context.Context, bundle *protocol.Bundle) error {
@@ -98,17 +119,19 @@ func (a *agent) noticeRole(ctx context.Context, bundle *protocol.Bundle) error {
 
 // survey gathers what the election needs.
 func (a *agent) survey(ctx context.Context, bundle *protocol.Bundle) election.View {
-	view := election.View{Self: a.Name, Authority: bundle.Authority}
+	view := election.View{Self: a.Name, Authority: bundle.Authority, Persistent: bundle.Persistent}
 	// This member first: once it has been seen as promoted it makes no more promises, so the one read here is its last.
 	own := a.publish()
 	if s := a.read(); time.Since(s.promisedAt) < bundle.FailureTimeout {
 		view.PromisedTo = s.promisedTo
 	}
 	var asking sync.WaitGroup
-	asking.Go(func() { view.Named = a.architecture(bundle).named(ctx) })
+	var word authorityWord
+	asking.Go(func() { word = a.architecture(bundle).named(ctx) })
 	_, others := a.self(bundle)
 	view.Shard = append(withoutOtherAttempts(a.peers.Survey(ctx, others, bundle.Keys), own.Restore.Attempt), election.Member{Name: a.Name, Report: own})
 	asking.Wait()
+	view.Named, view.Disputed, view.Writer = word.primary, word.disputed, word.writer
 	return view
 }
 
@@ -116,8 +139,10 @@ func (a *agent) survey(ctx context.Context, bundle *protocol.Bundle) election.Vi
 func (a *agent) noticeShard(view election.View, bundle *protocol.Bundle) {
 	primary, hasPrimary := view.Shard.Primary()
 	best, anyCopy := view.Shard.Best()
+	complaint, complainedAt := a.process.SyncComplaint()
 	var synced bool
 	a.update(func(s *state) {
+		s.noticeSync(hasPrimary && primary.Name != a.Name && primary.Report.Open, complaint, complainedAt)
 		s.sawNoCopy = !anyCopy
 		switch {
 		case hasPrimary || best.Name != a.Name || !s.copy.Live:
@@ -125,15 +150,21 @@ func (a *agent) noticeShard(view election.View, bundle *protocol.Bundle) {
 		case s.vacantSince.IsZero():
 			s.vacantSince = time.Now()
 		}
-		if bundle.Persistent && !s.info.LinkUp && view.Shard.GoesOnWithout(a.Name) {
-			s.leftBehind = true
-		}
+		s.noticeMissedWrites(view, bundle)
 		synced = hasPrimary && s.info.LinkUp && !s.linked() &&
 			s.following(bundle, a.Name) == primary.Name && primary.Report.Copy.Stream == s.info.Stream
-		if synced {
-			s.copy = protocol.Copy{Term: primary.Report.Copy.Term, Live: true, Unsaved: true}
-			s.adopted, s.admitted = s.info.Stream, true
+		// A primary that has not heard of this member needs no promise from it, and so must not be replaced by it.
+		synced = synced && (bundle.Authority == protocol.ByCluster || s.promisedTo == primary.Name || primary.Report.Generation >= bundle.Generation)
+		if !synced {
+			return
 		}
+		if s.losesWritesTo(primary) {
+			s.notify(protocol.Notice{OverwrittenBy: primary.Name})
+		}
+		s.copy = protocol.Copy{Term: primary.Report.Copy.Term, Live: true, Unsaved: true, Skipped: s.copy.Skipped}
+		s.adopted, s.admitted, s.writes, s.leftBehind = s.info.Stream, true, writes{}, false
+		s.upstream.isNewer = primary.Report.Version.Release() > a.version.Release()
+		s.noticeSkips(s.info, bundle)
 	})
 	if synced {
 		a.Log.Info("in sync", zap.String("primary", primary.Name))
@@ -161,18 +192,26 @@ func (a *agent) follow(ctx context.Context, bundle *protocol.Bundle, primary ele
 }
 
 // confirm makes a promoted server the primary. The volume records the new term before any write is let in.
-func (a *agent) confirm(ctx context.Context, term int64, why protocol.Promotion, leaseFrom time.Time) error {
+func (a *agent) confirm(ctx context.Context, view election.View, term int64, why protocol.Promotion, leaseFrom time.Time) error {
 	if err := a.look(ctx); err != nil {
 		return err
 	}
 	if !a.read().info.Primary {
 		return errors.New("the server is not a primary")
 	}
+	term = max(term, view.Writer.Term+1)
 	a.Log.Info("taking the primary role", zap.Int64("term", term), zap.String("why", why.Reason))
 	// Holding the gates keeps the lease loop from opening them first.
 	a.gates.mu.Lock()
 	a.update(func(s *state) {
-		s.copy = protocol.Copy{Term: max(term, s.copy.Term+1), Live: true, WasPrimary: true, Unsaved: s.copy.Unsaved}
+		if why.Base = s.copy; s.copy.Live {
+			why.BaseOffset = s.info.Offset
+		}
+		// Who lacks an earlier primary's writes lacks them still.
+		missed := slices.Concat(s.copy.Missed, view.Writer.Missed)
+		s.copy = protocol.Copy{Term: max(term, s.copy.Term+1), Live: true, WasPrimary: true, Missed: missed, Unsaved: s.copy.Unsaved}
+		s.adopted, s.writes, s.upstream, s.takeover = s.info.Stream, writes{}, upstream{}, attempts{}
+		s.lease, s.heldAt, s.yielded = lease{}, time.Time{}, false
 		s.confirmed, s.superseded, s.admitted, s.why = true, false, true, why
 		s.demotedAt, s.dismissedAt, s.vacantSince, s.promisedTo = time.Time{}, time.Time{}, time.Time{}, ""
 		s.preferred, s.wantsVouch, s.leftBehind = false, false, false
@@ -181,9 +220,11 @@ func (a *agent) confirm(ctx context.Context, term int64, why protocol.Promotion,
 	recordErr := a.keepRecord(ctx) // A full disk shows in the report, and must not leave the shard without a primary.
 	a.gates.mu.Unlock()
 	a.asked = ask{}
-	err := errors.Join(recordErr, a.keepGates(ctx))
+	// A pause that someone gave the replica would hold the primary's writes.
+	err := errors.Join(recordErr, a.keepGates(ctx), a.server.ResumeWrites(ctx))
 	a.publish()
 	a.renew.Raise()
+	a.register.Raise()
 	go a.nudgePeers(context.WithoutCancel(ctx))
 	return err
 }
@@ -192,7 +233,8 @@ func (a *agent) confirm(ctx context.Context, term int64, why protocol.Promotion,
 func (a *agent) demote(ctx context.Context, bundle *protocol.Bundle) error {
 	a.Log.Info("giving up the primary role")
 	a.update(func(s *state) {
-		s.confirmed, s.superseded, s.wantsVouch, s.leaseUntil = false, false, false, time.Time{}
+		s.confirmed, s.superseded, s.wantsVouch, s.lease = false, false, false, lease{}
+		s.leftBehind = bundle.Persistent // Its successor takes writes that it will lack until it has synced.
 		s.ledUntil, s.promisedAt, s.adopted = time.Now(), time.Now(), ""
 		if bundle.Authority != protocol.ByCluster {
 			s.admitted, s.demotedAt = false, time.Now()

@@ -29,6 +29,15 @@ func (a *agent) shutDown(ctx context.Context) error {
 	a.update(func(s *state) { s.stopping = true })
 	a.Step(ctx)
 	a.handOver(ctx)
+	err := a.stopServer(ctx)
+	// Only this word tells the replicas of a primary that it has stopped, and is not merely out of reach.
+	if a.read().confirmed {
+		a.announceExit(ctx)
+	}
+	return err
+}
+
+func (a *agent) stopServer(ctx context.Context) error {
 	bundle := a.bundles.Current()
 	if bundle.Authority == protocol.ByCluster {
 		time.Sleep(time.Until(a.read().ledUntil.Add(redirectLinger)))
@@ -50,7 +59,7 @@ func (a *agent) shutDown(ctx context.Context) error {
 	// The server holds writes and waits for its replicas to catch up before it exits.
 	a.process.Stop()
 	if saves && !a.volume.savedAt().Equal(before) {
-		return a.volume.startFromSnapshot(s.copy, a.version)
+		return a.volume.startFromSnapshot(s.copy, s.adopted, a.version)
 	}
 	return nil
 }
@@ -112,8 +121,14 @@ func (a *agent) askSuccessor(ctx context.Context) bool {
 	return true
 }
 
-// mourn tells everyone that the server has died, so that no one waits out a failure timeout.
+// mourn ends an agent whose server has died.
 func (a *agent) mourn(ctx context.Context) error {
+	a.announceExit(ctx)
+	return fmt.Errorf("the server ended: %s", a.process.Outcome())
+}
+
+// announceExit tells everyone that the server has ended, so that no one waits out a failure timeout.
+func (a *agent) announceExit(ctx context.Context) {
 	a.acting.Lock()
 	left, err := openVolume(a.DataDir, a.bundles.Current().Persistent)
 	a.acting.Unlock()
@@ -129,5 +144,4 @@ func (a *agent) mourn(ctx context.Context) error {
 		a.nudgePeers(ctx)
 		time.Sleep(mourningLimit)
 	}
-	return fmt.Errorf("the server ended: %s", a.process.Outcome())
 }

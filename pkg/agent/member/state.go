@@ -2,6 +2,7 @@ package member
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"valkeeper.dev/valkeeper/pkg/protocol"
@@ -25,6 +26,12 @@ type state struct {
 	// linkedAt is when a look last found the link to a primary up.
 	linkedAt   time.Time
 	leftBehind bool
+	upstream   upstream
+	writes     writes
+	notices    []protocol.Notice
+	// isolatedAt is when a cluster's replica last found itself cut off, and witnessed what other shards' primaries have told it.
+	isolatedAt time.Time
+	witnessed  []protocol.GroupView
 
 	applied       int64
 	restartNeeded bool
@@ -32,18 +39,23 @@ type state struct {
 
 	copy    protocol.Copy
 	restore protocol.RestoreReport
-	// adopted is the replication stream that copy.Term was learnt for.
+	// adopted is the replication stream that copy.Term was learnt or begun for.
 	adopted string
 	// admitted is true when the copy is fit to serve, and open when the port really listens.
 	admitted, open bool
 
 	confirmed, superseded bool
 	why                   protocol.Promotion
-	leaseUntil            time.Time
+	lease                 lease
 	fenced, wantsVouch    bool
 	yieldUntil            time.Time
-	demotedAt             time.Time
-	dismissedAt           time.Time
+	// heldAt is when the member, in this term, last began to hold its writes for a successor.
+	heldAt      time.Time
+	yielded     bool
+	revoked     int64
+	revokedAt   time.Time
+	demotedAt   time.Time
+	dismissedAt time.Time
 	// ledUntil is when the member last lost the primary role.
 	ledUntil time.Time
 
@@ -51,6 +63,7 @@ type state struct {
 	promisedAt time.Time
 	// promoting is true while the member is taking the role, and so makes no more promises.
 	promoting, preferred bool
+	takeover             attempts
 	vacantSince          time.Time
 	// sawNoCopy is true when the last survey found no member that holds a copy.
 	sawNoCopy bool
@@ -66,6 +79,19 @@ type state struct {
 func (s state) primary() bool  { return s.confirmed && s.info.Primary }
 func (s state) yielding() bool { return !s.yieldUntil.IsZero() }
 func (s state) linked() bool   { return s.info.LinkUp && s.copy.Live && s.adopted == s.info.Stream }
+
+// barred reports whether the member must not be promoted while another's volume may return.
+func (s state) barred(bundle *protocol.Bundle) bool {
+	return s.leftBehind || bundle.Persistent && s.copy.Skipped
+}
+
+// keptNotices is how many an operator that was away can still be told of.
+const keptNotices = 8
+
+func (s *state) notify(notice protocol.Notice) {
+	notice.At = time.Now().UnixNano()
+	s.notices = slices.Concat(s.notices[max(0, len(s.notices)+1-keptNotices):], []protocol.Notice{notice})
+}
 
 // following returns the member of this shard that the server replicates from, or "".
 func (s state) following(bundle *protocol.Bundle, name string) string {
@@ -112,7 +138,7 @@ func (s state) settled(bundle *protocol.Bundle, name string) bool {
 		upstream, _ := s.cluster.Peer(s.cluster.Self.PrimaryID)
 		return s.linked() && following != "" && !upstream.Failing && !upstream.Replaced
 	case s.primary():
-		return !s.fenced && !s.yielding() && !s.superseded
+		return !s.fenced && !s.yielding() && !s.superseded && s.lease.regrantedAt.IsZero()
 	}
 	return s.linked() && following == s.promisedTo && s.silence(bundle) == protocol.Heard
 }
@@ -138,9 +164,14 @@ func (a *agent) lookNow(ctx context.Context) error {
 		switch {
 		case s.server == protocol.Failed || s.server == protocol.Exited:
 		case err == nil:
+			s.noticeWrites(info)
+			s.noticeSkips(info, bundle)
+			s.noticeFullSyncs(info)
+			receives := !s.info.LinkUp || info.Offset > s.info.Offset
 			s.info, s.cluster, s.answeredAt = info, cluster, time.Now()
+			s.noticeIsolation()
 			if s.linked() {
-				s.linkedAt, s.leftBehind = s.answeredAt, false
+				s.linkedAt, s.leftBehind = s.answeredAt, s.leftBehind && !receives
 			}
 			s.booted = s.booted || !info.Loading
 			s.server = protocol.Running
@@ -164,9 +195,9 @@ func (a *agent) Report(ctx context.Context) *protocol.Report {
 }
 
 // Ready implements pod.Service. A replica stays ready when it loses its primary, so that it can serve the moment it is
-// promoted.
+// promoted. One that skipped commands does not, so that its budget keeps a drain from taking the primary.
 func (a *agent) Ready(report *protocol.Report) bool {
-	return report.State == protocol.Running && report.Open && (report.Cluster == nil || report.Cluster.OK)
+	return report.State == protocol.Running && report.Open && !report.Copy.Skipped && (report.Cluster == nil || report.Cluster.OK)
 }
 
 // publish reports the state as it stands, and wakes the main loop if that is news.
@@ -186,7 +217,7 @@ func (a *agent) report(s state, bundle *protocol.Bundle) *protocol.Report {
 		Member: a.Name, Generation: s.applied, State: s.server, Version: a.version,
 		Problem: s.problem, DiskProblem: s.diskProblem, RestartNeeded: s.restartNeeded, Stopping: s.stopping,
 		Demoted: !s.demotedAt.IsZero() && s.dismissedAt.IsZero(),
-		Copy:    s.copy, Restore: s.restore, RejectedAccounts: s.rejected,
+		Copy:    s.copy, Restore: s.restore, RejectedAccounts: s.rejected, Notices: s.notices, Groups: s.witnessed,
 		Gauges: protocol.Gauges{
 			Offset: s.info.Offset, Keys: s.info.Keys, Databases: s.info.Databases,
 			UsedMemory: s.info.UsedMemory, DataMemory: s.info.DataMemory, Clock: time.Since(a.started),
@@ -205,13 +236,15 @@ func (a *agent) report(s state, bundle *protocol.Bundle) *protocol.Report {
 	report.Claiming = s.info.Primary && !s.confirmed
 	report.Following, report.Linked = s.following(bundle, a.Name), s.linked()
 	report.Silence, report.Stranded = s.silence(bundle), s.stranded(bundle)
-	report.LeftBehind = s.leftBehind
+	report.LeftBehind, report.Takeover = s.barred(bundle), s.takeover.report()
+	report.Syncing, report.SyncProblem = s.info.Syncing, s.syncProblem()
 	if s.copy.Live && !s.info.Primary && !report.Linked && !s.linkedAt.IsZero() {
 		report.Copy.UnlinkedAt = s.linkedAt.UnixMilli()
 	}
 	if report.Primary {
 		report.Accepting = !s.fenced && !s.yielding()
 		report.Why, report.WantsVouch, report.Copy.Stream = s.why, s.wantsVouch, s.info.Stream
+		report.Revocable, report.Revoked = !s.yielded, s.revoked
 	}
 	if s.cluster != nil {
 		cluster := *s.cluster

@@ -2,6 +2,7 @@ package member
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"valkeeper.dev/valkeeper/pkg/agent/pod"
 	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/valkey"
 )
 
 // The files of a data volume.
@@ -45,9 +47,27 @@ type record struct {
 	Term       int64    `json:"term"`
 	WasPrimary bool     `json:"wasPrimary,omitempty"`
 	InSync     []string `json:"inSync,omitempty"`
+	Missed     []string `json:"missed,omitempty"`
+	Skipped    bool     `json:"skipped,omitempty"`
+	// Stream is the term's replication ID.
+	Stream string `json:"stream,omitempty"`
+	// Earlier is the term of a snapshot that was there when this term began. Until the next is taken, it is all there is.
+	Earlier lineage `json:"earlier,omitzero"`
 
 	// Restore is the attempt that the data belongs to, until the instance has formed.
 	Restore int64 `json:"restore,omitempty"`
+}
+
+type lineage struct {
+	Term   int64  `json:"term"`
+	Stream string `json:"stream"`
+}
+
+// holding returns the record for a copy of which only the lineage is known.
+func (r record) holding(held lineage) record {
+	r.Term, r.Stream, r.Earlier = held.Term, held.Stream, lineage{}
+	r.WasPrimary, r.InSync, r.Missed, r.Skipped = false, nil, nil, r.Skipped && held.Term != 0
+	return r
 }
 
 type volume struct {
@@ -82,7 +102,9 @@ func openVolume(dir string, persistent bool) (volume, error) {
 		}
 	}
 	if !v.has(v.dataFile()) {
-		v.record.Term, v.record.WasPrimary, v.record.InSync = 0, false, nil
+		v.record = v.record.holding(lineage{})
+	} else if earlier := v.record.Earlier; !v.record.AOF && earlier.Stream != "" && v.snapshotHeader().Stream == earlier.Stream {
+		v.record = v.record.holding(earlier)
 	}
 	return v, nil
 }
@@ -103,8 +125,13 @@ func (v *volume) dataFile() string {
 
 // copy describes the data that a server would start with.
 func (v *volume) copy() protocol.Copy {
-	held := protocol.Copy{Term: v.record.Term, WasPrimary: v.record.WasPrimary, InSync: v.record.InSync}
-	held.Periodic = held.Term != 0 && !v.record.AOF && !v.record.Final
+	held := protocol.Copy{Term: v.record.Term, WasPrimary: v.record.WasPrimary, InSync: v.record.InSync, Missed: v.record.Missed, Skipped: v.record.Skipped}
+	if held.Term != 0 && !v.record.AOF {
+		held.Periodic, held.SavedOffset = !v.record.Final, protocol.UnknownOffset
+		if header := v.snapshotHeader(); header.Stream == v.record.Stream && header.Offset > 0 {
+			held.SavedOffset = header.Offset
+		}
+	}
 	_ = filepath.WalkDir(v.path(v.dataFile()), func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil {
 			if info, err := entry.Info(); err == nil {
@@ -114,6 +141,18 @@ func (v *volume) copy() protocol.Copy {
 		return nil // The time only breaks ties.
 	})
 	return held
+}
+
+// snapshotHeader is empty if there is no snapshot, or one that the server will complain of.
+func (v *volume) snapshotHeader() valkey.SnapshotHeader {
+	file, err := os.Open(v.path(snapshotFile))
+	if err != nil {
+		return valkey.SnapshotHeader{}
+	}
+	defer func() { _ = file.Close() }()
+	start, _ := io.ReadAll(io.LimitReader(file, valkey.SnapshotHeaderSize))
+	header, _ := valkey.ParseSnapshotHeader(start)
+	return header
 }
 
 // savedAt returns when the snapshot was written, or zero.
@@ -126,16 +165,23 @@ func (v *volume) savedAt() time.Time {
 }
 
 // startFromSnapshot records that a shutdown has saved the server's copy, which is then newer than any append-only file.
-func (v *volume) startFromSnapshot(held protocol.Copy, version protocol.ServerVersion) error {
+func (v *volume) startFromSnapshot(held protocol.Copy, stream string, version protocol.ServerVersion) error {
 	next := v.record
-	if next.AOF, next.Final = false, true; held.Live {
-		next.describe(held, version)
+	// Saving a periodic snapshot again makes it no more complete.
+	if next.AOF, next.Final = false, !held.Periodic; held.Live {
+		next = v.describing(next, held, stream, version)
 	}
 	return v.write(next)
 }
 
-func (r *record) describe(held protocol.Copy, version protocol.ServerVersion) {
-	r.Term, r.WasPrimary, r.InSync, r.Version = held.Term, held.WasPrimary, held.InSync, version
+// describing returns the record for a live copy, whose term has the given replication ID.
+func (v *volume) describing(r record, held protocol.Copy, stream string, version protocol.ServerVersion) record {
+	if held.Term != r.Term && !r.AOF && r.Stream != "" && r.Stream != stream && v.snapshotHeader().Stream == r.Stream {
+		r.Earlier = lineage{r.Term, r.Stream}
+	}
+	r.Term, r.Stream, r.Version = held.Term, cmp.Or(stream, r.Stream), version
+	r.WasPrimary, r.InSync, r.Missed, r.Skipped = held.WasPrimary, held.InSync, held.Missed, held.Skipped
+	return r
 }
 
 func (v *volume) holds(instance string, shard int) bool {
@@ -145,6 +191,12 @@ func (v *volume) holds(instance string, shard int) bool {
 // tooNewFor reports whether the data was written by a later major version than the given one.
 func (v *volume) tooNewFor(version protocol.ServerVersion) bool {
 	return v.record.Term != 0 && v.record.Version.Major() > version.Major()
+}
+
+// hasLaterCommands reports whether the data was written by a later release of the same major version. The given one
+// loads it unless its append-only file has a command that is new.
+func (v *volume) hasLaterCommands(version protocol.ServerVersion) bool {
+	return v.record.Term != 0 && v.record.Version.Release() > version.Release() && !v.tooNewFor(version)
 }
 
 // objection says why a server must not start on this volume, or "" if it may.
@@ -186,9 +238,7 @@ func (v *volume) setAside() error {
 			return err
 		}
 	}
-	emptied := v.record
-	emptied.Term, emptied.WasPrimary, emptied.InSync = 0, false, nil
-	return v.write(emptied)
+	return v.write(v.record.holding(lineage{}))
 }
 
 // removeData deletes the server's files.

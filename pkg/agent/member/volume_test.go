@@ -110,3 +110,32 @@ func TestSettingAsideKeepsTheFiles(t *testing.T) {
 		t.Errorf("the volume is %+v", v)
 	}
 }
+
+func TestSnapshotFromBeforeAPromotionKeepsItsOwnTerm(t *testing.T) {
+	dir := folder(t, `{"format":1,"term":7,"stream":"old"}`)
+	save := func(stream string) {
+		content := "VALKEY080\xfa\x07repl-id\x03" + stream + "\xfa\x0brepl-offset\xc0\x2a"
+		must(t, os.WriteFile(filepath.Join(dir, snapshotFile), []byte(content), 0o600))
+	}
+	reopen := func() volume {
+		v, err := openVolume(dir, true)
+		must(t, err)
+		return v
+	}
+	save("old")
+	v := reopen()
+	must(t, v.write(v.describing(v.record, protocol.Copy{Term: 8, Live: true, WasPrimary: true}, "new", "9.1.0")))
+	v = reopen()
+	if held := v.copy(); held.Term != 7 || held.WasPrimary || held.SavedOffset != 42 {
+		t.Errorf("before the next snapshot the copy is %+v", held)
+	}
+	save("new")
+	v = reopen()
+	if held := v.copy(); held.Term != 8 || !held.WasPrimary || !held.Periodic {
+		t.Errorf("after it the copy is %+v", held)
+	}
+	must(t, v.startFromSnapshot(v.copy(), "", "9.1.0"))
+	if !v.copy().Periodic {
+		t.Error("a shutdown has made a periodic snapshot pass for a complete one")
+	}
+}

@@ -62,6 +62,10 @@ func (b *Bundles) Offer(bundle *protocol.Bundle) error {
 	if bundle == nil || bundle.Version != protocol.Version || len(bundle.Keys) == 0 {
 		return protocol.Refuse("this agent takes bundles of version %d only", protocol.Version)
 	}
+	// In a copy of a namespace, the pods may start before the operator has rewritten their bundle.
+	if bundle.BelongsElsewhere(b.pod.Namespace) {
+		bundle = bundle.WithoutAddresses()
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if current := b.Current(); current != nil && current.Generation >= bundle.Generation {

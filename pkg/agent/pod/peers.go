@@ -40,8 +40,9 @@ func (p *Peers) Survey(ctx context.Context, members []protocol.Member, keys prot
 	var asking sync.WaitGroup
 	for i, member := range members {
 		asking.Go(func() {
-			report, err := p.Link(member, keys).Look(ctx, lookTimeout)
-			shard[i] = election.Member{Name: member.Name, Report: report, Down: protocol.IsNotListening(err)}
+			link := p.Link(member, keys)
+			report, err := link.Look(ctx, lookTimeout)
+			shard[i] = election.Member{Name: member.Name, Report: report, Down: link.HasExited(err)}
 		})
 	}
 	asking.Wait()

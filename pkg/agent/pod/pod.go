@@ -15,6 +15,8 @@ import (
 // Pod is where an agent runs.
 type Pod struct {
 	Name string
+	// Namespace is empty in a pod whose template is older than its agent.
+	Namespace string
 	// IPs holds one address of each family that the pod has.
 	IPs []string
 	// DataDir is the server's volume, RunDir lasts as long as the pod, and BundleDir is the mounted Secret.

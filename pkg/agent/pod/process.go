@@ -1,6 +1,7 @@
 package pod
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -75,11 +76,29 @@ func (p *Process) Output() string {
 	return string(p.tail.bytes)
 }
 
+// SyncComplaint returns the server's last warning about its link to a primary, and when it printed that.
+func (p *Process) SyncComplaint() (string, time.Time) {
+	p.tail.mu.Lock()
+	defer p.tail.mu.Unlock()
+	return p.tail.syncComplaint, p.tail.complainedAt
+}
+
+// Panic returns the reason that the server gave for aborting, or "".
+func (p *Process) Panic() string {
+	p.tail.mu.Lock()
+	defer p.tail.mu.Unlock()
+	return p.tail.panicked
+}
+
 const tailSize = 4096
 
 type tail struct {
 	mu    sync.Mutex
 	bytes []byte
+
+	syncComplaint string
+	complainedAt  time.Time
+	panicked      string
 }
 
 func (t *tail) Write(p []byte) (int, error) {
@@ -87,5 +106,9 @@ func (t *tail) Write(p []byte) (int, error) {
 	defer t.mu.Unlock()
 	t.bytes = append(t.bytes, p...)
 	t.bytes = t.bytes[max(0, len(t.bytes)-tailSize):]
+	if complaint := valkey.SyncComplaint(string(p)); complaint != "" {
+		t.syncComplaint, t.complainedAt = complaint, time.Now()
+	}
+	t.panicked = cmp.Or(t.panicked, valkey.Panic(string(p)))
 	return len(p), nil
 }

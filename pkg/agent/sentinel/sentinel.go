@@ -59,6 +59,7 @@ type agent struct {
 	doubts map[string]time.Time
 	// strangersSince is when the Sentinel began to list replicas that are no members.
 	strangersSince time.Time
+	links          linkCheck
 
 	mu        sync.Mutex
 	applied   int64
@@ -66,11 +67,13 @@ type agent struct {
 	changedAt time.Time
 	views     []protocol.GroupView
 	viewedAt  time.Time
+	// writers holds, by group, the latest word of a primary.
+	writers map[string]protocol.Writer
 }
 
 // Run is the life of the container. It returns an error if the Sentinel died, so that the kubelet counts a restart.
 func Run(ctx context.Context, p pod.Pod) error {
-	a := &agent{Pod: p, password: rand.Text(), died: make(chan error, 1), doubts: map[string]time.Time{}}
+	a := &agent{Pod: p, password: rand.Text(), died: make(chan error, 1), doubts: map[string]time.Time{}, writers: map[string]protocol.Writer{}}
 	var err error
 	if a.version, err = p.ServerVersion(ctx); err != nil {
 		return err
@@ -144,6 +147,7 @@ func (a *agent) Report(ctx context.Context) *protocol.Report {
 	default:
 		for _, view := range a.views {
 			view.LastPong += age
+			view.Writer = a.writers[view.Name]
 			report.Groups = append(report.Groups, view)
 		}
 	}
@@ -178,6 +182,10 @@ func (a *agent) Ready(report *protocol.Report) bool {
 
 // Order implements pod.Service.
 func (a *agent) Order(ctx context.Context, order protocol.Order) error {
+	if order.Register != nil {
+		a.register(*order.Register)
+		return nil
+	}
 	if order.FailOver == nil {
 		return protocol.Refuse("a Sentinel does not know the order")
 	}
@@ -189,6 +197,14 @@ func (a *agent) Order(ctx context.Context, order protocol.Order) error {
 		return err
 	}
 	return nil
+}
+
+func (a *agent) register(order protocol.Register) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if order.Writer.Compare(a.writers[order.Group]) > 0 {
+		a.writers[order.Group] = order.Writer
+	}
 }
 
 // Step implements pod.Service.
@@ -208,12 +224,13 @@ func (a *agent) Step(ctx context.Context) {
 		}
 	}
 	lessons := a.lessons(ctx, bundle, report)
-	if wanted := a.confFile(bundle, self, nil); len(lessons) > 0 || a.hasStrangers(report) || !bytes.Equal(wanted, a.running) {
+	confused := len(lessons) > 0 || a.hasStrangers(report) || a.hasStuckLink(ctx, bundle, report)
+	if wanted := a.confFile(bundle, self, nil); confused || !bytes.Equal(wanted, a.running) {
 		if err := a.restart(ctx, bundle, self, lessons); err != nil {
 			a.die(err)
 			return
 		}
-		a.running, a.groups, a.strangersSince = wanted, bundle.Groups, time.Time{}
+		a.running, a.groups, a.strangersSince, a.links = wanted, bundle.Groups, time.Time{}, linkCheck{}
 	} else if report.Generation == bundle.Generation || !a.serves(ctx, bundle.TLS) {
 		return
 	}

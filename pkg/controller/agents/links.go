@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"valkeeper.dev/valkeeper/pkg/panics"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
@@ -42,9 +43,10 @@ func (t Target) is(other Target) bool {
 
 // Answer is the result of a look at one agent.
 type Answer struct {
-	// Report is nil if the agent did not answer. Refused is then true if nothing listens there.
-	Report  *protocol.Report
-	Refused bool
+	// Report is nil if the agent did not answer. Refused is then true if the connection was refused, Exited if the agent
+	// had just said that its server had ended, and LockedOut if it takes none of the operator's keys.
+	Report                     *protocol.Report
+	Refused, Exited, LockedOut bool
 	// Last is the last report that was heard, however long ago.
 	Last *protocol.Report
 }
@@ -65,6 +67,8 @@ type link struct {
 	stop   context.CancelFunc
 	last   atomic.Pointer[protocol.Report]
 	looked atomic.Bool
+	// panicked is a panic of the watch, which no pass waits for. The next look raises it.
+	panicked atomic.Pointer[panics.Error]
 }
 
 // NewLinks returns links that last until life ends or they are closed.
@@ -95,7 +99,21 @@ func (ls *Links) Connect(targets []Target, keys protocol.Keys) {
 		ctx, stop := context.WithCancel(ls.life)
 		l := &link{Link: protocol.NewLink(target.Name, target.IP, keys), target: target, stop: stop}
 		ls.links[target.Name] = l
-		go ls.watch(ctx, l)
+		go ls.keepWatching(ctx, l)
+	}
+}
+
+// keepWatching outlasts a panic, or the primary would lose its lease.
+func (ls *Links) keepWatching(ctx context.Context, l *link) {
+	for ctx.Err() == nil {
+		if caught := panics.Catch(func() { ls.watch(ctx, l) }); caught != nil {
+			l.panicked.Store(caught)
+			ls.notify()
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(lastRedial):
+		}
 	}
 }
 
@@ -107,6 +125,7 @@ func (ls *Links) watch(ctx context.Context, l *link) {
 				return
 			}
 			l.Heard()
+			l.Note(report)
 			l.last.Store(report)
 			if !report.SameNews(previous) {
 				ls.notify()
@@ -133,15 +152,21 @@ func (ls *Links) Look(ctx context.Context) map[string]Answer {
 	ls.mu.Unlock()
 
 	answers := make([]Answer, len(links))
-	var looking sync.WaitGroup
+	var looking panics.Group
 	for i, l := range links {
 		looking.Go(func() {
+			if caught := l.panicked.Swap(nil); caught != nil {
+				panic(caught)
+			}
 			timeout := lookTimeout
 			if !l.looked.Swap(true) && l.target.Ready {
 				timeout = firstLookTimeout
 			}
 			report, err := l.Look(ctx, timeout)
-			answers[i] = Answer{Report: report, Refused: protocol.IsNotListening(err), Last: l.last.Load()}
+			answers[i] = Answer{
+				Report: report, Last: l.last.Load(),
+				Refused: protocol.IsNotListening(err), Exited: l.HasExited(err), LockedOut: protocol.IsLockedOut(err),
+			}
 		})
 	}
 	looking.Wait()

@@ -45,6 +45,7 @@ func (p *pass) emptyFolder(ctx context.Context) (done bool, obstacle string, err
 	step, obstacle := plan.ClearFolder(plan.Folder{
 		Job: p.jobs.Observe(transfer.Name), Unusable: p.jobs.Unusable(transfer.Location.S3),
 		Saving: p.jobs.Busy(p.transfer(task.Save).Name), Waited: time.Since(p.backup.DeletionTimestamp.Time),
+		Copy: p.isCopy(), Copied: p.isCopied(p.cluster.Backups.All()),
 	})
 	switch step {
 	case plan.ClearingStarts:

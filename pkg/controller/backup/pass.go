@@ -57,7 +57,7 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	if p.backup.Status.Finished() {
-		return errors.Join(p.keepResult(ctx), p.jobs.Prune(ctx, ""))
+		return errors.Join(p.keepResult(ctx, p.backup.Status), p.jobs.Prune(ctx, ""))
 	}
 	p.recheck = jobs.Lag / 2
 	status := *p.backup.Status.DeepCopy()
@@ -67,7 +67,7 @@ func (p *pass) run(ctx context.Context) error {
 			return p.report(ctx, status, lifecycle.BackupGivenUp, "the instance was deleted, and another has its name")
 		}
 	}
-	if status.Phase != api.BackupRunning || status.Location == nil {
+	if status.Phase != api.BackupRunning || status.Location == nil || p.isCopy() {
 		// The location is stored before any Job writes there, so that deleting the backup always finds its files.
 		status.Phase = api.BackupPending
 		event, message := plan.ClearBackup(p.request())
@@ -151,6 +151,10 @@ func (p *pass) report(ctx context.Context, status api.ValkeyBackupStatus, event 
 	conditions.Set(api.ConditionStalled, status.Phase == api.BackupFailed, string(status.Phase), "")
 	if equality.Semantic.DeepEqual(before, status) {
 		return nil
+	}
+	// The annotation first, so that no copy of a finished backup lacks it.
+	if err := p.keepResult(ctx, status); err != nil {
+		return err
 	}
 	p.backup.Status = status
 	if err := p.writer.SaveStatus(ctx, p.cluster.Backups.Kind, p.backup); err != nil || before.Phase == status.Phase {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -73,11 +74,7 @@ func (p *pass) take(ctx context.Context, step plan.Step, mu *sync.Mutex) error {
 	case plan.Order:
 		return p.order(ctx, m, action)
 	case plan.Label:
-		var role *string
-		if action.Role != "" {
-			role = new(string(action.Role))
-		}
-		return p.patchPod(ctx, m, kube.Metadata{Labels: map[string]*string{api.LabelRole: role}})
+		return p.patchPod(ctx, m, roleMetadata(m, action.Role))
 	case plan.ClearPromote:
 		return p.patchPod(ctx, m, kube.Metadata{Annotations: map[string]*string{api.AnnotationPromote: nil}})
 	case plan.ClearAcceptDataLoss:
@@ -96,6 +93,20 @@ func (p *pass) take(ctx context.Context, step plan.Step, mu *sync.Mutex) error {
 	return nil
 }
 
+// annotationTerm goes with the primary's label, so that a state which is put back can be told from a label that lags.
+const annotationTerm = "valkeeper.dev/term"
+
+func roleMetadata(m plan.Member, role api.Role) kube.Metadata {
+	var label, term *string
+	if role != "" {
+		label = new(string(role))
+	}
+	if role == api.RolePrimary {
+		term = new(strconv.FormatInt(m.Report.Copy.Term, 10))
+	}
+	return kube.Metadata{Labels: map[string]*string{api.LabelRole: label}, Annotations: map[string]*string{annotationTerm: term}}
+}
+
 func (p *pass) patchPod(ctx context.Context, m plan.Member, change kube.Metadata) error {
 	change.UID = m.Pod.UID
 	_, err := p.writer.PatchMetadata(ctx, p.cluster.Pods.Kind, p.key.Namespace, m.Name, change)
@@ -104,7 +115,7 @@ func (p *pass) patchPod(ctx context.Context, m plan.Member, change kube.Metadata
 
 func (p *pass) order(ctx context.Context, m plan.Member, order plan.Order) error {
 	// Vouching for the old primary stopped only when the state was stored, which was after the snapshot.
-	if order.OutlastVouch && time.Since(p.links.LastVouch()) < p.stored.state.Accepted.Timeout() {
+	if order.OutlastVouch && time.Since(p.links.LastVouch()) < p.stored.bundle.FailureTimeout {
 		return protocol.Refuse("the old primary may still hold a lease")
 	}
 	agent, err := p.links.To(m.Name)

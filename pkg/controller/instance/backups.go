@@ -47,7 +47,7 @@ func (p *pass) describeBackups() []plan.Backup {
 			continue
 		}
 		backups = append(backups, plan.Backup{
-			Name: backup.Name, Created: backup.CreationTimestamp.Time, Phase: backup.Status.Phase,
+			Name: backup.Name, Created: plan.BackupCreated(backup), Phase: backup.Status.Phase,
 			Scheduled: backup.Labels[api.LabelScheduledBy] == string(p.uid),
 			InUse:     slices.ContainsFunc(restoring, func(valkey *api.Valkey) bool { return plan.RestoresFrom(valkey, backup) }),
 		})

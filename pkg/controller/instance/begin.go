@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
@@ -30,6 +31,10 @@ func (p *pass) begin(ctx context.Context, wanted spec.Spec) (bool, error) {
 	p.stored.state = plan.Begin(wanted, found)
 	if found.Formed {
 		return true, nil
+	}
+	if why := found.Mismatch(wanted, p.resource.GetAnnotations()[api.AnnotationAcceptDataLoss] != ""); why != "" {
+		p.stall(api.ReasonRetainedData, errors.New(why))
+		return false, nil
 	}
 	if p.paused() {
 		p.waiting = "nothing has been created"
@@ -81,12 +86,39 @@ func (p *pass) find() plan.Found {
 		kept := claim.DeletionTimestamp == nil && (owner == nil || owner.UID == p.resource.GetUID())
 		if shard, ordinal, ok := p.placeOf(claim); ok && kept && p.subject.spec().Storage != nil {
 			note(shard, ordinal+1)
-			if owner == nil && used(shard) {
+			if owner != nil {
+				continue
+			}
+			found.RetainedShards = append(found.RetainedShards, shard)
+			if held := describeClaim(claim); held.Bound || held.Backed {
+				found.FilledShards = append(found.FilledShards, shard)
+			}
+			if used(shard) {
 				found.Retained = append(found.Retained, claim.Name)
 			}
 		}
 	}
 	return found
+}
+
+// running describes the StatefulSets and pods that are not on their way out.
+func (p *pass) running() plan.Running {
+	running := plan.Running{Formed: kube.HasFinalizer(p.resource), Sets: map[int]types.UID{}}
+	for _, sts := range p.cluster.StatefulSets.OfInstance(p.key) {
+		shard, err := strconv.Atoi(sts.Labels[api.LabelShard])
+		if err == nil && sts.Name == names.Shard(p.key.Name, shard) && sts.DeletionTimestamp == nil && p.cluster.StatefulSets.CheckOwner(sts, p.owner, p.key.Name) == nil {
+			running.Sets[shard] = sts.UID
+		}
+	}
+	for _, pod := range p.cluster.Pods.OfInstance(p.key) {
+		shard, err := strconv.Atoi(pod.Labels[api.LabelShard])
+		ordinal, _ := names.Ordinal(pod.Name)
+		if err == nil && pod.Name == names.Pod(names.Shard(p.key.Name, shard), ordinal) && pod.DeletionTimestamp == nil && pod.Labels[api.LabelRole] != "" {
+			term, _ := strconv.ParseInt(pod.Annotations[annotationTerm], 10, 64) // Only a primary has one.
+			running.Pods = append(running.Pods, plan.RunningPod{Name: pod.Name, UID: pod.UID, Shard: shard, Ordinal: ordinal, Term: term})
+		}
+	}
+	return running
 }
 
 // placeOf returns the member that a claim is named for.

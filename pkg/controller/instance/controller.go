@@ -67,6 +67,10 @@ type memory struct {
 	credentials state.Credentials
 	// lastBundle outlasts the deletion of its Secret, and with it the last good rules of users.
 	lastBundle []byte
+	// checkpoint outlasts the deletion of the state together with the Secret that holds its copy.
+	checkpoint state.Checkpoint
+	// reissuedAt is when the bundle was last given a new generation for agents that had other keys.
+	reissuedAt time.Time
 	// stateVersion is the resource version of the state as this operator last wrote it.
 	stateVersion uint64
 	// settingsVerdicts and ruleVerdicts hold what servers have said, so that no question is asked twice.
@@ -80,6 +84,9 @@ type memory struct {
 	requestedAt time.Time
 	wholeSince  time.Time
 	changedAt   time.Time
+	// message is what the instance has been doing or waiting for since messageSince.
+	message      string
+	messageSince time.Time
 	// vacantSince holds when each shard that has no primary was first seen so.
 	vacantSince map[int]time.Time
 }

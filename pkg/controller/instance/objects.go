@@ -26,6 +26,11 @@ type object struct {
 }
 
 func (p *pass) apply(ctx context.Context, o object) error {
+	if existing, ok := o.kind.Cached(o.wanted); ok && len(o.wanted.GetOwnerReferences()) > 0 {
+		if err := p.mayAdopt(ctx, existing); err != nil {
+			return err
+		}
+	}
 	return p.writer.Apply(ctx, o.kind, o.wanted, p.owner)
 }
 

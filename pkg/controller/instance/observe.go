@@ -45,7 +45,7 @@ func (p *pass) assemble() *plan.Snapshot {
 	s := &plan.Snapshot{
 		Now: time.Now(), Created: p.resource.GetCreationTimestamp().Time, Phase: p.phase, State: p.stored.state,
 		AcceptDataLoss: p.resource.GetAnnotations()[api.AnnotationAcceptDataLoss], Generation: p.stored.bundle.Generation,
-		LastVouch: p.links.LastVouch(), LostNodeTimeout: p.options.LostNodeTimeout,
+		FailureTimeout: p.stored.bundle.FailureTimeout, LastVouch: p.links.LastVouch(), LostNodeTimeout: p.options.LostNodeTimeout,
 	}
 	for i, shard := range p.stored.state.Shards {
 		s.Shards = append(s.Shards, p.assembleSet(names.Shard(p.key.Name, i), i, shard.Members))
@@ -79,6 +79,9 @@ func onlyGroup(report *protocol.Report, group string) *protocol.Report {
 func (p *pass) assembleSet(name string, index, size int) plan.Set {
 	set := plan.Set{Index: index, Name: name}
 	sts, exists := p.cluster.StatefulSets.Get(p.key.Namespace, name)
+	if exists {
+		set.UID = sts.UID
+	}
 	if exists && sts.Status.ObservedGeneration == sts.Generation {
 		set.Template = render.StampOf(sts.Spec.Template.Annotations)
 	}
@@ -86,7 +89,9 @@ func (p *pass) assembleSet(name string, index, size int) plan.Set {
 		m := plan.Member{Name: names.Pod(name, ordinal), Shard: index}
 		if pod := p.pods[m.Name]; pod != nil {
 			answer := p.answers[m.Name]
-			m.Pod, m.Report, m.LastReport, m.Refused = p.describePod(pod), answer.Report, answer.Last, answer.Refused
+			m.Pod, m.Report, m.LastReport = p.describePod(pod), answer.Report, answer.Last
+			m.Refused, m.Exited = answer.Refused, answer.Exited
+			m.Pod.OtherAgent = exists && pod.Annotations[render.AnnotationAgentImage] != sts.Spec.Template.Annotations[render.AnnotationAgentImage]
 		}
 		if claim, ok := p.cluster.Claims.Get(p.key.Namespace, names.Claim(m.Name)); ok && p.stored.state.Accepted.Persistent() {
 			m.Claim = describeClaim(claim)

@@ -148,6 +148,9 @@ func (p *pass) intend(ctx context.Context, wanted spec.Spec) error {
 	}
 	next, stalls := plan.Intend(p.snapshot, wanted, trial)
 	p.stalls = append(p.stalls, stalls...)
+	if p.snapshot.HoldsVoters(wanted) {
+		p.await("the change to arch or sentinel waits until every pod answers, or is known to have stopped")
+	}
 	if err := p.saveState(ctx, next); err != nil {
 		return err
 	}
@@ -174,11 +177,11 @@ func (p *pass) keepLifecycle(ctx context.Context) {
 	}
 }
 
-// entering reports whether a new instance is whole but still has to take its finalizer or its first users, or to end its
+// entering reports whether a new instance has been whole but still has to take its finalizer or its first users, or to end its
 // restore.
 func (p *pass) entering() bool {
 	unfinished := p.reported.Phase == api.PhaseInitializing && (!kube.HasFinalizer(p.resource) || p.users.awaited != "")
-	return p.phase == api.PhaseReady && (unfinished || p.stored.bundle.Restore != nil)
+	return lifecycle.Shown(p.phase, true) != p.phase && (unfinished || p.stored.bundle.Restore != nil)
 }
 
 // open reports whether the client Services may route.
@@ -238,12 +241,8 @@ func (p *pass) finalize(ctx context.Context) error {
 		return nil
 	}
 	allows := lifecycle.Allowed(p.phase)
-	for _, service := range p.instanceOf(p.subject.spec()).ClientServices(allows.Exposure == lifecycle.RouteToHealthy) {
-		if _, exists := p.cluster.Services.Get(service.Namespace, service.Name); exists {
-			if err := p.applyClientService(ctx, service); err != nil {
-				p.log.Debug("leaving a Service to the garbage collector", zap.Error(err))
-			}
-		}
+	if err := p.closeServices(ctx, allows.Exposure == lifecycle.RouteToHealthy); err != nil {
+		p.log.Debug("leaving the Services to the garbage collector", zap.Error(err))
 	}
 	if slices.ContainsFunc(p.declaredUsers(), func(user *api.ValkeyUser) bool { return kube.HasFinalizer(user) }) {
 		return p.writeStatus(ctx, verdict{message: "releasing its users"})

@@ -1,6 +1,7 @@
 package instance
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/render"
 	"valkeeper.dev/valkeeper/pkg/spec"
+	"valkeeper.dev/valkeeper/pkg/state"
 )
 
 // callLimit bounds one question or bundle to one agent.
@@ -27,6 +29,7 @@ func (p *pass) publish(ctx context.Context) {
 		p.fail(err)
 		return
 	}
+	p.remount(ctx)
 
 	behind := slices.DeleteFunc(p.snapshot.Own(), func(m plan.Member) bool {
 		return m.Report == nil || m.Report.Generation >= p.stored.bundle.Generation
@@ -72,7 +75,7 @@ func (p *pass) storeBundle(ctx context.Context) error {
 		if p.everyoneIsCurrent() {
 			p.credentials = p.credentials.Rotate(p.resource.GetAnnotations()[api.AnnotationRotateInternalPasswords], newKey())
 		}
-		if err := p.saveSecret(ctx, &p.stored.internal, names.Internal(p.key.Name), p.credentials.Encode()); err != nil {
+		if err := p.saveInternal(ctx); err != nil {
 			// The bundle's Secret holds the credentials too, so only an older copy that stays would be a danger.
 			if !kube.IsRefused(err) || p.stored.internal.ResourceVersion != "" {
 				return err
@@ -90,7 +93,8 @@ func (p *pass) storeBundle(ctx context.Context) error {
 			newest = max(newest, m.Report.Generation)
 		}
 	}
-	if bundle.Generation = published.Generation; spec.Digest(bundle) != spec.Digest(published) || newest > published.Generation {
+	reissue := len(p.lockedOut()) > 0 && time.Since(p.reissuedAt) > reissueInterval
+	if bundle.Generation = published.Generation; spec.Digest(bundle) != spec.Digest(published) || newest > published.Generation || reissue {
 		// The clock keeps generations rising even if the Secret was deleted while no member could be asked.
 		bundle.Generation = max(newest+1, time.Now().UnixMilli())
 	}
@@ -102,8 +106,18 @@ func (p *pass) storeBundle(ctx context.Context) error {
 	if err := p.saveSecret(ctx, &p.stored.config, names.Config(p.key.Name), data); err != nil {
 		return err
 	}
-	p.stored.bundle = bundle
+	if p.stored.bundle, p.lastBundle = bundle, data[protocol.BundleFile]; reissue {
+		p.reissuedAt = time.Now()
+	}
 	return nil
+}
+
+func (p *pass) saveInternal(ctx context.Context) (err error) {
+	data := p.credentials.Encode()
+	if data[state.CheckpointKey], err = json.Marshal(p.checkpoint); err != nil {
+		return err
+	}
+	return p.saveSecret(ctx, &p.stored.internal, names.Internal(p.key.Name), data)
 }
 
 // renderBundle returns nil while there is nothing to start a member with: no address, or no certificate.
@@ -120,8 +134,30 @@ func (p *pass) renderBundle(ctx context.Context) *protocol.Bundle {
 		}
 	}
 	bundle.Restore = p.bundledRestore()
+	p.stageTimeouts(bundle)
 	p.join(bundle)
 	return bundle
+}
+
+// stageTimeouts lets a new failure timeout into the bundle step by step, each once every pod has the one before.
+func (p *pass) stageTimeouts(bundle *protocol.Bundle) {
+	published, wanted := p.stored.bundle, bundle.FailureTimeout
+	if !p.stored.state.Formed || published.FailureTimeout == 0 {
+		return
+	}
+	next := plan.Timeouts{Failure: published.FailureTimeout, Lease: cmp.Or(published.LeaseTimeout, published.FailureTimeout)}
+	if p.everyoneIsCurrent() && p.sharedAreCurrent() {
+		next = next.Toward(wanted)
+	}
+	if next != (plan.Timeouts{Failure: wanted, Lease: wanted}) {
+		p.await("the change to failureTimeout waits until every pod has heard of it, or is known to have stopped")
+	}
+	if bundle.FailureTimeout = next.Failure; next.Lease != next.Failure {
+		bundle.LeaseTimeout = next.Lease
+	}
+	for i := range bundle.Groups {
+		bundle.Groups[i].FailureTimeout = next.Failure
+	}
 }
 
 // everyoneIsCurrent reports whether every pod that may be running has the present keys.

@@ -42,6 +42,8 @@ type sharing struct {
 	cas       string
 	// registered is true once the Sentinels' bundle has the instance's group as it is now.
 	registered bool
+	// generation is that of the Sentinels' bundle, if that has the instance's failure timeout.
+	generation int64
 }
 
 // sharedProblem says why a spec cannot use the ValkeySentinel that it names, or nil if it can or names none.
@@ -95,10 +97,22 @@ func (p *pass) findShared() {
 	}
 	p.shared.sentinels, p.shared.password = theirs.Sentinels, theirs.credentials.SentinelPassword
 	p.shared.registered = slices.ContainsFunc(theirs.Groups, func(group protocol.Group) bool { return slices.Equal(group.Keys, p.credentials.Keys) })
+	if slices.ContainsFunc(theirs.Groups, func(group protocol.Group) bool {
+		return group.Name == names.Group(p.key.Namespace, p.key.Name) && group.FailureTimeout == p.stored.bundle.FailureTimeout
+	}) {
+		p.shared.generation = theirs.Generation
+	}
 	if ours := p.stored.bundle.TLS; theirs.TLS != nil {
 		p.shared.cas = theirs.TLS.OwnCAs()
 		p.shared.registered = p.shared.registered && ours != nil && strings.Contains(theirs.TLS.PeerCAs, ours.OwnCAs())
 	}
+}
+
+// sharedAreCurrent reports whether every shared Sentinel runs with the instance's published failure timeout.
+func (p *pass) sharedAreCurrent() bool {
+	return !slices.ContainsFunc(p.snapshot.SharedSentinels, func(m plan.Member) bool {
+		return m.Pod != nil && !m.Pod.Node.Gone && (m.Report == nil || m.Report.Generation != p.shared.generation)
+	})
 }
 
 // sharers returns the instances that name this ValkeySentinel, or still run on a spec that did, and are not being deleted.

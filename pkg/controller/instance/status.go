@@ -65,6 +65,12 @@ func (p *pass) report(ctx context.Context, assessed plan.Assessment, planned pla
 		Assessment: assessed, message: cmp.Or(p.waiting, planned.Progress, assessed.Message),
 		stall: cmp.Or(planned.Stall, p.firstStall(), assessed.Stall), unfinished: p.waiting != "",
 	}
+	if v.message != p.message || assessed.Busy {
+		p.message, p.messageSince = v.message, time.Now()
+	}
+	if p.stored.state.Formed && !p.paused() {
+		v.stall = cmp.Or(v.stall, assessed.Stuck(v.message, time.Since(p.messageSince)))
+	}
 	if p.paused() {
 		v.unfinished = spec.Digest(plan.Complete(p.subject.spec(), p.stored.state)) != spec.Digest(p.stored.state.Accepted)
 	}
@@ -72,7 +78,9 @@ func (p *pass) report(ctx context.Context, assessed plan.Assessment, planned pla
 		p.phase, v.message = lifecycle.Next(p.phase, lifecycle.Deleted), "waiting for the instances that use it: "+strings.Join(p.related(), ", ")
 	}
 	if p.entering() {
-		p.phase, v.message = lifecycle.Shown(p.phase, true), "creating the accounts of its users"
+		if p.phase = lifecycle.Shown(p.phase, true); assessed.Event == lifecycle.Whole {
+			v.message = "creating the accounts of its users"
+		}
 	}
 	if assessed.Event != lifecycle.Whole && assessed.Event != lifecycle.Halted || len(planned.Steps) > 0 {
 		p.recheckIn(patientRecheck)

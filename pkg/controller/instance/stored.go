@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -57,28 +58,44 @@ func (p *pass) load(ctx context.Context) (spec.Spec, bool, error) {
 		return spec.Spec{}, false, nil
 	}
 	wanted := p.subject.spec()
-	if remembered == nil {
+	if copied := state.DecodeCheckpoint(p.stored.internal.Data[state.CheckpointKey]); copied.Revision > p.checkpoint.Revision {
+		p.checkpoint = copied
+	}
+	switch {
+	case remembered != nil:
+		p.stored.state = plan.Adopt(remembered.From(p.checkpoint), p.running())
+	case p.checkpoint.Revision != 0 && kube.HasFinalizer(p.resource):
+		found := p.find()
+		found.Checkpoint = p.checkpoint
+		p.stored.state = plan.Adopt(plan.Begin(wanted, found), p.running())
+	default:
 		usable, err := p.begin(ctx, wanted)
+		p.stored.state = plan.Adopt(p.stored.state, p.running())
 		return p.stored.state.Accepted, usable, err
 	}
-	p.stored.state = *remembered
-	if wanted = plan.Complete(wanted, *remembered); !p.valid(wanted, &remembered.Accepted) {
-		wanted = remembered.Accepted
+	accepted := p.stored.state.Accepted
+	if wanted = plan.Complete(wanted, p.stored.state); !p.valid(wanted, &accepted) {
+		wanted = accepted
 	}
-	if plan.RestoreIsOutdated(*remembered, wanted) && !p.paused() && !p.startRestore(ctx, wanted) {
-		wanted = remembered.Accepted
+	if plan.RestoreIsOutdated(p.stored.state, wanted) && !p.paused() && !p.startRestore(ctx, wanted) {
+		wanted = accepted
 	}
 	return wanted, true, nil
 }
 
+// loadBundle takes the stored bundle, unless that is gone or has been put back to one that this operator has replaced.
 func (p *pass) loadBundle() {
-	for _, content := range [][]byte{p.stored.config.Data[protocol.BundleFile], p.lastBundle} {
-		if bundle, err := protocol.DecodeBundle(content); err == nil {
+	p.stored.bundle = &protocol.Bundle{}
+	for _, content := range [][]byte{p.lastBundle, p.stored.config.Data[protocol.BundleFile]} {
+		if bundle, err := protocol.DecodeBundle(content); err == nil && bundle.Generation >= p.stored.bundle.Generation {
 			p.stored.bundle, p.lastBundle = bundle, content
-			return
 		}
 	}
-	p.stored.bundle = &protocol.Bundle{}
+	// A Secret that was made for another resource may be a copy, with the addresses of the original's members.
+	adopting := p.stored.config.ResourceVersion != "" && !metav1.IsControlledBy(p.stored.config, p.resource)
+	if p.stored.bundle.BelongsElsewhere(p.key.Namespace) || adopting && p.stored.bundle.Namespace == "" {
+		p.stored.bundle = p.stored.bundle.WithoutAddresses()
+	}
 }
 
 func readOwned[T kube.Object](ctx context.Context, p *pass, objects kube.Cache[T], name string) (T, error) {
@@ -99,8 +116,12 @@ func (p *pass) valid(wanted spec.Spec, previous *spec.Spec) bool {
 
 // saveState stores the state if it has changed, and from then on vouches for the primary that it names.
 func (p *pass) saveState(ctx context.Context, next state.State) error {
+	next = next.After(p.stored.state, time.Now())
 	encoded, err := next.Encode()
 	if err != nil {
+		return err
+	}
+	if err := p.mayAdopt(ctx, p.stored.stateMap); err != nil {
 		return err
 	}
 	wanted := p.stored.stateMap.DeepCopy()
@@ -111,6 +132,7 @@ func (p *pass) saveState(ctx context.Context, next state.State) error {
 		}
 	}
 	p.stored.stateMap, p.stored.state, p.stateVersion = wanted, next, kube.Version(wanted)
+	p.checkpoint = next.Checkpoint()
 	p.recognizePrimary()
 	return nil
 }
@@ -122,6 +144,9 @@ func (p *pass) recognizePrimary() {
 }
 
 func (p *pass) saveSecret(ctx context.Context, secret **corev1.Secret, name string, data map[string][]byte) error {
+	if err := p.mayAdopt(ctx, *secret); err != nil {
+		return err
+	}
 	wanted := (*secret).DeepCopy()
 	p.own(&wanted.ObjectMeta, name)
 	if wanted.Data = data; equality.Semantic.DeepEqual(wanted, *secret) {

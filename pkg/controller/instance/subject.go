@@ -1,6 +1,8 @@
 package instance
 
 import (
+	"context"
+
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
@@ -17,6 +19,8 @@ import (
 type subject interface {
 	// object is the pass's own copy.
 	object() kube.Object
+	// live reads it from the API server, and reports false if it is gone.
+	live(ctx context.Context) (kube.Object, bool, error)
 	kind() *kube.Kind
 	owner() metav1.OwnerReference
 	spec() spec.Spec
@@ -43,6 +47,10 @@ func (s valkeySubject) kind() *kube.Kind         { return s.cache }
 func (s valkeySubject) spec() spec.Spec          { return spec.Spec{ValkeySpec: s.valkey.Spec} }
 func (s valkeySubject) status() api.ValkeyStatus { return *s.valkey.Status.DeepCopy() }
 
+func (s valkeySubject) live(ctx context.Context) (kube.Object, bool, error) {
+	return kube.Cache[*api.Valkey]{Kind: s.cache}.Live(ctx, s.valkey.Namespace, s.valkey.Name)
+}
+
 func (s valkeySubject) owner() metav1.OwnerReference {
 	return render.Owner("Valkey", s.valkey.Name, s.valkey.UID)
 }
@@ -67,6 +75,10 @@ func (c *Controller) findSentinel(key cache.ObjectName) (subject, bool) {
 func (s sentinelSubject) object() kube.Object { return s.sentinel }
 func (s sentinelSubject) kind() *kube.Kind    { return s.cache }
 func (s sentinelSubject) spec() spec.Spec     { return spec.OfSentinel(s.sentinel.Spec) }
+
+func (s sentinelSubject) live(ctx context.Context) (kube.Object, bool, error) {
+	return kube.Cache[*api.ValkeySentinel]{Kind: s.cache}.Live(ctx, s.sentinel.Namespace, s.sentinel.Name)
+}
 
 func (s sentinelSubject) owner() metav1.OwnerReference {
 	return render.Owner("ValkeySentinel", s.sentinel.Name, s.sentinel.UID)

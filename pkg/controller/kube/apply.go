@@ -98,7 +98,8 @@ func (k *Kind) Existing(ctx context.Context, wanted Object, owner metav1.OwnerRe
 	return existing, k.CheckOwner(existing, owner, wanted.GetLabels()[api.LabelInstance])
 }
 
-// Apply makes an object have the wanted fields, and writes only if it has not. Fields that others have set stay.
+// Apply makes an object have the wanted fields, and writes only if it has not. Fields that others have set stay,
+// but not what they have added to our lists.
 func (w *Writer) Apply(ctx context.Context, kind *Kind, wanted Object, owner metav1.OwnerReference) error {
 	key := objectKey{kind, wanted.GetName(), spec.Digest(wanted)}
 	w.mu.Lock()
@@ -117,11 +118,19 @@ func (w *Writer) Apply(ctx context.Context, kind *Kind, wanted Object, owner met
 		return err
 	}
 	result := applied{at: time.Now()}
-	if existing != nil && kind.has(existing, content) {
+	var saved *unstructured.Unstructured
+	if existing != nil && kind.matches(existing, content) {
 		result.version = existing.GetResourceVersion()
-	} else if result.version, err = w.apply(ctx, kind, content, wanted, existing != nil); isRefusal(err) {
+	} else if saved, err = w.apply(ctx, kind, content, wanted, existing != nil); isRefusal(err) {
 		err = &RefusedError{kind.name, wanted.GetName(), err}
 		result.refusal = err
+	} else if err == nil {
+		result.version = saved.GetResourceVersion()
+		// A Secret's annotation does not show that other values are wanted now, so only memory tells that from drift.
+		_, secret := wanted.(*corev1.Secret)
+		if existing != nil && result.version != last.version && (!secret || last.version != "") {
+			kind.tellOfDrift(existing, saved, content, owner)
+		}
 	}
 
 	w.mu.Lock()
@@ -148,11 +157,14 @@ func isRefusal(err error) bool {
 	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err)
 }
 
-func (w *Writer) apply(ctx context.Context, kind *Kind, content *unstructured.Unstructured, wanted Object, exists bool) (string, error) {
-	send := func() (string, error) {
+func (w *Writer) apply(ctx context.Context, kind *Kind, content *unstructured.Unstructured, wanted Object, exists bool) (*unstructured.Unstructured, error) {
+	send := func() (*unstructured.Unstructured, error) {
 		options := metav1.ApplyOptions{FieldManager: fieldManager, Force: true}
 		result, err := kind.client.Namespace(content.GetNamespace()).Apply(ctx, content.GetName(), content, options)
-		return w.note(kind, result, err)
+		if _, err := w.note(kind, result, err); err != nil {
+			return nil, err
+		}
+		return w.dropAdditions(ctx, kind, result, content)
 	}
 	saved, err := send()
 	// Ports merge by number, so one that was renumbered by hand would stay, and clash with ours by name. Nothing else
@@ -198,7 +210,7 @@ func contains(have, want any) bool {
 		have, _ := have.(map[string]any)
 		for key, value := range want {
 			// One more key in a selector changes what it selects, and one more ingress rule what it lets in.
-			if (key == "selector" || key == "ingress") && !reflect.DeepEqual(have[key], value) || !contains(have[key], value) {
+			if (key == "selector" || key == "podSelector" || key == "ingress") && !reflect.DeepEqual(have[key], value) || !contains(have[key], value) {
 				return false
 			}
 		}

@@ -25,6 +25,7 @@ type Object interface {
 
 // Kind is a cache, apart from its Go type.
 type Kind struct {
+	cluster  *Cluster
 	name     string
 	resource schema.GroupVersionResource
 	informer cache.SharedIndexInformer
@@ -37,7 +38,7 @@ type Kind struct {
 type Cache[T Object] struct{ *Kind }
 
 func newCache[T Object](c *Cluster, resource schema.GroupVersionResource, informer cache.SharedIndexInformer) Cache[T] {
-	kind := &Kind{name: reflect.TypeFor[T]().Elem().Name(), resource: resource, informer: informer, client: c.dynamic.Resource(resource)}
+	kind := &Kind{cluster: c, name: reflect.TypeFor[T]().Elem().Name(), resource: resource, informer: informer, client: c.dynamic.Resource(resource)}
 	c.kinds = append(c.kinds, kind)
 	// These fail only on an informer that has been started.
 	utilruntime.Must(informer.SetTransform(trim))
@@ -58,6 +59,11 @@ func (c Cache[T]) Get(namespace, name string) (T, bool) {
 	item, _ := c.cached(namespace, name)
 	object, ok := item.(T)
 	return object, ok
+}
+
+// Cached returns the cached object that has the name of the given one.
+func (k *Kind) Cached(like Object) (Object, bool) {
+	return k.cached(like.GetNamespace(), like.GetName())
 }
 
 func (k *Kind) cached(namespace, name string) (Object, bool) {

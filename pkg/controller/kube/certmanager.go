@@ -19,7 +19,7 @@ var ErrNoCertManager = errors.New("cert-manager is not installed")
 // certificates has no cache, because the kind may not exist.
 func (c *Cluster) certificates() *Kind {
 	resource := schema.GroupVersionResource{Group: "cert-manager.io", Version: "v1", Resource: "certificates"}
-	return &Kind{name: "Certificate", resource: resource, client: c.dynamic.Resource(resource)}
+	return &Kind{cluster: c, name: "Certificate", resource: resource, client: c.dynamic.Resource(resource)}
 }
 
 // ApplyCertificate applies a cert-manager Certificate, given as JSON.
@@ -32,16 +32,20 @@ func (c *Cluster) ApplyCertificate(ctx context.Context, content []byte, owner me
 	kind := c.certificates()
 	client := kind.client.Namespace(wanted.GetNamespace())
 	existing, err := client.Get(ctx, wanted.GetName(), metav1.GetOptions{})
-	if err == nil {
-		if err := kind.CheckOwner(existing, owner, wanted.GetLabels()[api.LabelInstance]); err != nil || contains(existing.Object, wanted.Object) {
+	exists := err == nil
+	if exists {
+		if err := kind.CheckOwner(existing, owner, wanted.GetLabels()[api.LabelInstance]); err != nil || kind.matches(existing, &wanted) {
 			return err
 		}
 	} else if !apierrors.IsNotFound(err) {
 		return err
 	}
-	_, err = client.Apply(ctx, wanted.GetName(), &wanted, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
+	result, err := client.Apply(ctx, wanted.GetName(), &wanted, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
 	if apierrors.IsNotFound(err) {
 		return ErrNoCertManager
+	}
+	if err == nil && exists {
+		kind.tellOfDrift(existing, result, &wanted, owner)
 	}
 	return kind.sorted(wanted.GetName(), err)
 }

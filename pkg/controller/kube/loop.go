@@ -10,6 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
+
+	"valkeeper.dev/valkeeper/pkg/panics"
 )
 
 // ErrStale ends a pass whose view is known to be behind. It is tried again at once, and quietly.
@@ -58,12 +60,13 @@ func (l *Loop) Run(ctx context.Context, workers int) {
 func (l *Loop) pass(ctx context.Context, key cache.ObjectName) {
 	defer l.queue.Done(key)
 	// One resource must not take the operator down for all the others.
-	defer func() {
-		if cause := recover(); cause != nil {
-			l.log.Error("a pass panicked", zap.Stringer("resource", key), zap.Any("cause", cause), zap.Stack("stack"))
-			l.queue.AddRateLimited(key)
-		}
-	}()
+	if caught := panics.Catch(func() { l.work(ctx, key) }); caught != nil {
+		l.log.Error("a pass panicked", zap.Stringer("resource", key), zap.String("cause", caught.Cause), zap.String("stack", caught.Stack))
+		l.queue.AddRateLimited(key)
+	}
+}
+
+func (l *Loop) work(ctx context.Context, key cache.ObjectName) {
 	limited, cancel := context.WithTimeout(ctx, passLimit)
 	defer cancel()
 	again, err := l.sync(limited, key)
@@ -110,11 +113,12 @@ func (m *Memories[T]) Forget(key cache.ObjectName) {
 	delete(m.items, key)
 }
 
-// Together runs jobs side by side, a bounded number at a time, and returns each one's error.
+// Together runs jobs side by side, a bounded number at a time, and returns each one's error. A job's panic
+// becomes the caller's once all have ended.
 func Together[T any](items []T, job func(T) error) []error {
 	errs := make([]error, len(items))
 	room := make(chan struct{}, 32)
-	var running sync.WaitGroup
+	var running panics.Group
 	for i, item := range items {
 		room <- struct{}{}
 		running.Go(func() {

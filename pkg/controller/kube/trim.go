@@ -3,8 +3,10 @@ package kube
 import (
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"valkeeper.dev/valkeeper/pkg/names"
@@ -12,7 +14,14 @@ import (
 
 // trim drops what no controller reads, before an object is cached.
 func trim(item any) (any, error) {
-	if object, ok := item.(metav1.Object); ok {
+	switch object := item.(type) {
+	case *corev1.Service:
+		object.ManagedFields = othersFields(object)
+	case *appsv1.StatefulSet:
+		object.ManagedFields = othersFields(object)
+	case *networkingv1.NetworkPolicy:
+		object.ManagedFields = othersFields(object)
+	case metav1.Object:
 		object.SetManagedFields(nil)
 	}
 	switch object := item.(type) {

@@ -14,6 +14,12 @@ type View struct {
 	Authority protocol.Authority
 	// Named is the member that the authority calls the primary, or "" if it is silent or not the agent's to ask.
 	Named string
+	// Disputed is true when Named is the word of too few Sentinels to rule out that the rest have chosen another.
+	Disputed bool
+	// Writer is the latest primary that the shard's witnesses have heard from: the Sentinels, or members of other shards.
+	Writer protocol.Writer
+	// Persistent is true when a silent member's copy may return on its volume.
+	Persistent bool
 	// PromisedTo is the primary whose lease this member has extended and which may still rely on that.
 	PromisedTo string
 }
@@ -55,7 +61,9 @@ func Next(v View) Move {
 		return v.judgeClaim(primary, hasPrimary)
 	}
 	if hasPrimary {
-		if primary.Name == v.Self {
+		if primary.Name == v.Self && v.outlived() {
+			return Move{Hold, "", v.Writer.Primary + " has been the primary since, and may hold writes that this copy lacks"}
+		} else if primary.Name == v.Self {
 			return Move{}
 		}
 		return Move{Follow, primary.Name, primary.Name + " is the primary"}
@@ -78,9 +86,29 @@ func Next(v View) Move {
 	return v.fillVacancy(self)
 }
 
+// Behind reports whether this live copy lacks writes that a primary has taken on its volume, by the witnesses' word.
+func (v View) Behind() bool {
+	self := v.Shard.Find(v.Self).Report
+	held := protocol.Writer{Term: self.Copy.Term, Offset: self.Gauges.Offset}
+	return v.Persistent && self.Copy.Live && slices.Contains(v.Writer.Missed, v.Self) && held.Compare(v.Writer) < 0
+}
+
+// outlived reports whether a primary that was cut off has had a successor that it must not replace: one with writes that
+// may yet return, or a new pod of its own name.
+func (v View) outlived() bool {
+	later := v.Writer.Term > v.Shard.Find(v.Self).Report.Copy.Term
+	return later && (v.Writer.Primary == v.Self || v.awaitsCopy())
+}
+
+// awaitsCopy reports whether this copy is known to lack writes that a member which does not answer may have.
+func (v View) awaitsCopy() bool {
+	return (v.Shard.Find(v.Self).Report.LeftBehind || v.Behind()) && len(v.Shard.Unaccounted()) > 0
+}
+
 // judgeClaim handles a replica that finds its server promoted.
 func (v View) judgeClaim(primary Member, hasPrimary bool) Move {
 	self := v.Shard.Find(v.Self).Report
+	best, anyCopy := v.Shard.Best()
 	switch {
 	case v.Authority == protocol.ByCluster && hasPrimary && len(self.Cluster.Self.Slots) == 0:
 		return Move{Follow, primary.Name, "it has no slots, and " + primary.Name + " is the primary"}
@@ -92,6 +120,8 @@ func (v View) judgeClaim(primary Member, hasPrimary bool) Move {
 		return Move{Hold, "", "it was promoted, but not by the operator"}
 	case self.Copy.Term < v.Shard.NextTerm()-1:
 		return Move{Hold, "", "it was promoted though another member holds a copy from a later primary"}
+	case anyCopy && !best.Report.Copy.Live || v.awaitsCopy():
+		return Move{Hold, "", "it was promoted though another member's volume has writes that it lacks"}
 	case v.Named == v.Self && !v.Bound():
 		return Move{Confirm, "", "Sentinel promoted it when the primary stopped answering"}
 	case self.Stranded && !hasPrimary && v.Named != v.Self:
@@ -125,7 +155,8 @@ func (v View) fillVacancy(self Member) Move {
 		switch {
 		case allAnswered:
 			return Move{Resume, "", "no primary was running, every member answered, and its volume holds the best copy"}
-		case v.Named == v.Self && self.Report.Copy.WasPrimary:
+		// A periodic snapshot may be hours behind a replica that does not answer.
+		case v.Named == v.Self && !v.Disputed && self.Report.Copy.WasPrimary && !self.Report.Copy.Periodic && v.Writer.Term <= self.Report.Copy.Term:
 			return Move{Resume, "", "it restarted with its volume, and no other had been promoted"}
 		}
 		return Move{}
@@ -133,8 +164,8 @@ func (v View) fillVacancy(self Member) Move {
 	if allAnswered && (self.Report.Stranded || v.Named == v.Self) {
 		return Move{Resume, "", "no primary was running, every member answered, and it holds the best copy"}
 	}
-	if self.Report.LeftBehind && !allAnswered {
-		return Move{} // The old primary's volume has writes that this copy lacks.
+	if v.awaitsCopy() {
+		return Move{}
 	}
 	predecessor := v.Named
 	if self.Report.Following != "" && v.Authority == protocol.ByCluster {

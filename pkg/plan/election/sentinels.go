@@ -21,6 +21,25 @@ func (ss Sentinels) Latest() protocol.GroupView {
 	return latest
 }
 
+// Writer returns the latest word that any primary has left with the Sentinels.
+func (ss Sentinels) Writer() protocol.Writer {
+	var latest protocol.Writer
+	for _, view := range ss {
+		if view.Writer.Compare(latest) > 0 {
+			latest = view.Writer
+		}
+	}
+	return latest
+}
+
+// Agree reports whether a majority of all Sentinels name the latest primary, and are not replacing it. A minority may be
+// cut off along with that member.
+func (ss Sentinels) Agree(total int) bool {
+	latest := ss.Latest().Primary
+	agreeing := slices.DeleteFunc(slices.Clone(ss), func(view protocol.GroupView) bool { return view.Primary != latest || view.FailingOver })
+	return 2*len(agreeing) > total
+}
+
 // Vouch reports whether so many Sentinels hear the primary that the rest cannot make a quorum against it, and how long
 // ago the last of those heard it.
 func (ss Sentinels) Vouch(primary string, total, quorum int) (time.Duration, bool) {

@@ -51,6 +51,12 @@ func (s Shard) GoesOnWithout(name string) bool {
 		primary.Report.Copy.Term == replica.Report.Copy.Term && !slices.Contains(primary.Report.Copy.InSync, name)
 }
 
+// Outdated reports whether a live copy is of an earlier term than another's, and so lacks whatever was written since.
+func (s Shard) Outdated(name string) bool {
+	member := s.Find(name)
+	return member.Live() && member.Report.Copy.Term < s.NextTerm()-1
+}
+
 // Best returns the member that holds the best copy among those that answered, and false if none holds any.
 func (s Shard) Best() (Member, bool) {
 	holders := slices.DeleteFunc(slices.Clone(s), func(m Member) bool { return m.Report == nil || m.Report.Copy.Term == 0 })
@@ -61,7 +67,7 @@ func (s Shard) Best() (Member, bool) {
 		return cmp.Or(
 			cmp.Compare(a.Report.Copy.Term, b.Report.Copy.Term),
 			cmp.Compare(s.standing(a), s.standing(b)),
-			cmp.Compare(a.progress(), b.progress()),
+			cmp.Compare(s.reach(a), s.reach(b)),
 			cmp.Compare(b.Name, a.Name),
 		)
 	}), true
@@ -78,6 +84,8 @@ type standing int
 
 const (
 	damaged standing = iota
+	// A periodic snapshot of the primary, when another copy goes further.
+	outdatedSnapshot
 	replicaOnDisk
 	liveButBehind
 	// A primary's files may lack its last writes after a crash, which a replica that kept up has.
@@ -90,25 +98,59 @@ func (s Shard) standing(m Member) standing {
 	switch {
 	case held.Damaged:
 		return damaged
+	case !m.Live() && held.WasPrimary && slices.ContainsFunc(s, func(other Member) bool { return other.goesBeyond(held) }):
+		return outdatedSnapshot
 	case !m.Live() && held.WasPrimary:
 		return primaryOnDisk
 	case !m.Live():
 		return replicaOnDisk
+	case held.Skipped:
+		return liveButBehind
 	}
 	leftBehind := slices.ContainsFunc(s, func(other Member) bool {
 		if other.Report == nil || other.Name == m.Name {
 			return false
 		}
 		theirs := other.Report.Copy
-		if theirs.Periodic && theirs.Written < held.UnlinkedAt {
-			return false // The replica went on receiving after that snapshot was taken.
-		}
-		return theirs.WasPrimary && !theirs.Damaged && theirs.Term == held.Term && !slices.Contains(theirs.InSync, m.Name)
+		return theirs.WasPrimary && !theirs.Damaged && theirs.Term == held.Term && !slices.Contains(theirs.InSync, m.Name) && !m.goesBeyond(theirs)
 	})
 	if leftBehind {
 		return liveButBehind
 	}
 	return liveAndCurrent
+}
+
+// goesBeyond reports whether the member went on receiving writes after a periodic snapshot of the same term was taken.
+// Offsets decide. Clocks do only where a snapshot has none.
+func (m Member) goesBeyond(snapshot protocol.Copy) bool {
+	if m.Report == nil || !snapshot.Periodic {
+		return false
+	}
+	switch held := m.Report.Copy; {
+	case held.Term != snapshot.Term || held.Damaged || held.Skipped:
+		return false
+	case held.Live && snapshot.SavedOffset > 0:
+		return m.Report.Gauges.Offset >= snapshot.SavedOffset
+	case held.Live:
+		return held.UnlinkedAt > snapshot.Written
+	case held.SavedOffset > 0 && snapshot.SavedOffset > 0:
+		return held.SavedOffset > snapshot.SavedOffset
+	default:
+		// An agent that reports no offset at all does not know this rule, and the two must not rank differently.
+		return held.SavedOffset != 0 && snapshot.SavedOffset != 0 && held.Written > snapshot.Written
+	}
+}
+
+// reach is progress, but goes by the offsets of snapshots where all files of the term have one. A file that was written
+// late need not hold late writes.
+func (s Shard) reach(m Member) int64 {
+	lacksOffset := slices.ContainsFunc(s, func(other Member) bool {
+		return other.Report != nil && !other.Live() && other.Report.Copy.Term == m.Report.Copy.Term && other.Report.Copy.SavedOffset <= 0
+	})
+	if m.Live() || lacksOffset {
+		return m.progress()
+	}
+	return m.Report.Copy.SavedOffset
 }
 
 // progress orders copies of the same standing. A server that started from its files has no offset to compare.
@@ -153,11 +195,11 @@ func (s Shard) NextTerm() int64 {
 // Successors returns the replicas that could take over from the primary without losing a write, furthest first.
 func (s Shard) Successors(primary string) []Member {
 	successors := slices.DeleteFunc(slices.Clone(s), func(m Member) bool {
-		return !m.Live() || !m.Report.Linked || m.Report.Following != primary
+		return !m.Live() || !m.Report.Linked || m.Report.Following != primary || m.Report.Copy.Skipped
 	})
 	slices.SortStableFunc(successors, func(a, b Member) int {
 		// The older server first: the newer can follow it, but not always the other way round.
-		return cmp.Or(cmp.Compare(a.Report.Version.Major(), b.Report.Version.Major()), cmp.Compare(b.progress(), a.progress()))
+		return cmp.Or(cmp.Compare(a.Report.Version.Release(), b.Report.Version.Release()), cmp.Compare(b.progress(), a.progress()))
 	})
 	return successors
 }

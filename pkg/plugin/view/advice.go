@@ -42,7 +42,7 @@ var stallRemedies = map[string]remedy{
 		"Remove what makes Kubernetes refuse, such as a quota, a policy or a taken port. The operator tries again by itself.", events},
 	api.ReasonMemberFailed: {
 		"Revert the last change to the spec. If a volume is full, raise spec.storage.size.", describePod},
-	api.ReasonDowngrade:      {"Set spec.image back to the major version that wrote the data.", edit},
+	api.ReasonDowngrade:      {"Set spec.image back to the version that wrote the data.", edit},
 	api.ReasonDataDoesNotFit: {"Keep more shards or memory, or delete keys. The change goes on once the data fits.", edit},
 	api.ReasonWaitingForCopy: {
 		"Bring that member's node or volume back. Only if it is gone for good, set the annotation, which gives up its data and cannot be undone.",
@@ -55,6 +55,11 @@ var stallRemedies = map[string]remedy{
 		"Put a valid certificate, key and CA in the Secret. For spec.tls.issuerRef, check cert-manager and the issuer.", events},
 	api.ReasonUnsupported:     {"Change the spec to a combination that works.", edit},
 	api.ReasonSentinelMissing: {"Create that ValkeySentinel, or correct spec.sentinel.sharedName.", "kubectl get vks"},
+	api.ReasonRetainedData:    {"Create the instance with the architecture that wrote the volumes, or delete the claims.", "kubectl get pvc -l " + api.LabelInstance + "={name}"},
+	api.ReasonNodeLost:        {"Bring the node back. If it is off for good, follow the message.", "kubectl get nodes"},
+	api.ReasonSyncFailed:      {"Put right what the server complains of. The replica keeps trying.", events},
+	api.ReasonHandoverFailed:  {"Find out what slows the replica, or delete its pod. The primary serves meanwhile.", events},
+	api.ReasonNoProgress:      {"Read the Events and the log of the pod that the message names.", events},
 	api.ReasonRestoreFailed: {
 		"Put right the backup, the way to its bucket or spec.restoreFrom. Clients stay out until a restore has succeeded.", events},
 }

@@ -58,6 +58,12 @@ const (
 	ReasonUnsupported        = "Unsupported"
 	ReasonSentinelMissing    = "SentinelMissing"
 	ReasonRestoreFailed      = "RestoreFailed"
+
+	ReasonRetainedData   = "RetainedData"
+	ReasonNodeLost       = "NodeLost"
+	ReasonSyncFailed     = "SyncFailed"
+	ReasonHandoverFailed = "HandoverFailed"
+	ReasonNoProgress     = "NoProgress"
 )
 
 // Reasons of a ValkeyUser's Ready condition.
@@ -76,9 +82,12 @@ const (
 	EventFailover        = "Failover"
 	EventHandover        = "Handover"
 	EventDataLost        = "DataLost"
+	EventClaimDeleted    = "ClaimDeleted"
+	EventRiskyConfig     = "RiskyConfig"
 	EventTrailingNewline = "TrailingNewline"
 	EventSecretHeld      = "SecretHeld"
 	EventAccountLeft     = "AccountLeft"
 	EventRestoreSkipped  = "RestoreSkipped"
 	EventBackupLeft      = "BackupLeftInBucket"
+	EventDriftReverted   = "DriftReverted"
 )

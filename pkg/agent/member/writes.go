@@ -1,0 +1,84 @@
+package member
+
+import (
+	"slices"
+	"time"
+
+	"valkeeper.dev/valkeeper/pkg/plan/election"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/valkey"
+)
+
+// writes is what a primary knows of the writes that it has taken in its term, and so of who lacks them.
+type writes struct {
+	// taken is true once there has been a write. The latest lies between the offsets after and through.
+	taken          bool
+	after, through int64
+	// acked is the offset that each replica last acknowledged, also when it has gone since.
+	acked map[string]int64
+	// A replica that keeps up has reached due, the offset of a while ago. next takes its place in time.
+	due, next int64
+	nextAt    time.Time
+}
+
+// noticeWrites goes by the count of changes. The offset also moves for pings and for the Sentinels' messages.
+func (s *state) noticeWrites(now valkey.Info) {
+	if s.primary() && now.Primary && now.Changes > s.info.Changes {
+		s.writes.taken, s.writes.after, s.writes.through = true, s.info.Offset, now.Offset
+	}
+}
+
+// judgeReplicas works out which of the others keep up with this primary, and which have missed a write.
+func (s *state) judgeReplicas(others []protocol.Member, bundle *protocol.Bundle) {
+	patience := bundle.FailureTimeout + time.Second
+	if time.Since(s.writes.nextAt) > patience {
+		s.writes.due, s.writes.next, s.writes.nextAt = s.writes.next, s.info.Offset, time.Now()
+	}
+	var inSync, missed []string
+	acked := map[string]int64{}
+	for _, other := range others {
+		acked[other.Name] = s.writes.acked[other.Name]
+		keepsUp := false
+		for _, replica := range s.info.Replicas {
+			if replica.Endpoint == other.Endpoint && replica.Online {
+				acked[other.Name] = max(acked[other.Name], replica.Offset)
+				keepsUp = keepsUp || replica.Lag <= patience && replica.Offset >= s.writes.due
+			}
+		}
+		if keepsUp {
+			inSync = append(inSync, other.Name)
+		} else if acked[other.Name] < s.writes.through || slices.Contains(s.copy.Missed, other.Name) {
+			missed = append(missed, other.Name)
+		}
+	}
+	// The offset moves only when it has to, since each change is news that the operator stores.
+	if len(missed) == 0 {
+		s.copy.MissedOffset = 0
+	} else if slices.ContainsFunc(missed, func(name string) bool { return acked[name] >= s.copy.MissedOffset }) {
+		s.copy.MissedOffset = s.writes.through
+	}
+	s.copy.InSync, s.copy.Missed, s.writes.acked = inSync, missed, acked
+}
+
+// noticeMissedWrites bars a replica that lacks writes which another's volume holds. The bar stays when that member goes silent.
+func (s *state) noticeMissedWrites(view election.View, bundle *protocol.Bundle) {
+	if !bundle.Persistent || s.confirmed {
+		return
+	}
+	// A link that was cut without a reset still counts as up for a minute.
+	unheard := view.Shard.Find(s.following(bundle, view.Self)).Report == nil
+	s.leftBehind = s.leftBehind || view.Shard.Outdated(view.Self) ||
+		!s.info.LinkUp && view.Shard.GoesOnWithout(view.Self) || (unheard || !s.info.LinkUp) && view.Behind()
+}
+
+// losesWritesTo reports whether this member has acknowledged writes that the primary's copy is known to lack.
+func (s state) losesWritesTo(primary election.Member) bool {
+	why := primary.Report.Why
+	switch {
+	case !s.copy.WasPrimary || why.Base.Term == 0 || why.Base.Term > s.copy.Term:
+		return false
+	case !s.copy.Live:
+		return !s.copy.Periodic && slices.Contains(s.copy.Missed, primary.Name)
+	}
+	return s.writes.taken && (why.Base.Term < s.copy.Term || why.BaseOffset != 0 && s.writes.after >= why.BaseOffset)
+}

@@ -1,0 +1,33 @@
+package kube
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+	"k8s.io/client-go/tools/cache"
+)
+
+func TestPassIsMadeAgainAfterAPanicInAStep(t *testing.T) {
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
+	core, logs := observer.New(zap.ErrorLevel)
+	passes := 0
+	loop := NewLoop("test", func(context.Context, cache.ObjectName) (time.Duration, error) {
+		if passes++; passes == 1 {
+			Together([]int{1, 2}, func(int) error { panic("a broken step") })
+		}
+		stop()
+		return 0, nil
+	}, zap.New(core))
+	loop.Add(cache.ObjectName{Name: "cache"})
+	loop.Run(ctx, 1)
+
+	told := logs.FilterMessage("a pass panicked").All()
+	if passes != 2 || len(told) != 1 || !strings.Contains(told[0].ContextMap()["stack"].(string), "loop_test.go") {
+		t.Errorf("after %d passes the log has %+v", passes, logs.All())
+	}
+}

@@ -1,0 +1,70 @@
+package plan
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"valkeeper.dev/valkeeper/pkg/state"
+)
+
+// Running is what Kubernetes shows of an instance, whatever its state says.
+type Running struct {
+	// Formed is true if the instance carries its finalizer.
+	Formed bool
+	// Sets holds the UID of each shard's StatefulSet.
+	Sets map[int]types.UID
+	// Pods are those that have been given a role.
+	Pods []RunningPod
+}
+
+// RunningPod is a pod that is, or has been, a member.
+type RunningPod struct {
+	Name           string
+	UID            types.UID
+	Shard, Ordinal int
+	// Term is the one in which it was labelled as the primary, or zero if it is not.
+	Term int64
+}
+
+// Adopt returns the state with all that runs. One that was put back from earlier lacks the shards, members and primaries
+// since then. They are taken in, so that only the rules which guard the data can remove them.
+func Adopt(s state.State, running Running) state.State {
+	s = s.Clone()
+	if running.Formed {
+		s.Formed, s.Restore = true, nil
+	}
+	if !s.Formed || s.Accepted.SentinelsOnly {
+		return s
+	}
+	var retired []types.UID
+	isRetired := func(uid types.UID) bool {
+		if !slices.Contains(s.Retired, uid) {
+			return false
+		}
+		retired = append(retired, uid)
+		return true
+	}
+	count := len(s.Shards)
+	for shard, uid := range running.Sets {
+		if shard >= len(s.Shards) && s.Accepted.IsCluster() && !isRetired(uid) {
+			count = max(count, shard+1)
+		}
+	}
+	if count > len(s.Shards) {
+		s.Accepted.Shards = new(int32(count)) // The CRD bounded it. Going back to fewer is a cut like any other.
+		s.Shards = grown(s.Shards, count, func(int) int { return s.Accepted.ShardSize() })
+	}
+	for _, pod := range those(running.Pods, func(pod RunningPod) bool { return pod.Shard < len(s.Shards) }) {
+		record := &s.Shards[pod.Shard]
+		if pod.Ordinal >= record.Members && !isRetired(pod.UID) {
+			record.Members = pod.Ordinal + 1
+		}
+		if pod.Term > record.Term && pod.Ordinal < record.Members {
+			*record = state.Shard{Members: record.Members, Primary: pod.Name, Term: pod.Term, Announced: pod.Term}
+		}
+	}
+	slices.Sort(retired)
+	s.Retired = retired
+	return s
+}

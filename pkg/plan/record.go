@@ -1,0 +1,130 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/plan/election"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/state"
+)
+
+// recordPrimaries remembers who leads each shard, and tells of every change, whoever made it.
+func (p *planner) recordPrimaries() {
+	for i, shard := range p.Shards {
+		primary, ok := shard.Primary()
+		if !ok {
+			continue
+		}
+		if p.mayBeSuperseded(shard, primary) {
+			if !primary.Report.Accepting && !p.canCallOff(shard, primary) {
+				p.waitForCopies(shard, p.ballot(shard))
+			}
+			continue
+		}
+		record, term := &p.plan.State.Shards[i], primary.Report.Copy.Term
+		if record.Announced != 0 && record.Announced != term {
+			p.announcePrimary(primary, *record)
+		}
+		record.Primary, record.Term, record.Announced = primary.Name, term, term
+		record.Predecessor, record.Planned, record.Missed = "", false, primary.Report.Copy.Missed
+		record.MissedOffset = primary.Report.Copy.MissedOffset
+		if record.Behind = nil; p.spec().Persistent() && p.State.Formed {
+			record.Behind = leftBehind(shard, primary.Report)
+		}
+	}
+}
+
+func (p *planner) announcePrimary(primary Member, before state.Shard) {
+	why, old := primary.Report.Why, cmp.Or(before.Predecessor, before.Primary)
+	if why.Renewed && old == primary.Name && why.Base.Term == before.Announced {
+		return // No other was the primary in between.
+	}
+	step := Step{Member: primary, Action: Announce{}, Reason: api.EventFailover, Warning: true}
+	switch {
+	case primary.Report.Copy.Term < before.Announced:
+		step.Why = fmt.Sprintf("%s is the primary of shard %d again, in place of %s, whose copy is gone", primary.Name, primary.Shard, old)
+		why = protocol.Promotion{Base: protocol.Copy{Term: primary.Report.Copy.Term}}
+	case old == primary.Name:
+		step.Why = fmt.Sprintf("%s is the primary of shard %d again: %s", primary.Name, primary.Shard, why.Reason)
+	default:
+		step.Why = fmt.Sprintf("%s is now the primary of shard %d, in place of %s: %s", primary.Name, primary.Shard, old, why.Reason)
+	}
+	if why.Planned {
+		step.Reason, step.Warning = api.EventHandover, false
+	}
+	p.tell(step)
+	p.plan.State.Rebalance = p.spec().IsCluster() && why.Reason != requested
+	if lacks := lostWrites(primary.Name, why, before); lacks != "" {
+		p.tell(Step{
+			Member: primary, Action: Announce{}, Reason: api.EventDataLost, Warning: true,
+			Why: fmt.Sprintf("shard %d goes on from the copy of %s, which lacks %s", primary.Shard, primary.Name, lacks),
+		})
+	}
+}
+
+// lostWrites says which acknowledged writes a new primary's copy is known to lack, or "". An empty start has its own Event.
+func lostWrites(primary string, why protocol.Promotion, before state.Shard) string {
+	switch {
+	case why.Planned || why.Base.Term == 0:
+		return ""
+	case why.Base.Periodic:
+		return "every write since its snapshot of " + time.UnixMilli(why.Base.Written).UTC().Format(time.RFC3339)
+	case why.Base.Skipped:
+		return "the writes that its server failed to run"
+	case why.Base.Term == before.Announced && before.MissedOffset > 0 && why.BaseOffset >= before.MissedOffset:
+		return "" // It caught up after the record was made.
+	case why.Base.Term <= before.Announced && slices.Contains(before.Missed, primary):
+		return "the writes that " + cmp.Or(before.Predecessor, before.Primary) + " acknowledged while it was not in sync"
+	}
+	return ""
+}
+
+// leftBehind names the replicas that do not keep up with the primary whose report this is.
+func leftBehind(shard Set, primary *protocol.Report) []string {
+	var names []string
+	for _, m := range shard.Members {
+		if m.Name != primary.Member && !slices.Contains(primary.Copy.InSync, m.Name) {
+			names = append(names, m.Name)
+		}
+	}
+	return names
+}
+
+// mayBeSuperseded reports whether a member that cannot be asked may hold a later term than the primary's. Going back to
+// the earlier one would have the operator vouch for both, and its writes would be lost when the other returns.
+func (s *Snapshot) mayBeSuperseded(shard Set, primary Member) bool {
+	record, ballot := s.State.Shards[shard.Index], s.ballot(shard)
+	switch term := primary.Report.Copy.Term; {
+	case record.Term <= term || record.Primary == primary.Name:
+		return false
+	case record.Announced > term:
+		return len(ballot.Unaccounted()) > 0 // Its successor's replicas hold that term too.
+	case record.Planned && primary.Report.Revoked >= record.Term:
+		return false
+	}
+	return isUnaccounted(ballot, record.Primary)
+}
+
+func isUnaccounted(ballot election.Shard, name string) bool {
+	return slices.ContainsFunc(ballot.Unaccounted(), func(m election.Member) bool { return m.Name == name })
+}
+
+// canCallOff reports whether the primary's recorded successor never got as far as having it hold its writes.
+func (s *Snapshot) canCallOff(shard Set, primary Member) bool {
+	record := s.State.Shards[shard.Index]
+	return record.Planned && record.Announced <= primary.Report.Copy.Term && primary.Report.Revocable
+}
+
+// callOffHandovers gives the role back to a primary whose successor has gone silent before it took over.
+func (p *planner) callOffHandovers() {
+	for _, shard := range p.Shards {
+		if primary, ok := shard.Primary(); ok && p.mayBeSuperseded(shard, primary) && p.canCallOff(shard, primary) {
+			record := p.State.Shards[shard.Index]
+			p.routine(primary, Order{Order: protocol.Order{Revoke: record.Term}}, "calling off the handover to "+record.Primary)
+		}
+	}
+}

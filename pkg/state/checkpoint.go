@@ -1,0 +1,60 @@
+package state
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"valkeeper.dev/valkeeper/pkg/spec"
+)
+
+// CheckpointKey is where the Secret <name>-internal holds the Checkpoint.
+const CheckpointKey = "checkpoint.json"
+
+// Checkpoint is the part of a state that nothing which runs can tell again. A second copy of it is kept, so that a state
+// which is deleted or put back does not let a held change through, nor a stale copy lead while the primary is away.
+type Checkpoint struct {
+	Revision             int64       `json:"revision"`
+	DefaultImage         string      `json:"defaultImage"`
+	DefaultExporterImage string      `json:"defaultExporterImage,omitempty"`
+	Accepted             spec.Spec   `json:"accepted"`
+	ProvenServer         spec.Shape  `json:"provenServer"`
+	ProvenSentinel       spec.Shape  `json:"provenSentinel"`
+	Measured             Usage       `json:"measured,omitzero"`
+	Shards               []Shard     `json:"shards,omitempty"`
+	Retired              []types.UID `json:"retired,omitempty"`
+}
+
+// Checkpoint returns the state's.
+func (s State) Checkpoint() Checkpoint {
+	return Checkpoint{s.Revision, s.DefaultImage, s.DefaultExporterImage, s.Accepted, s.ProvenServer, s.ProvenSentinel, s.Measured, slices.Clone(s.Shards), s.Retired}
+}
+
+// From returns the state with a checkpoint's fields, if that is the newer of the two.
+func (s State) From(c Checkpoint) State {
+	if c.Revision > s.Revision {
+		s.Revision, s.DefaultImage, s.DefaultExporterImage = c.Revision, c.DefaultImage, c.DefaultExporterImage
+		s.Accepted, s.ProvenServer, s.ProvenSentinel, s.Measured = c.Accepted, c.ProvenServer, c.ProvenSentinel, c.Measured
+		s.Shards, s.Retired = slices.Clone(c.Shards), c.Retired
+	}
+	return s
+}
+
+// After returns the state with the revision that it has as the successor of another.
+func (s State) After(previous State, now time.Time) State {
+	if s.Revision = previous.Revision; s.Revision == 0 || spec.Digest(s.Checkpoint()) != spec.Digest(previous.Checkpoint()) {
+		s.Revision = max(s.Revision+1, now.UnixMilli())
+	}
+	return s
+}
+
+// DecodeCheckpoint reads the stored form. What is no checkpoint reads as one that is older than any state.
+func DecodeCheckpoint(content []byte) Checkpoint {
+	var c Checkpoint
+	if json.Unmarshal(content, &c) != nil {
+		return Checkpoint{}
+	}
+	return c
+}
