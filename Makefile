@@ -17,7 +17,7 @@ SWEEP := $(E2E) -tags sweep -v
 # The targets share a cluster and the processors, and later ones rely on earlier ones.
 .NOTPARALLEL:
 .PHONY: help demo demo-down image plugin push release generate verify lint vuln unit install e2e test
-.PHONY: e2e-kind e2e-networks e2e-interop e2e-packaging bench chaos matrix testcluster image-tool release-tool
+.PHONY: e2e-kind e2e-networks e2e-interop e2e-packaging bench chaos overlaps matrix testcluster image-tool release-tool
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -57,10 +57,11 @@ vuln: testcluster ## Run govulncheck, which needs the Go vulnerability database
 	checker=$$($(TOOL) govulncheck) && "$$checker" ./cmd/... ./pkg/...
 
 # The tests under hack/ read manifests outside their module, which the test cache does not notice.
+# lint runs go vet. With the race detector's flags, go test would vet every dependency a second time.
 unit: testcluster ## Run the unit tests with the race detector
 	VALKEY_SERVER=$$($(TOOL) valkey-server) && PROMTOOL=$$($(TOOL) promtool) && HELM=$$($(TOOL) helm) && \
 		KUBECTL=$$($(TOOL) kubectl) && export VALKEY_SERVER PROMTOOL HELM KUBECTL CGO_ENABLED=1 && packages=$$(go list ./...) && \
-		go test -race $$(echo "$$packages" | grep -Ev '/e2e(/|$$)') && go -C hack test -race -count=1 ./...
+		go test -race -vet=off $$(echo "$$packages" | grep -Ev '/e2e$$') && go -C hack test -race -vet=off -count=1 ./...
 
 install: testcluster image-tool ## Install the operator and the test images into the running cluster VALKEEPER_CLUSTER
 	"$(IMAGE_TOOL)" build
@@ -73,7 +74,8 @@ endif
 	"$(TESTCLUSTER)" load-valkey 9.1.0 8.0.1
 	hack/install-operator.sh
 
-e2e: testcluster ## Run the end-to-end tests on a cluster of their own (E2E_FLAGS, CLUSTER_FLAGS, KEEP=1)
+e2e: testcluster image-tool ## Run the end-to-end tests on a cluster of their own (E2E_FLAGS, CLUSTER_FLAGS, KEEP=1)
+	"$(IMAGE_TOOL)" previous
 	$(E2E) $(value E2E_FLAGS)
 
 test: lint verify unit e2e ## Run every check
@@ -99,9 +101,12 @@ e2e-packaging: testcluster ## Install in every documented way, and bring the exa
 bench: testcluster ## Print the benchmark table
 	$(E2E) -run '^$$' -bench . -benchtime 1x -timeout 90m $(value E2E_FLAGS)
 
-chaos: testcluster ## Inject FAULTS random faults, replayable by SEED
+chaos: testcluster ## Inject FAULTS random faults that overlap, replayable by SEED
 	VALKEEPER_SEED=$(SEED) VALKEEPER_FAULTS=$(FAULTS) \
 		$(SWEEP) -run '^TestChaos' -timeout 6h $(value E2E_FLAGS)
+
+overlaps: testcluster ## Run the set cases of two faults at once, or a fault beside a mistake
+	$(SWEEP) -run '^TestOverlap' $(value E2E_FLAGS)
 
 matrix: testcluster ## Run every Valkey version, and edit every field
 	$(SWEEP) -run '^TestMatrix' -timeout 4h $(value E2E_FLAGS)

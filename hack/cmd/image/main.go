@@ -20,6 +20,7 @@ var errUsage = errors.New(`usage:
   image build [valkeeper|e2e-client]...   write dist/NAME.tar for this machine's architecture (default both)
   image python                            write dist/e2e-python.tar, which holds Debian's python3-redis
   image s3|exporter|prometheus            link dist/e2e-NAME.tar to the cached image of that test service
+  image previous                          link dist/valkeeper-previous.tar to the previous release, built from git history
   image push REGISTRY/NAME:TAG            push the operator for amd64 and arm64, and write dist/install.yaml
 
 VALKEEPER_VERSION is the version that programs report (default: from git)`)
@@ -43,6 +44,8 @@ func run(ctx context.Context, args []string) error {
 		return writeArchives(ctx, args[1:])
 	case len(args) == 1 && args[0] == "python":
 		return writePython(ctx)
+	case len(args) == 1 && args[0] == "previous":
+		return linkPrevious(ctx)
 	case len(args) == 1 && services[args[0]] != nil:
 		return linkService(ctx, args[0])
 	case len(args) == 2 && args[0] == "push":
@@ -77,7 +80,28 @@ func linkService(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	link := filepath.Join(product.OutputDir, "e2e-"+name+".tar")
+	return relink(archive, filepath.Join(product.OutputDir, "e2e-"+name+".tar"))
+}
+
+// linkPrevious leaves no link where the history is absent. The upgrade test decides whether that is a failure.
+func linkPrevious(ctx context.Context) error {
+	store, err := cache.Default()
+	if err != nil {
+		return err
+	}
+	link := filepath.Join(product.OutputDir, "valkeeper-previous.tar")
+	archive, err := product.Previous(ctx, store)
+	if errors.Is(err, product.ErrNoHistory) {
+		log.Printf("the upgrade test cannot run: %v", err)
+		return os.RemoveAll(link)
+	}
+	if err != nil {
+		return err
+	}
+	return relink(archive, link)
+}
+
+func relink(archive, link string) error {
 	if err := errors.Join(os.MkdirAll(product.OutputDir, 0o755), os.RemoveAll(link)); err != nil {
 		return err
 	}

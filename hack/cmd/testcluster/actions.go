@@ -55,8 +55,8 @@ func parseAction(name string, args []string) (action, error) {
 	case name == "heal" && len(args) == 1:
 		return forEach(args, liveCluster.heal), nil
 	case name == "partition" && len(args) > 0:
-		peers, err := parsePeers(args[1:])
-		return func(ctx context.Context, c liveCluster) error { return c.partition(ctx, args[0], peers) }, err
+		peers, cut, err := parsePartition(args[1:])
+		return func(ctx context.Context, c liveCluster) error { return c.partition(ctx, args[0], peers, cut) }, err
 	}
 	return nil, fmt.Errorf("%w: %s %s", errUsage, name, strings.Join(args, " "))
 }
@@ -87,6 +87,27 @@ func exclusively(do step) step {
 	}
 }
 
+func parsePartition(args []string) (peers []string, cut partition.Cut, err error) {
+	var rest []string
+	for _, arg := range args {
+		switch arg {
+		case "--one-way", "--one-way=out":
+			cut.SpareIncoming = true
+		case "--one-way=in":
+			cut.SpareOutgoing = true
+		case "--reject":
+			cut.Reject = true
+		default:
+			rest = append(rest, arg)
+		}
+	}
+	if cut.SpareIncoming && cut.SpareOutgoing {
+		return nil, cut, fmt.Errorf("%w: --one-way is either in or out", errUsage)
+	}
+	peers, err = parsePeers(rest)
+	return peers, cut, err
+}
+
 // parsePeers takes "--from A B", "--from A --from B" and "--from=A,B" alike.
 func parsePeers(args []string) ([]string, error) {
 	if len(args) == 0 {
@@ -100,7 +121,7 @@ func parsePeers(args []string) ([]string, error) {
 	return slices.DeleteFunc(words, isFlag), nil
 }
 
-func (c liveCluster) partition(ctx context.Context, node string, peers []string) error {
+func (c liveCluster) partition(ctx context.Context, node string, peers []string, cut partition.Cut) error {
 	client, err := kube.Connect(c.state.Kubeconfig())
 	if err != nil {
 		return err
@@ -109,7 +130,7 @@ func (c liveCluster) partition(ctx context.Context, node string, peers []string)
 	if err != nil {
 		return err
 	}
-	return c.Filter(ctx, node, partition.Script(addresses))
+	return c.Filter(ctx, node, partition.Script(addresses, cut))
 }
 
 func (c liveCluster) heal(ctx context.Context, node string) error {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"valkeeper.dev/valkeeper/hack/internal/cluster"
+	"valkeeper.dev/valkeeper/hack/internal/partition"
 )
 
 func TestParsePeers(t *testing.T) {
@@ -21,6 +22,24 @@ func TestParsePeers(t *testing.T) {
 		got, err := parsePeers(strings.Fields(args))
 		if !slices.Equal(got, want) || errors.Is(err, errUsage) != (want == nil) {
 			t.Errorf("parsePeers(%q) = %v, %v; want %v", args, got, err, want)
+		}
+	}
+}
+
+func TestParsePartition(t *testing.T) {
+	for args, want := range map[string]partition.Cut{
+		"--from a":                       {},
+		"--one-way --from a":             {SpareIncoming: true},
+		"--from a --one-way=in --reject": {SpareOutgoing: true, Reject: true},
+	} {
+		peers, got, err := parsePartition(strings.Fields(args))
+		if err != nil || got != want || !slices.Equal(peers, []string{"a"}) {
+			t.Errorf("parsePartition(%q) = %v, %+v, %v; want %+v", args, peers, got, err, want)
+		}
+	}
+	for _, args := range []string{"--one-way=up", "--one-way --one-way=in"} {
+		if _, _, err := parsePartition(strings.Fields(args)); !errors.Is(err, errUsage) {
+			t.Errorf("parsePartition(%q): got %v, want the usage", args, err)
 		}
 	}
 }

@@ -25,8 +25,9 @@ const usage = `Usage: testcluster COMMAND
   load-valkey VERSION...   put the stock Valkey image on every node
   power-off NODE           end everything on a node, with no packet getting out
   power-on NODE            start it again, with its volumes
-  partition NODE [--from all|control-plane|NODE...]
-                           drop a node's traffic with these peers (default all)
+  partition NODE [--from all|control-plane|NODE...] [--one-way[=out|in]] [--reject]
+                           drop a node's traffic with these peers (default all); --one-way: only the
+                           connections that it opens (out) or that they open (in); --reject: refuse them
   heal NODE                end a node's partition
   network                  print the path of a network namespace that reaches pods, for nsenter
   audit-log                print the API server's audit log

@@ -100,7 +100,7 @@ func (p *Provider) LoadValkey(ctx context.Context, version string) error {
 // PowerOff implements cluster.Provider.
 func (p *Provider) PowerOff(ctx context.Context, node string) error {
 	// The partition holds back what the closing sockets would send, and goes with the container's network namespace.
-	err := p.Filter(ctx, node, partition.Script(partition.Everything))
+	err := p.Filter(ctx, node, partition.Script(partition.Everything, partition.Cut{}))
 	if errors.Is(err, cluster.ErrPoweredOff) {
 		return nil
 	}

@@ -26,30 +26,53 @@ const Heal = "table inet partition\ndelete table inet partition\n"
 // Everything is the addresses of All.
 var Everything = []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")}
 
-// Script replaces a node's partition by one that drops, with no reply, what crosses its uplink to or from the peers.
-// The rules sit outside the address translation, so they see the pod behind a Service IP.
+// Cut says which connections a partition breaks, and how. The zero value silently drops them all.
+type Cut struct {
+	// SpareIncoming lets the peers call the node, and SpareOutgoing lets the node call the peers.
+	SpareIncoming, SpareOutgoing bool
+	// Reject answers with a TCP reset or an ICMP error.
+	Reject bool
+}
+
+// Script replaces a node's partition by one that stops what crosses its uplink to or from the peers.
+// The rules sit between the two address translations, so they see the pod behind a Service IP.
 // Neighbour discovery passes, or senders would soon get "no route to host" instead of silence.
-func Script(peers []netip.Prefix) string {
-	var inbound, outbound strings.Builder
+func Script(peers []netip.Prefix, cut Cut) string {
+	// Who opened a connection decides its fate, whichever way a packet of it travels.
+	var arriving, leaving string
+	switch {
+	case cut.SpareIncoming:
+		arriving, leaving = "ct direction reply", "ct direction original"
+	case cut.SpareOutgoing:
+		arriving, leaving = "ct direction original", "ct direction reply"
+	}
+	rules := []string{"icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept"}
+	verdicts := []string{"drop"}
+	if cut.Reject {
+		// The refusals have to get out themselves.
+		rules = append(rules, "tcp flags & rst == rst accept", "ct state related accept")
+		verdicts = []string{"meta l4proto tcp reject with tcp reset", "reject"}
+	}
 	for _, peer := range peers {
 		family := "ip"
 		if peer.Addr().Is6() {
 			family = "ip6"
 		}
-		fmt.Fprintf(&inbound, "\t\tiifname %q %s saddr %s drop\n", cluster.Uplink, family, peer)
-		fmt.Fprintf(&outbound, "\t\toifname %q %s daddr %s drop\n", cluster.Uplink, family, peer)
+		for _, verdict := range verdicts {
+			rules = append(rules,
+				fmt.Sprintf("iifname %q %s saddr %s %s %s", cluster.Uplink, family, peer, arriving, verdict),
+				fmt.Sprintf("oifname %q %s daddr %s %s %s", cluster.Uplink, family, peer, leaving, verdict))
+		}
 	}
 	return Heal + fmt.Sprintf(`table inet partition {
-	chain inbound {
-		type filter hook prerouting priority raw
-		icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept
-%s	}
-	chain outbound {
-		type filter hook postrouting priority filter
-		icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept
-%s	}
+	chain cut {
+		%s
+	}
+	chain input { type filter hook input priority filter; jump cut; }
+	chain forward { type filter hook forward priority filter; jump cut; }
+	chain output { type filter hook output priority filter; jump cut; }
 }
-`, &inbound, &outbound)
+`, strings.Join(rules, "\n\t\t"))
 }
 
 // Resolve returns the addresses of the peers. Those of a node include its pods'.

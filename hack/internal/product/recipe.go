@@ -21,6 +21,8 @@ const OutputDir = "dist"
 type Recipe struct {
 	Name     string
 	Packages []string
+	// Source is the absolute path of the module, if that is not the checkout.
+	Source string
 }
 
 // The images that are built from this checkout.
@@ -34,8 +36,8 @@ func (r Recipe) Reference() string { return "valkeeper.dev/" + r.Name + ":dev" }
 
 // Compile keeps the programs between runs, so that Go relinks only those that changed.
 func (r Recipe) Compile(ctx context.Context, arch string, version Version) (oci.Spec, error) {
-	binDir := filepath.Join(OutputDir, "linux-"+arch)
-	if err := build(ctx, Platform{OS: "linux", Arch: arch}, version, binDir+"/", r.Packages...); err != nil {
+	binDir := filepath.Join(r.Source, OutputDir, "linux-"+arch)
+	if err := build(ctx, r.Source, Platform{OS: "linux", Arch: arch}, version, binDir+"/", r.Packages...); err != nil {
 		return oci.Spec{}, err
 	}
 	spec := oci.Spec{Arch: arch, Config: v1.Config{
@@ -52,12 +54,13 @@ func (r Recipe) Compile(ctx context.Context, arch string, version Version) (oci.
 
 // CompilePlugin writes the kubectl plugin to file.
 func CompilePlugin(ctx context.Context, platform Platform, version Version, file string) error {
-	return build(ctx, platform, version, file, "./cmd/kubectl-valkey")
+	return build(ctx, "", platform, version, file, "./cmd/kubectl-valkey")
 }
 
-func build(ctx context.Context, platform Platform, version Version, output string, packages ...string) error {
+func build(ctx context.Context, source string, platform Platform, version Version, output string, packages ...string) error {
 	linker := "-ldflags=-s -w -X valkeeper.dev/valkeeper/pkg/version.Version=" + string(version)
 	cmd := exec.CommandContext(ctx, "go", append([]string{"build", "-trimpath", linker, "-o", output}, packages...)...)
+	cmd.Dir = source
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+platform.OS, "GOARCH="+platform.Arch)
 	_, err := command.Output(cmd)
 	return err
