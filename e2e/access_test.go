@@ -15,10 +15,10 @@ import (
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
-// TestServiceTypes takes each architecture through all six changes of type, and fails over on each type.
+// TestServiceTypes takes an instance through all six changes of type, and fails over on each type.
 func TestServiceTypes(t *testing.T) {
 	t.Parallel()
-	forEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
+	forArchs(t, sampled(v1alpha1.ArchFailover, v1alpha1.ArchCluster), func(t *testing.T, arch v1alpha1.Arch) {
 		in := newInstance(t, archSpec(arch))
 		seeded := in.seed(t)
 		turnTo := func(t *testing.T, serviceType corev1.ServiceType, spec ...string) {

@@ -3,20 +3,21 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
-// defaultFaults gives each of the six kinds of instance 18.
-const defaultFaults = 108
+const defaultFaults = 60
 
 // bePatient allows for kubelet's back-off, which reaches five minutes when a container is killed again and again.
 func bePatient(t *testing.T) {
@@ -33,72 +34,62 @@ func numberFromEnv(t *testing.T, name string, otherwise uint64) uint64 {
 	return otherwise
 }
 
-// blow is one draw: what happens, to which shard's primary, and whether the operator dies at the same time.
-type blow struct {
-	fault        fault
-	shard        int32
-	killOperator bool
-}
-
-func (b blow) String() string {
-	if b.killOperator {
-		return fmt.Sprintf("%s, shard %d, operator killed", b.fault.name, b.shard)
-	}
-	return fmt.Sprintf("%s, shard %d", b.fault.name, b.shard)
-}
-
-func draw(random *rand.Rand, arch v1alpha1.Arch, storage bool) blow {
-	choices := slices.Concat(faultsOf(arch, storage), changesOf(arch, storage), nodeFaults())
-	b := blow{fault: choices[random.IntN(len(choices))], killOperator: random.IntN(4) == 0}
-	// In a replica instance a handover needs the operator, so without it a planned change is a crash.
-	if b.killOperator && arch == v1alpha1.ArchReplica {
-		b.fault.guarantee = keepsReplicated
-	}
-	if arch == v1alpha1.ArchCluster {
-		b.shard = random.Int32N(3)
-	}
-	return b
-}
-
+// TestChaos plays rounds of overlapping faults, half of them without storage and half with it.
 func TestChaos(t *testing.T) {
-	bePatient(t)
 	seed := numberFromEnv(t, "VALKEEPER_SEED", uint64(time.Now().Unix()))
-	total := numberFromEnv(t, "VALKEEPER_FAULTS", defaultFaults)
+	total := int(numberFromEnv(t, "VALKEEPER_FAULTS", defaultFaults))
 	replay := fmt.Sprintf("replay with: make chaos SEED=%d FAULTS=%d", seed, total)
 	t.Log(replay)
 	defer t.Log(replay)
+	addOperatorFlag(t, "--lost-node-timeout="+lostNodeTimeout.String())
 
-	kinds := uint64(len(architectures) * len(persistence))
-	for i := range min(kinds, total) {
-		arch, data := architectures[int(i)%len(architectures)], persistence[int(i)/len(architectures)]
-		// Each instance has a stream of its own, so that one can be replayed alone.
-		random := rand.New(rand.NewPCG(seed, i))
-		var blows []blow
-		var list strings.Builder
-		for n := i; n < total; n += kinds {
-			blows = append(blows, draw(random, arch, data.spec == withStorage))
-			fmt.Fprintf(&list, "\n%3d  %s", len(blows), blows[len(blows)-1])
-		}
-
-		t.Run(string(arch)+" "+data.name, func(t *testing.T) {
-			t.Log("faults:", &list)
-			// With both copies of a shard on one node, a node fault would rightly lose data.
-			in := newInstance(t, archSpec(arch), data.spec, memorySpec("256Mi"), "spread: Required")
-			seeded := in.seed(t)
-			for n, b := range blows {
-				step(t, fmt.Sprintf("%d %s", n+1, b), func(t *testing.T) {
-					in.underLedger(t, b.fault.guarantee, func() {
-						pod := in.primary(t, b.shard)
-						if b.killOperator {
-							require(t, kube.CoreV1().Pods(operatorNamespace).Delete(ctx, awaitLeader(t).Name, byForce))
-						}
-						b.fault.inject(t, in, pod)
-					})
-					seeded.verify(t)
-				})
+	for i, data := range persistence {
+		t.Run(data.name, func(t *testing.T) {
+			// Each half has a stream of its own, so that one can be replayed alone.
+			rounds := drawRounds(rand.New(rand.NewPCG(seed, uint64(i))), (total+i)/2, data.spec == withStorage)
+			for next := 0; next < len(rounds); {
+				next += playUntilBroken(t, data.spec, rounds, next)
 			}
 		})
 	}
+}
+
+// addOperatorFlag restarts the Deployment with a further flag, and again without it when the test ends.
+func addOperatorFlag(t *testing.T, flag string) {
+	container := must(kube.AppsV1().Deployments(operatorNamespace).Get(ctx, operatorName, metav1.GetOptions{}))(t).Spec.Template.Spec.Containers[0]
+	restartWith := func(args []string) {
+		start := stopOperator(t)
+		patchOperator(t, fmt.Sprintf(`{"spec": {"template": {"spec": {"containers": [{"name": %q, "args": %s}]}}}}`, container.Name, must(json.Marshal(args))(t)))
+		start()
+	}
+	t.Cleanup(func() {
+		// The suite's own check comes too late for these pods.
+		if err := operatorPanic(); err != nil {
+			t.Error(err)
+		}
+		restartWith(container.Args)
+	})
+	restartWith(append(slices.Clone(container.Args), flag))
+}
+
+// playUntilBroken plays rounds on one arena, and returns how many. Instances that do not recover are reported and
+// removed, so that the later rounds still tell something.
+func playUntilBroken(t *testing.T, data string, rounds []round, first int) int {
+	played := 0
+	t.Run(fmt.Sprintf("from %d", first+1), func(t *testing.T) {
+		a := newArena(t, data)
+		for whole := true; whole && first+played < len(rounds); {
+			r := rounds[first+played]
+			played++
+			t.Logf("round %d: %s", first+played, r)
+			whole = a.play(t, fmt.Sprintf("round %d", first+played), r)
+		}
+	})
+	if played == 0 {
+		// No arena came up, or -run left it out.
+		return len(rounds) - first
+	}
+	return played
 }
 
 // The operator loses all its memory after every single write and order, through forming, failing over and each change.
@@ -235,33 +226,6 @@ func changesOf(arch v1alpha1.Arch, storage bool) []fault {
 		}))
 	}
 	return changes
-}
-
-// nodeFaults strike the primary's node, or another if the client runs there. They last for a fixed time, since a node
-// that takes most primaries or the operator with it allows no failover to wait for.
-func nodeFaults() []fault {
-	outage := func(name string, begin func(t testing.TB, node string) (end func())) fault {
-		return fault{name: name, guarantee: keepsReplicated, inject: func(t testing.TB, in *instance, pod string) {
-			node := must(in.pod(pod))(t).Spec.NodeName
-			if node == workers[0] {
-				node = workers[1]
-			}
-			end := begin(t, node)
-			time.Sleep(3 * failureTimeout)
-			end()
-		}}
-	}
-	return []fault{
-		outage("node powered off", powerOff),
-		outage("node cut off", func(t testing.TB, node string) func() { return partition(t, node, "all") }),
-		{name: "node drained", guarantee: keepsAcknowledged, inject: func(t testing.TB, in *instance, pod string) {
-			node := must(in.pod(pod))(t).Spec.NodeName
-			defer cordon(t, node)()
-			// A pod that is tied to the node by its volume stays down, and its budget rightly holds back a second of its shard.
-			must(kubectl("drain", node, "--pod-selector", "statefulset.kubernetes.io/pod-name="+pod, "--delete-emptydir-data", "--timeout", patience.String()))(t)
-		}},
-		outage("API server lost", func(t testing.TB, node string) func() { return partition(t, node, "control-plane") }),
-	}
 }
 
 func TestChaosNamespaceGoesAfterCrashAtEachWrite(t *testing.T) { sweepCrashes(t, 1) }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,6 +40,20 @@ func TestDriftIsPutRight(t *testing.T) {
 			return equal("the stray label", service.Spec.Selector["stray"], "")
 		})
 		require(t, ns.hasAnnotation(services, "cache", "theirs", true))
+	})
+	step(t, "entries added to our lists", func(t *testing.T) {
+		add := func(kind, name, path, value string) {
+			must(kubectl("patch", kind, name, "--namespace", ns.name, "--type", "json", "--patch", `[{"op": "add", "path": "`+path+`", "value": `+value+`}]`))(t)
+		}
+		add("service", "cache", "/spec/ports/-", `{"name": "stray", "port": 7379}`)
+		add("statefulset", "cache-0", "/spec/template/spec/containers/0/env/-", `{"name": "STRAY", "value": "1"}`)
+		add("statefulset", "cache-0", "/spec/template/spec/tolerations", `[{"key": "stray", "operator": "Exists"}]`)
+		ns.awaitEvent(t, v1alpha1.EventDriftReverted, "spec.ports of Service cache,")
+		ns.awaitEvent(t, v1alpha1.EventDriftReverted, "containers.env.* of StatefulSet cache-0,")
+		eventually(t, "the entries to go", func() error {
+			specs := must(kubectl("get", "service/cache", "statefulset/cache-0", "--namespace", ns.name, "--output", "jsonpath={.items[*].spec}"))(t)
+			return equal("that a stray entry is left", strings.Contains(strings.ToLower(specs), "stray"), false)
+		})
 	})
 	step(t, "edited Secret", func(t *testing.T) {
 		require(t, ns.patch(t, secrets, "cache-connection", "stringData: {password: edited}"))

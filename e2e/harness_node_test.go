@@ -70,11 +70,17 @@ func powerOff(t testing.TB, node string) (powerOn func()) {
 // partition cuts the node off from a peer: "all", "control-plane" or another node.
 func partition(t testing.TB, node, peer string) (heal func()) {
 	t.Helper()
+	return partitionWith(t, node, "--from", peer)
+}
+
+// partitionWith takes the arguments of `testcluster partition`, such as "--one-way" and "--reject".
+func partitionWith(t testing.TB, node string, args ...string) (heal func()) {
+	t.Helper()
 	heal = undoAtCleanup(t, func() {
 		testCluster(t, "heal", node)
 		awaitNode(t, node)
 	})
-	testCluster(t, "partition", node, "--from", peer)
+	testCluster(t, append([]string{"partition", node}, args...)...)
 	return heal
 }
 

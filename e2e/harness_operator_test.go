@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -33,9 +34,13 @@ func stopOperator(t testing.TB) (start func()) {
 
 func scaleOperator(t testing.TB, replicas int) {
 	t.Helper()
-	patch := fmt.Appendf(nil, `{"spec": {"replicas": %d}}`, replicas)
-	must(kube.AppsV1().Deployments(operatorNamespace).Patch(ctx, operatorName, types.MergePatchType, patch, metav1.PatchOptions{}))(t)
+	patchOperator(t, fmt.Sprintf(`{"spec": {"replicas": %d}}`, replicas))
 	eventually(t, "the operator to scale", func() error { return equal("the number of its pods", len(operatorPods(t)), replicas) })
+}
+
+func patchOperator(t testing.TB, patch string) {
+	t.Helper()
+	must(kube.AppsV1().Deployments(operatorNamespace).Patch(ctx, operatorName, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}))(t)
 }
 
 // operatorPods returns the pods of the Deployment, and none that a test made.
@@ -100,11 +105,18 @@ type privateOperator struct {
 // runOperator starts a private operator with further flags. An empty node leaves the choice to the scheduler.
 func (ns *namespace) runOperator(t testing.TB, node string, flags ...string) privateOperator {
 	t.Helper()
+	return ns.runOperatorImage(t, "", node, flags...)
+}
+
+// runOperatorImage is runOperator with another image than the Deployment's, unless that is empty.
+func (ns *namespace) runOperatorImage(t testing.TB, image, node string, flags ...string) privateOperator {
+	t.Helper()
 	template := must(kube.AppsV1().Deployments(operatorNamespace).Get(ctx, operatorName, metav1.GetOptions{}))(t).Spec.Template
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: ns.name + "-", Labels: template.Labels}, Spec: template.Spec}
 	pod.Spec.NodeName, pod.Spec.Affinity, pod.Spec.TopologySpreadConstraints = node, nil, nil
 	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
 	container := &pod.Spec.Containers[0]
+	container.Image = cmp.Or(image, container.Image)
 	container.Args = slices.Concat(container.Args, []string{"--namespace=" + ns.name, "--leader-elect=false"}, flags)
 	// A process that keeps replacing itself misses probes, and many of these pods have to fit on a small node.
 	container.LivenessProbe, container.StartupProbe, container.Resources = nil, nil, corev1.ResourceRequirements{}

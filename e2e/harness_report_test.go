@@ -37,6 +37,12 @@ func (ns *namespace) report() string {
 	for _, log := range podLogs(ns.name, corev1.PodLogOptions{TailLines: new(int64(containerLines))}) {
 		section("log of "+log.source, log.text, containerLines)
 	}
+	for pod := range strings.FieldsSeq(get("pods", "--selector", "statefulset.kubernetes.io/pod-name", "--output", "name")) {
+		// Only a cluster's members have the file.
+		if nodes, err := (&instance{ns: ns}).shell(pod, `while read -r line; do echo "$line"; done < /data/nodes.conf`); err == nil {
+			section("nodes.conf of "+pod, nodes, containerLines)
+		}
+	}
 	section("log of the operator", strings.Join(ns.operatorLog(), "\n"), operatorLogLines)
 	return out.String()
 }

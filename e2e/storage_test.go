@@ -33,6 +33,14 @@ func TestVolumes(t *testing.T) {
 		in.awaitWhole(t)
 		seeded.verify(t)
 	})
+	step(t, "keep their log when it is switched off by hand", func(t *testing.T) {
+		replica := in.replica(t, 0)
+		require(t, in.answers(t, admin, replica, "CONFIG SET appendonly no primaryauth wrong min-replicas-to-write 0", okay))
+		require(t, in.answers(t, admin, in.primary(t, 0), "CLIENT KILL TYPE replica", "^1$"))
+		in.ns.awaitEvent(t, v1alpha1.EventDriftReverted, replica+" put back appendonly, min-replicas-to-write, primaryauth,")
+		in.awaitWhole(t)
+		require(t, in.hasOption(t, admin, "appendonly", "yes"))
+	})
 	step(t, "grow, present and future", func(t *testing.T) {
 		before := in.incarnations(t)
 		in.underLedger(t, neverFails, func() {
@@ -156,18 +164,25 @@ func TestDataOutlivesPods(t *testing.T) {
 	})
 }
 
+// cutReplication leaves two servers with no version of TLS in common, by an option that no agent puts back.
+func (in *instance) cutReplication(t testing.TB, admin login, primary, replica string) {
+	t.Helper()
+	require(t, errors.Join(
+		in.answers(t, admin, replica, "CONFIG SET tls-protocols TLSv1.2", okay),
+		in.answers(t, admin, primary, "CONFIG SET tls-protocols TLSv1.3", okay),
+		in.answers(t, admin, primary, "CLIENT KILL TYPE replica", "^1$")))
+}
+
 func TestReplicaThatFellBehindDoesNotReplaceADeletedPrimary(t *testing.T) {
 	t.Parallel()
 	forArchs(t, sampled(v1alpha1.ArchFailover), func(t *testing.T, arch v1alpha1.Arch) {
-		in := newInstance(t, archSpec(arch), withStorage)
+		in := newInstance(t, archSpec(arch), withStorage, withTLS)
 		admin := in.admin(t)
 		in.awaitWhole(t)
 		primary, replica := in.primary(t, 0), in.replica(t, 0)
-		require(t, errors.Join(
-			in.answers(t, admin, replica, "CONFIG SET primaryauth wrong", okay),
-			in.answers(t, admin, primary, "CLIENT KILL TYPE replica", "^1$"),
-			// The key is in the first shard of a cluster.
-			in.answers(t, admin, primary, "SET b unreplicated", okay)))
+		in.cutReplication(t, admin, primary, replica)
+		// The key is in the first shard of a cluster.
+		require(t, in.answers(t, admin, primary, "SET b unreplicated", okay))
 		in.awaitUnready(t, "syncing")
 		option, barred := "replica-priority", " 0$"
 		if arch == v1alpha1.ArchCluster {

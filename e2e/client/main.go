@@ -21,11 +21,15 @@ func main() {
 	flag.Parse()
 	logging.Disable()
 
-	server := &http.Server{Addr: *address, Handler: routes(), ReadHeaderTimeout: 10 * time.Second}
+	var kept journals
+	if err := kept.resume(); err != nil {
+		log.Fatal(err)
+	}
+	server := &http.Server{Addr: *address, Handler: routes(&kept), ReadHeaderTimeout: 10 * time.Second}
 	log.Fatal(server.ListenAndServe())
 }
 
-func routes() http.Handler {
+func routes(kept *journals) http.Handler {
 	var (
 		held    heldConnections
 		running ledgers
@@ -43,6 +47,9 @@ func routes() http.Handler {
 	handle(mux, wire.PathLedgerRead, running.read)
 	handle(mux, wire.PathLedgerStop, running.stop)
 	handle(mux, wire.PathLedgerAudit, running.audit)
+	handle(mux, wire.PathJournalStart, kept.start)
+	handle(mux, wire.PathJournalStop, kept.stop)
+	handle(mux, wire.PathAbsent, absent)
 	handle(mux, wire.PathSample, writeSample)
 	handle(mux, wire.PathDigest, digest)
 	handle(mux, wire.PathSync, timeSync)
