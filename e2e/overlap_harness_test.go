@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"testing"
@@ -70,15 +69,28 @@ const inFirstShard = "{b}"
 // createClusterPair returns a cluster's first shard as a pair. The other shards are on the first worker, and keep a majority.
 func (ns *namespace) createClusterPair(t testing.TB, spec ...string) pair {
 	t.Helper()
-	in := ns.createInstance(t, "cluster", append([]string{"arch: cluster", "spread: None", "podTemplate: {spec: {schedulingGates: [{name: e2e.valkeeper.dev/placed}]}}"}, spec...)...)
-	p := pair{in, "cluster-0-0", "cluster-0-1"}
-	for _, pod := range []string{p.a, p.b, "cluster-1-0", "cluster-1-1", "cluster-2-0", "cluster-2-1"} {
-		node := cmp.Or(map[string]string{p.a: workers[1], p.b: workers[2]}[pod], workers[0])
-		eventually(t, pod+" to be placed", func() error {
-			return ns.patch(t, pods, pod, "spec: {schedulingGates: null, nodeSelector: {kubernetes.io/hostname: "+node+"}}")
-		})
+	return pair{instance: ns.createPlacedCluster(t, workers[1:3], spec...)}.aimed(t)
+}
+
+// createPlacedCluster puts a member of the first shard on each of the nodes, and the other shards on the first worker.
+func (ns *namespace) createPlacedCluster(t testing.TB, nodes []string, spec ...string) *instance {
+	t.Helper()
+	in := ns.createInstance(t, "cluster", append([]string{
+		"arch: cluster", "spread: None", fmt.Sprint("replicasPerShard: ", len(nodes)-1),
+		"podTemplate: {spec: {schedulingGates: [{name: e2e.valkeeper.dev/placed}]}}",
+	}, spec...)...)
+	for shard := range 3 {
+		for i, node := range nodes {
+			if shard > 0 {
+				node = workers[0]
+			}
+			pod := fmt.Sprintf("cluster-%d-%d", shard, i)
+			eventually(t, pod+" to be placed", func() error {
+				return ns.patch(t, pods, pod, "spec: {schedulingGates: null, nodeSelector: {kubernetes.io/hostname: "+node+"}}")
+			})
+		}
 	}
-	return p.aimed(t)
+	return in
 }
 
 // aimed puts the primary role on the second worker, and names the members.

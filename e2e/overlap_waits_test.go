@@ -101,6 +101,24 @@ func TestOverlapSentinelsGetOverAFailedLogin(t *testing.T) {
 	in.promote(t, replica)
 }
 
+// Sentinels restart to forget a stranger, which sets back their timers for every instance that they watch.
+func TestOverlapTroubleInOneInstanceLetsSharedSentinelsFailOverAnother(t *testing.T) {
+	t.Parallel()
+	ns := newNamespace(t)
+	require(t, ns.create(t, valkeySentinels, sharedName))
+	carts, orders := ns.createInstance(t, "carts", sharedSpec), ns.createInstance(t, "orders", sharedSpec, "failureTimeout: 6s")
+	carts.awaitWhole(t)
+	orders.awaitWhole(t)
+	admin, primary := carts.admin(t), orders.primary(t, 0)
+	must(carts.shell(carts.replica(t, 0), fmt.Sprintf(
+		"mkdir /data/stranger && valkey-server --daemonize yes --dir /data/stranger --port 7000 --replicaof %s %s --masteruser %s --masterauth %s",
+		carts.podIP(must(carts.pod(carts.primary(t, 0)))(t)), serverPort, admin.username, admin.password)))(t)
+	carts.awaitUnready(t, "has not met")
+
+	orders.freeze(t, primary)
+	orders.awaitSuccessor(t, primary)
+}
+
 // Valkey aborts on such a file, where it exits on other damage.
 func TestOverlapDamagedNodesFileIsRebuilt(t *testing.T) {
 	t.Parallel()

@@ -165,16 +165,18 @@ func (w watched) orderFailover(ctx context.Context, sentinel protocol.Member, fr
 type clustered struct{ *agent }
 
 // named trusts a server that is a primary in a healthy cluster: it has heard from a majority, which would have told it
-// of a successor.
+// of a successor. Any member that may come to lead asks the witnesses, since its word of who is behind will replace theirs.
 func (c clustered) named(ctx context.Context) authorityWord {
-	switch s, bundle := c.read(), c.bundles.Current(); {
-	case s.info.Primary && s.cluster.OK && len(s.cluster.Self.Slots) > 0:
-		return authorityWord{primary: c.Name}
-	case !s.info.Primary && s.copy.Live:
-		witnesses, group := c.witnesses(bundle)
-		return authorityWord{writer: c.peers.AskSentinels(ctx, witnesses, bundle.Keys, group).Writer()}
+	var word authorityWord
+	s, bundle := c.read(), c.bundles.Current()
+	if s.info.Primary && s.cluster.OK && len(s.cluster.Self.Slots) > 0 {
+		word.primary = c.Name
 	}
-	return authorityWord{}
+	if !s.primary() && s.copy.Term != 0 {
+		witnesses, group := c.witnesses(bundle)
+		word.writer = c.peers.AskSentinels(ctx, witnesses, bundle.Keys, group).Writer()
+	}
+	return word
 }
 
 func (c clustered) ask(ctx context.Context, _ string) error {

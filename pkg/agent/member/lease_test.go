@@ -88,6 +88,25 @@ func TestWriteJustAfterACutIsMissed(t *testing.T) {
 	}
 }
 
+func TestSaveHidesNoWrite(t *testing.T) {
+	for name, c := range map[string]struct {
+		next   valkey.Info
+		missed []string
+	}{
+		"a write and a save": {valkey.Info{Primary: true, Offset: 200, LastSave: time.Now()}, []string{"b"}},
+		"a save alone":       {valkey.Info{Primary: true, Offset: 100, LastSave: time.Now()}, nil},
+		"a ping alone":       {valkey.Info{Primary: true, Offset: 200}, nil},
+	} {
+		s := leasedAgo(0)
+		s.info.Offset = 100
+		s.noticeWrites(c.next)
+		s.info = c.next
+		if s.judgeReplicas([]protocol.Member{{Name: "b"}}, underSentinel); !slices.Equal(s.copy.Missed, c.missed) {
+			t.Errorf("after %s, the copy is %+v", name, s.copy)
+		}
+	}
+}
+
 func TestFullSyncsThatComeToNothingAreAProblem(t *testing.T) {
 	s := &state{}
 	look := func(now valkey.Info) { s.noticeFullSyncs(now); s.info = now }

@@ -181,7 +181,7 @@ func (a *agent) step(ctx context.Context) {
 	case errors.Is(err, valkey.ErrLockedOut):
 		a.Log.Warn("the agent's account was changed by hand; restarting the server to get it back")
 		a.process.Stop()
-	case s.wantsResync():
+	case s.wantsResync() && a.canResync(ctx):
 		a.Log.Warn("restarting the server to sync it afresh: it skipped commands of its primary")
 		a.process.Stop()
 	case s.server == protocol.Unresponsive && s.confirmed:

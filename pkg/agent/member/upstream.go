@@ -1,6 +1,7 @@
 package member
 
 import (
+	"context"
 	"time"
 
 	"valkeeper.dev/valkeeper/pkg/protocol"
@@ -46,6 +47,12 @@ func (s *state) noticeSkips(now valkey.Info, bundle *protocol.Bundle) {
 // wantsResync reports whether a copy with holes is to be replaced now. Only a restart makes sure of a full sync.
 func (s state) wantsResync() bool {
 	return s.copy.Skipped && s.linked() && !s.stopping && time.Since(s.upstream.skippedAt) > skipsOver
+}
+
+// canResync reports whether there is a primary to copy. A link that was cut without a reset still counts as up for a minute.
+func (a *agent) canResync(ctx context.Context) bool {
+	primary, found := a.donor(ctx, a.bundles.Current())
+	return found && primary.Report.Accepting && !primary.Report.Stopping
 }
 
 // noticeSync keeps the server's complaint as the reason why it does not sync, once that has gone on for a while.

@@ -11,7 +11,7 @@ import (
 
 // writes is what a primary knows of the writes that it has taken in its term, and so of who lacks them.
 type writes struct {
-	// taken is true once there has been a write. The latest lies between the offsets after and through.
+	// taken is true once there has surely been a write. The latest lies between the offsets after and through.
 	taken          bool
 	after, through int64
 	// acked is the offset that each replica last acknowledged, also when it has gone since.
@@ -23,8 +23,14 @@ type writes struct {
 
 // noticeWrites goes by the count of changes. The offset also moves for pings and for the Sentinels' messages.
 func (s *state) noticeWrites(now valkey.Info) {
-	if s.primary() && now.Primary && now.Changes > s.info.Changes {
+	saved := now.Changes < s.info.Changes || !now.LastSave.Equal(s.info.LastSave)
+	switch {
+	case !s.primary() || !now.Primary:
+	case now.Changes > s.info.Changes:
 		s.writes.taken, s.writes.after, s.writes.through = true, s.info.Offset, now.Offset
+	case saved && now.Offset > s.info.Offset:
+		// A save sets the count back, and may hide a write. That is enough to wait for this copy, but not to tell of a loss.
+		s.writes.through = now.Offset
 	}
 }
 

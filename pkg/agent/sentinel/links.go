@@ -36,7 +36,7 @@ func (a *agent) hasStuckLink(ctx context.Context, bundle *protocol.Bundle, repor
 	}
 	stuck := slices.ContainsFunc(disputed, func(name string) bool { return slices.Contains(a.links.disputed, name) })
 	if a.links = (linkCheck{time.Now(), disputed}); stuck {
-		a.Log.Info("reconnecting the Sentinel, which takes pods that serve for down", zap.Strings("pods", disputed))
+		a.Log.Info("the Sentinel takes pods that serve for down, and needs to reconnect", zap.Strings("pods", disputed))
 	}
 	return stuck
 }

@@ -60,6 +60,7 @@ type agent struct {
 	// strangersSince is when the Sentinel began to list replicas that are no members.
 	strangersSince time.Time
 	links          linkCheck
+	cleanups       cleanups
 
 	mu        sync.Mutex
 	applied   int64
@@ -224,8 +225,8 @@ func (a *agent) Step(ctx context.Context) {
 		}
 	}
 	lessons := a.lessons(ctx, bundle, report)
-	confused := len(lessons) > 0 || a.hasStrangers(report) || a.hasStuckLink(ctx, bundle, report)
-	if wanted := a.confFile(bundle, self, nil); confused || !bytes.Equal(wanted, a.running) {
+	cleanup := (a.hasStrangers(report) || a.hasStuckLink(ctx, bundle, report)) && a.cleanups.admit(time.Now(), bundle.Groups)
+	if wanted := a.confFile(bundle, self, nil); len(lessons) > 0 || cleanup || !bytes.Equal(wanted, a.running) {
 		if err := a.restart(ctx, bundle, self, lessons); err != nil {
 			a.die(err)
 			return

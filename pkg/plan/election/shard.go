@@ -86,6 +86,7 @@ const (
 	damaged standing = iota
 	// A periodic snapshot of the primary, when another copy goes further.
 	outdatedSnapshot
+	liveButShortOfSnapshot
 	replicaOnDisk
 	liveButBehind
 	// A primary's files may lack its last writes after a crash, which a replica that kept up has.
@@ -104,6 +105,8 @@ func (s Shard) standing(m Member) standing {
 		return primaryOnDisk
 	case !m.Live():
 		return replicaOnDisk
+	case slices.ContainsFunc(s, m.fallsShortOf):
+		return liveButShortOfSnapshot
 	case held.Skipped:
 		return liveButBehind
 	}
@@ -139,6 +142,15 @@ func (m Member) goesBeyond(snapshot protocol.Copy) bool {
 		// An agent that reports no offset at all does not know this rule, and the two must not rank differently.
 		return held.SavedOffset != 0 && snapshot.SavedOffset != 0 && held.Written > snapshot.Written
 	}
+}
+
+// fallsShortOf reports whether the other member's snapshot holds more of the same term than this live copy.
+func (m Member) fallsShortOf(other Member) bool {
+	if other.Report == nil {
+		return false
+	}
+	snapshot := other.Report.Copy
+	return snapshot.Term == m.Report.Copy.Term && !snapshot.Damaged && !snapshot.Skipped && snapshot.SavedOffset > m.Report.Gauges.Offset
 }
 
 // reach is progress, but goes by the offsets of snapshots where all files of the term have one. A file that was written
