@@ -107,7 +107,8 @@ func TestOverlapClusterReplicaStaysBehindThroughALaterPrimary(t *testing.T) {
 
 func TestOverlapSnapshotBeatsALiveReplicaThatIsShortOfIt(t *testing.T) {
 	ns, snapshots := newQuietNamespace(t), "config: {appendonly: no}"
-	pairs := append(ns.createPairs(t, unsharded, withStorage, snapshots), ns.createClusterPair(t, withStorage, snapshots))
+	pairs, sharded := ns.createPairs(t, unsharded, withStorage, snapshots), ns.createClusterPair(t, withStorage, snapshots)
+	pairs = append(pairs, sharded)
 	heal := partition(t, workers[2], "all")
 	for _, p := range pairs {
 		p.awaitWrite(t, p.a, inFirstShard)
@@ -117,6 +118,7 @@ func TestOverlapSnapshotBeatsALiveReplicaThatIsShortOfIt(t *testing.T) {
 		p.awaitUnready(t, p.b)
 		p.deletePods(t, gracefully, p.a)
 	}
+	sharded.place(t, sharded.a, workers[1])
 	for _, p := range pairs {
 		p.awaitWrite(t, p.a, inFirstShard+"unsaved")
 		p.crash(t, signalServer("KILL"), p.a)

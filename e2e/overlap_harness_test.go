@@ -84,13 +84,18 @@ func (ns *namespace) createPlacedCluster(t testing.TB, nodes []string, spec ...s
 			if shard > 0 {
 				node = workers[0]
 			}
-			pod := fmt.Sprintf("cluster-%d-%d", shard, i)
-			eventually(t, pod+" to be placed", func() error {
-				return ns.patch(t, pods, pod, "spec: {schedulingGates: null, nodeSelector: {kubernetes.io/hostname: "+node+"}}")
-			})
+			in.place(t, fmt.Sprintf("cluster-%d-%d", shard, i), node)
 		}
 	}
 	return in
+}
+
+// place lets a pod of a placed cluster be scheduled. One that is made again needs it again.
+func (in *instance) place(t testing.TB, pod, node string) {
+	t.Helper()
+	eventually(t, pod+" to be placed", func() error {
+		return in.ns.patch(t, pods, pod, "spec: {schedulingGates: null, nodeSelector: {kubernetes.io/hostname: "+node+"}}")
+	})
 }
 
 // aimed puts the primary role on the second worker, and names the members.
