@@ -63,6 +63,12 @@ func TestOverlapCorrectedSpecHealsLostShards(t *testing.T) {
 	}
 	in.deletePods(t, gracefully, "cache-1-0", "cache-1-1", "cache-2-0", "cache-2-1")
 	in.awaitStalled(t, v1alpha1.ReasonWaitingForCopy, noNodeFits)
+	// Until the first shard has noticed, it can still try the corrected spec in its turn.
+	for _, pod := range []string{"cache-0-0", "cache-0-1"} {
+		eventually(t, pod+" to find the cluster down", func() error {
+			return in.answers(t, in.defaultLogin(t), pod, "CLUSTER INFO", "cluster_state:fail")
+		})
+	}
 	in.change(t, "podTemplate: null")
 	seeded.verify(t)
 }
