@@ -40,10 +40,7 @@ func (a *agent) boot(ctx context.Context) error {
 		if err := a.dropStaleImports(ctx, bundle); err != nil {
 			return err
 		}
-		if err := a.dropStrangeAddresses(bundle); err != nil {
-			return err
-		}
-		if err := a.dropLaterFields(); err != nil {
+		if err := a.fitNodesFile(bundle); err != nil {
 			return err
 		}
 		problem, damaged, err := a.tryBoot(ctx, bundle)

@@ -50,32 +50,27 @@ func (a *agent) dropStaleImports(ctx context.Context, bundle *protocol.Bundle) e
 	return pod.WriteFile(path, cleared)
 }
 
-// dropStrangeAddresses keeps a server from calling nodes that are no members. A volume that was copied from a running
-// cluster would lead it there, and with the same node ID it would be taken for the original.
-func (a *agent) dropStrangeAddresses(bundle *protocol.Bundle) error {
+// fitNodesFile keeps a server from calling nodes that are no members. A volume that was copied from a running cluster
+// would lead it there, and with the same node ID it would be taken for the original. It also lets a server start on the
+// file of a later minor version.
+func (a *agent) fitNodesFile(bundle *protocol.Bundle) error {
 	path := a.volume.path(nodesFile)
 	conf, _ := os.ReadFile(path) // The server complains of a file that it cannot read.
 	var ips []string
 	for _, member := range bundle.Members {
 		ips = append(ips, member.IP)
 	}
-	cleared := valkey.WithOnlyAddresses(conf, ips)
-	if bytes.Equal(cleared, conf) {
+	fitted := valkey.WithOnlyAddresses(conf, ips)
+	if !bytes.Equal(fitted, conf) {
+		a.Log.Info("forgetting the addresses in nodes.conf that no member has")
+	}
+	if !a.version.AtLeast("9.1") {
+		fitted = valkey.WithoutZones(fitted)
+	}
+	if bytes.Equal(fitted, conf) {
 		return nil
 	}
-	a.Log.Info("forgetting the addresses in nodes.conf that no member has")
-	return pod.WriteFile(path, cleared)
-}
-
-// dropLaterFields lets a server start on the nodes.conf of a later minor version.
-func (a *agent) dropLaterFields() error {
-	path := a.volume.path(nodesFile)
-	conf, _ := os.ReadFile(path) // The server complains of a file that it cannot read.
-	cleared := valkey.WithoutZones(conf)
-	if a.version.AtLeast("9.1") || len(cleared) == len(conf) {
-		return nil
-	}
-	return pod.WriteFile(path, cleared)
+	return pod.WriteFile(path, fitted)
 }
 
 func (a *agent) clusterOrder(ctx context.Context, order protocol.Order, s state) error {

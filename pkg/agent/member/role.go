@@ -57,7 +57,7 @@ func (a *agent) keepRole(ctx context.Context) error {
 		if time.Since(a.asked.at) < askMemory {
 			why = a.asked.why
 		}
-		return a.confirm(ctx, view, termAfter(view), why, surveyed)
+		return a.confirm(ctx, view, termAfter(view.Shard), why, surveyed)
 	case election.Ask:
 		if time.Since(a.asked.at) < askInterval {
 			return nil
@@ -74,7 +74,7 @@ func (a *agent) keepRole(ctx context.Context) error {
 			// A silent replica may be promoted at this very moment. Until it has a lease, this member must not outrank it.
 			return a.confirm(ctx, view, view.Shard.NextTerm(), why, time.Time{})
 		}
-		return a.confirm(ctx, view, termAfter(view), why, surveyed)
+		return a.confirm(ctx, view, termAfter(view.Shard), why, surveyed)
 	case election.Wait:
 		return a.renewTerm(ctx, view)
 	}
@@ -92,12 +92,12 @@ func (a *agent) renewTerm(ctx context.Context, view election.View) error {
 		return err
 	}
 	why := protocol.Promotion{Renewed: true, Reason: "it was granted a lease again after it had been cut off"}
-	return a.confirm(ctx, view, termAfter(view), why, s.lease.regrantedAt)
+	return a.confirm(ctx, view, termAfter(view.Shard), why, s.lease.regrantedAt)
 }
 
 // termAfter returns a term for a new primary. Taking the clock into account makes it outrank, as a rule, terms on
 // members that cannot be asked.
-func termAfter(view election.View) int64 { return max(view.Shard.NextTerm(), time.Now().UnixMilli()) }
+func termAfter(shard election.Shard) int64 { return max(shard.NextTerm(), time.Now().UnixMilli()) }
 
 // noticeRole takes in what has happened to the server's role without the agent's doing.
 func (a *agent) noticeRole(ctx context.Context, bundle *protocol.Bundle) error {
