@@ -17,7 +17,7 @@ SWEEP := $(E2E) -tags sweep -v
 # The targets share a cluster and the processors, and later ones rely on earlier ones.
 .NOTPARALLEL:
 .PHONY: help demo demo-down image plugin push release generate verify lint vuln unit install e2e test
-.PHONY: e2e-kind e2e-networks e2e-interop e2e-packaging bench chaos overlaps matrix testcluster image-tool release-tool
+.PHONY: e2e-kind e2e-networks e2e-interop e2e-packaging bench chaos overlaps load matrix testcluster image-tool release-tool
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -71,7 +71,7 @@ ifeq ($(shell uname),Linux)
 	"$(IMAGE_TOOL)" exporter
 	"$(TESTCLUSTER)" load dist/e2e-s3.tar dist/e2e-exporter.tar
 endif
-	"$(TESTCLUSTER)" load-valkey 9.1.0 8.0.1
+	"$(TESTCLUSTER)" load-valkey 9.1.2 9.1.0 8.0.1
 	hack/install-operator.sh
 
 e2e: testcluster image-tool ## Run the end-to-end tests on a cluster of their own (E2E_FLAGS, CLUSTER_FLAGS, KEEP=1)
@@ -107,6 +107,9 @@ chaos: testcluster ## Inject FAULTS random faults that overlap, replayable by SE
 
 overlaps: testcluster ## Run the set cases of two faults at once, or a fault beside a mistake
 	$(SWEEP) -run '^TestOverlap' $(value E2E_FLAGS)
+
+load: testcluster ## Run the cases of busy servers, large data, full disks and limits
+	$(SWEEP) -run '^TestLoad' -thorough $(value E2E_FLAGS)
 
 matrix: testcluster ## Run every Valkey version, and edit every field
 	$(SWEEP) -run '^TestMatrix' -timeout 4h $(value E2E_FLAGS)

@@ -364,6 +364,16 @@ spec:
                 required:
                 - s3
                 type: object
+              busyTimeout:
+                description: |-
+                  BusyTimeout is how long a live server may be too busy to answer, from 1s to 24h. Its script is then killed or,
+                  failing that, a replica takes over. Default 60s.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration from 1s to 24h, such as 60s
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                    >= duration('1s') && duration(self) <= duration('24h')
               config:
                 additionalProperties:
                   description: ConfigValue is a string, number or boolean, kept as

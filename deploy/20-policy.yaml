@@ -28,13 +28,27 @@ spec:
       expression: variables.config.filter(key, type(variables.config[key]) == list || type(variables.config[key]) == map)
     - name: multiline
       expression: >-
-        variables.config.filter(key, type(variables.config[key]) == string &&
+        variables.config.filter(key, type(variables.config[key]) == string && size(variables.config[key]) <= 65536 &&
         variables.config[key].trim().matches('[[:cntrl:]]'))
+    # What an instance already has is not refused.
+    - name: oldConfig
+      expression: "oldObject == null ? {} : dyn(oldObject).spec.?config.orValue({})"
+    - name: length
+      expression: "variables.config.map(key, size(key) + (type(variables.config[key]) == string ? size(variables.config[key]) : 0)).sum()"
+    - name: oldLength
+      expression: "variables.oldConfig.map(key, size(key) + (type(variables.oldConfig[key]) == string ? size(variables.oldConfig[key]) : 0)).sum()"
+    - name: longest
+      expression: >-
+        variables.config.filter(key, type(variables.config[key]) == string && size(variables.config[key]) * 2 > variables.length)
     - name: sentinel
       expression: >-
         dyn(object).spec.?sentinel.?config.orValue({}).filter(key,
         !(key.lowerAscii() in ['failover-timeout', 'parallel-syncs']))
   validations:
+    - expression: variables.length <= 65536 || variables.length <= variables.oldLength
+      messageExpression: >-
+        'spec.config' + (size(variables.longest) > 0 && size(variables.longest[0]) < 100 ? '[' + variables.longest[0] + ']' : '') +
+        ': is too large, since all options may take 64 KiB together: shorten it'
     - expression: size(variables.owned) == 0
       messageExpression: "'spec.config[' + variables.owned[0] + ']: Valkeeper sets this option itself: remove it'"
     - expression: size(variables.misnamed) == 0

@@ -25,7 +25,7 @@ func checkBackup(t testing.TB, store bucket, in *instance, made backup, digest w
 		require(t, errors.Join(
 			matches("the file's name", shard.File, fmt.Sprintf(`^shard-%d-\w+\.rdb\.zst$`, i)),
 			matches("the start of the snapshot", string(store.snapshot(t, folder, i)[:9]), `^(REDIS|VALKEY)\d+$`),
-			equal("its version", shard.Version, newestVersion)))
+			matches("its version", shard.Version, "^"+defaultRelease)))
 		size, keys, files = size+shard.Size, keys+shard.Keys, append(files, folder+"/"+shard.File)
 	}
 	const libraries = 1

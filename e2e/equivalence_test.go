@@ -26,6 +26,7 @@ var failoverEdits = []fieldEdit{
 	{"config", "config: {timeout: 300}", "config: {timeout: null, hz: 20, databases: 4}"},
 	{"modules", "", withModule},
 	{"failureTimeout", "", "failureTimeout: 5s"},
+	{"busyTimeout", "", "busyTimeout: 8s"},
 	{"fencing", "", "fencing: 'Off'"},
 	{"storage", "", "storage: {size: 2Gi, retain: false, annotations: {team: shop}}"},
 	{"access", "", "access: {anonymous: true}"},

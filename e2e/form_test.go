@@ -48,7 +48,7 @@ func TestForm(t *testing.T) {
 					equal("the phase", status.Phase, v1alpha1.PhaseReady),
 					equal("the ready members", status.ReadyMembers, test.members),
 					equal("the desired members", status.DesiredMembers, test.members),
-					equal("the version", status.Version, newestVersion),
+					matches("the version", status.Version, "^"+defaultRelease),
 					equal("Available", condition(status.Conditions, v1alpha1.ConditionAvailable).Status, metav1.ConditionTrue),
 					ns.hasFinalizer(valkeys, in.name, true)))
 			})

@@ -27,6 +27,8 @@ const (
 const (
 	oldestVersion = "8.0.1"
 	newestVersion = "9.1.0"
+	// defaultRelease begins the version of the default image, for which the native cluster has an earlier patch.
+	defaultRelease = "9.1."
 
 	// failureTimeout is the default of spec.failureTimeout.
 	failureTimeout = 3 * time.Second

@@ -24,7 +24,7 @@ func TestMetrics(t *testing.T) {
 		awaitSamples(t, leader, "a Ready instance", func(s samples) error {
 			return errors.Join(
 				s.is(1, "valkeeper_leader"),
-				s.is(1, "valkeeper_instance_info", ours, `valkey="cache"`, `arch="replica"`, `version="`+newestVersion+`"`),
+				s.is(1, "valkeeper_instance_info", ours, `valkey="cache"`, `arch="replica"`, `version="`+in.get(t).Status.Version+`"`),
 				s.is(1, "valkeeper_instance_phase", ours, `phase="Ready"`),
 				s.is(1, "valkeeper_instance_condition", ours, `condition="Available"`),
 				s.is(2, "valkeeper_instance_ready_members", ours),

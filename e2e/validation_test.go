@@ -37,10 +37,12 @@ func TestBadInputIsRefused(t *testing.T) {
 			"{arch: cluster, fencing: 'Off'}":       "spec.fencing",
 			"stopped: true":                         "spec.stopped.*storage",
 			"failureTimeout: soon":                  "spec.failureTimeout",
+			"busyTimeout: 10ms":                     "spec.busyTimeout.*1s",
 			"replicas: 3":                           "spec.replicas",
 		} {
 			expectRefusal(t, ns.create(t, valkeys, "refused", spec), refusal)
 		}
+		expectRefusal(t, ns.create(t, valkeys, "refused", "config: {syslog-ident: "+strings.Repeat("a", 1100_000)+"}"), `spec.config\[syslog-ident\].*64 KiB`)
 	})
 
 	t.Run("options that the operator owns", func(t *testing.T) {

@@ -14,6 +14,7 @@ func TestUpgrade(t *testing.T) {
 		seeded := in.seed(t)
 		require(t, equal("the version", in.awaitReady(t).Version, oldestVersion))
 		step(t, "upgrades, replicas first", func(t *testing.T) { upgrade(t, in, newestVersion) })
+		in.ns.awaitEvent(t, v1alpha1.EventRiskyVersion, "Valkey 9.1.0 can lose a write")
 
 		step(t, "does not go back", func(t *testing.T) {
 			before, primaries := in.incarnations(t), in.primaries(t)

@@ -14,7 +14,7 @@ cli() {
 
 start_cluster
 use_cluster
-"$testcluster" load-valkey 9.1.0
+"$testcluster" load-valkey 9.1.2
 hack/install-operator.sh
 
 kubectl apply -f deploy/examples/cluster.yaml

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,7 @@ import (
 )
 
 func do(ctx context.Context, command wire.Command) ([]string, error) {
-	client := connect(command.Target, commandTimeout)
+	client := connect(command.Target, cmp.Or(command.Timeout, commandTimeout))
 	defer client.Close()
 	return run(ctx, client.Process, command.Args)
 }

@@ -34,6 +34,7 @@ func routes(kept *journals) http.Handler {
 		held    heldConnections
 		running ledgers
 		relays  gates
+		working loads
 	)
 	mux := http.NewServeMux()
 	handle(mux, wire.PathPing, func(context.Context, nothing) (nothing, error) { return nothing{}, nil })
@@ -47,6 +48,8 @@ func routes(kept *journals) http.Handler {
 	handle(mux, wire.PathLedgerRead, running.read)
 	handle(mux, wire.PathLedgerStop, running.stop)
 	handle(mux, wire.PathLedgerAudit, running.audit)
+	handle(mux, wire.PathLoadStart, working.start)
+	handle(mux, wire.PathLoadStop, working.stop)
 	handle(mux, wire.PathJournalStart, kept.start)
 	handle(mux, wire.PathJournalStop, kept.stop)
 	handle(mux, wire.PathAbsent, absent)

@@ -1,21 +1,49 @@
-/* The smallest Valkey module: the command hello.answer replies 42. It needs neither headers nor a C library. */
+/* A small Valkey module: hello.answer replies 42, and hello.keep stores a key of the module's own type.
+ * It needs neither headers nor a C library. */
 
 typedef int (*command)(void *ctx, void **argv, int argc);
 
 static int (*reply_with_number)(void *ctx, long long number);
+static void *(*open_key)(void *ctx, void *name, int mode);
+static int (*set_value)(void *key, void *type, void *value);
+static void (*close_key)(void *key);
+
+/* Every key of the type has the same value, so there is nothing to save or to free. */
+static void *type;
+static char value;
+static void *load(void *file, int version) { return &value; }
+static void ignore(void) {}
 
 static int answer(void *ctx, void **argv, int argc) { return reply_with_number(ctx, 42); }
+
+static int keep(void *ctx, void **argv, int argc) {
+    enum { for_writing = 2 };
+    void *key = open_key(ctx, argv[1], for_writing);
+    set_value(key, type, &value);
+    close_key(key);
+    return reply_with_number(ctx, 1);
+}
 
 int ValkeyModule_OnLoad(void *ctx, void **argv, int argc) {
     /* The first word of the context is the function that looks up the rest of the API. */
     int (*look_up)(const char *name, void *function) = *(void **)ctx;
     void (*set_attributes)(void *ctx, const char *name, int version, int api_version);
     int (*create_command)(void *ctx, const char *name, command run, const char *flags, int first_key, int last_key, int step);
+    void *(*create_type)(void *ctx, const char *name, int version, void *methods);
+    struct {
+        unsigned long version;
+        void *load, *save, *rewrite, *memory_usage, *digest, *free;
+    } methods = {1, load, ignore, ignore, 0, 0, ignore};
 
     if (look_up("ValkeyModule_SetModuleAttribs", &set_attributes) ||
         look_up("ValkeyModule_CreateCommand", &create_command) ||
+        look_up("ValkeyModule_CreateDataType", &create_type) ||
+        look_up("ValkeyModule_OpenKey", &open_key) ||
+        look_up("ValkeyModule_ModuleTypeSetValue", &set_value) ||
+        look_up("ValkeyModule_CloseKey", &close_key) ||
         look_up("ValkeyModule_ReplyWithLongLong", &reply_with_number))
         return 1;
     set_attributes(ctx, "hello", 1, 1);
-    return create_command(ctx, "hello.answer", answer, "readonly", 0, 0, 0);
+    type = create_type(ctx, "hellotype", 0, &methods);
+    return create_command(ctx, "hello.answer", answer, "readonly", 0, 0, 0) || create_command(ctx, "hello.keep", keep, "write", 1, 1, 1);
 }

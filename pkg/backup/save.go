@@ -196,7 +196,9 @@ func (j *job) saveShard(ctx context.Context, bundle *protocol.Bundle, from elect
 	var streams errgroup.Group
 	var stored int64
 	streams.Go(func() error {
-		err := compress(io.MultiWriter(sum, watchdog, sink), func(w io.Writer) error { return valkey.Snapshot(ctx, server, from.Report.Version, w) })
+		err := compress(io.MultiWriter(sum, watchdog, sink), func(w io.Writer) error {
+			return valkey.Snapshot(ctx, server, from.Report.Version, io.MultiWriter(watchdog, w))
+		})
 		if err != nil {
 			// Wrapped, since the S3 client would take a bare io.ErrUnexpectedEOF for the end of the data.
 			err = disturbedError{fmt.Errorf("reading the snapshot of %s: %w", from.Name, err)}

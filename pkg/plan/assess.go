@@ -41,7 +41,7 @@ func Assess(s *Snapshot) Assessment {
 			firstTrouble = cmp.Or(firstTrouble, m.Name+": "+trouble)
 			a.Stall = cmp.Or(a.Stall, s.memberStall(m, m.Name+": "+trouble))
 		}
-		a.Busy = a.Busy || m.Report != nil && (m.Report.Syncing || m.Report.State == protocol.Starting) || m.cluster().Move.Running
+		a.Busy = a.Busy || m.Report != nil && (m.Report.Syncing || m.Report.State == protocol.Starting || m.Report.HoldsWrites) || m.cluster().Move.Running
 		if m.Shard != NoShard || s.spec().SentinelsOnly {
 			a.add(s, m, why == "")
 		}
@@ -160,6 +160,9 @@ func (s *Snapshot) pendingChange() string {
 	}
 	if slices.ContainsFunc(s.Members(), func(m Member) bool { return m.cluster().Move.Running }) || len(s.openSlots()) > 0 {
 		return "slots are moving"
+	}
+	if compacting := those(s.Members(), func(m Member) bool { return m.Running() && m.Report.Compacting && s.outdated(m) }); len(compacting) > 0 {
+		return compacting[0].Name + " rewrites its files before its memory limit falls"
 	}
 	if behind := those(s.Own(), s.outdated); len(behind) > 0 {
 		return fmt.Sprintf("%d pod(s) to update", len(behind))

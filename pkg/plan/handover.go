@@ -98,6 +98,31 @@ func (p *planner) relieveStoppingPrimaries() {
 	}
 }
 
+// deposeBusyPrimaries ends a primary that is past the busy timeout, after which a replica is promoted as for any crash.
+// Under another authority the agent does that itself.
+func (p *planner) deposeBusyPrimaries() {
+	if !p.operatorIsAuthority() {
+		return
+	}
+	shard := p.Shards[0]
+	if primary, ok := shard.Primary(); ok && primary.Report.Overdue && !p.disrupted[shard.Index] && p.ballot(shard).HasHeir(primary.Report.Copy) {
+		p.disrupt(Step{
+			Member: primary, Action: Order{Order: protocol.Order{Depose: primary.Report.Copy.Term}}, Reason: api.EventServerBusy, Warning: true,
+			Why: "killing the server of " + primary.Name + ", which has been busy for longer than spec.busyTimeout",
+		})
+	}
+}
+
+// leaveFullDisks hands over from a primary that refuses writes because it cannot save, to a replica that can.
+func (p *planner) leaveFullDisks() {
+	for _, shard := range p.Shards {
+		primary, ok := shard.Primary()
+		if successors := p.successors(shard); ok && refusesWritesForDisk(primary.Report) && len(successors) > 0 && p.State.Restore == nil {
+			p.handOver(successors[0], primary.Name+" cannot write to its disk")
+		}
+	}
+}
+
 // NotPromoting begins the Event that refuses a pod's request for the primary role.
 func NotPromoting(pod string) string { return "not promoting " + pod + ": " }
 

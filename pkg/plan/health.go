@@ -25,6 +25,8 @@ func (s *Snapshot) fault(m Member) string {
 		return "the server cannot start: " + m.Report.Problem
 	case m.Report.State == protocol.Unresponsive:
 		return "the server does not answer"
+	case m.Report.Overdue:
+		return "the server has been " + busyWith(m.Report.Busy) + " for longer than spec.busyTimeout"
 	case m.Report.DiskProblem != "":
 		return "it cannot save, so its disk may be full: " + m.Report.DiskProblem
 	case m.Report.Problem != "":
@@ -41,6 +43,21 @@ func replicationFault(r *protocol.Report) string {
 		return "it cannot sync from its primary: " + r.SyncProblem
 	}
 	return ""
+}
+
+func refusesWritesForDisk(r *protocol.Report) bool { return r.DiskProblem != "" && !r.StillWritable }
+
+func busyWith(cause protocol.BusyCause) string {
+	switch cause {
+	case protocol.BusyWithScript:
+		return "busy with a script"
+	case protocol.BusyWithDisk:
+		return "busy waiting for its disk"
+	case protocol.BusyWithClients:
+		return "closed to its agent by maxclients"
+	default:
+		return "busy with a slow command or script, or short of CPU,"
+	}
 }
 
 // works reports whether a data member is in sync, or a Sentinel watches the primary.
@@ -74,6 +91,8 @@ func (s *Snapshot) lag(m Member) string {
 		return "its shard has no primary"
 	case primary.Name == m.Name && !r.Accepting:
 		return "it refuses writes until it hears its authority or all its replicas"
+	case primary.Name == m.Name && r.HoldsWrites:
+		return "it holds writes until a copy of its data is made, for want of memory"
 	case primary.Name == m.Name:
 		return ""
 	case !r.Linked || r.Following != primary.Name || !slices.Contains(primary.Report.Copy.InSync, m.Name):
@@ -212,7 +231,8 @@ func (s *Snapshot) available() bool {
 	}
 	takesWrites := func(m Member) bool {
 		r := m.Report
-		return r.Accepting && r.Open && r.DiskProblem == "" && (r.Cluster == nil || r.Cluster.OK) && len(r.Copy.InSync) >= s.spec().ReplicasToWrite()
+		blocked := refusesWritesForDisk(r) || r.Overdue || r.HoldsWrites
+		return r.Accepting && r.Open && !blocked && (r.Cluster == nil || r.Cluster.OK) && len(r.Copy.InSync) >= s.spec().ReplicasToWrite()
 	}
 	primaries, everyShard := s.primaries()
 	return (everyShard || s.spec().IsCluster()) && len(s.unowned()) == 0 && all(primaries, takesWrites)

@@ -54,6 +54,8 @@ type (
 	DeletePod struct {
 		// Force does not wait for a kubelet that will never answer.
 		Force bool
+		// Grace is the least time that the pod is to have to shut down.
+		Grace time.Duration
 		// Relying are the members that must still be there, untouched, for this to be safe.
 		Relying []Member
 	}
@@ -92,6 +94,8 @@ var rules = []func(*planner){
 	(*planner).acceptDataLoss,
 	(*planner).fillVacancies,
 	(*planner).relieveStoppingPrimaries,
+	(*planner).deposeBusyPrimaries,
+	(*planner).leaveFullDisks,
 	(*planner).replaceLostMembers,
 	(*planner).introduceNodes,
 	(*planner).forgetGhosts,

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/slots"
 )
@@ -82,8 +83,8 @@ func (s *Snapshot) nextMove() (move, bool) {
 	return planMove(ownership(primaries), s.spec().ShardCount())
 }
 
-// reshard starts one move at a time: each takes a fraction of a second, and each ends with an epoch that no vote has
-// made unique.
+// reshard starts one move at a time: each ends with an epoch that no vote has made unique. The source's agent decides
+// how many of the slots go at once.
 func (p *planner) reshard() {
 	next, ok := p.nextMove()
 	if !ok {
@@ -112,7 +113,9 @@ func (p *planner) reshard() {
 
 func (p *planner) export(source Member, export protocol.Export, why string) {
 	last := source.cluster().Move
-	if last.Error != "" {
+	if last.NeedsHelp {
+		p.stall(api.ReasonKeyTooBig, fmt.Sprintf("%s: on %s, %s", why, source.Name, last.Error))
+	} else if last.Error != "" {
 		p.progress("%s; the last attempt, from %s, failed and will be made again: %s", why, source.Name, last.Error)
 	}
 	if !last.BackingOff {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"valkeeper.dev/valkeeper/pkg/spec"
 )
@@ -85,8 +86,7 @@ func (p *planner) resize() {
 			if set.Template != wanted || unproven && tried {
 				break
 			}
-			// The current bundle holds the maxmemory for the lower of the two limits.
-			if !m.staying() || m.Pod.Stamp == wanted || needsReplacing(m, wanted) || m.Report.Generation != p.Generation {
+			if !m.staying() || m.Pod.Stamp == wanted || needsReplacing(m, wanted) || !p.fitsComingLimit(m) {
 				continue
 			}
 			p.tell(Step{Member: m, Action: Resize{p.wantedShape(m).Resources, wanted}, Reason: reasonResizing, Why: "resizing " + m.Name + " to " + wanted.Size})
@@ -95,6 +95,21 @@ func (p *planner) resize() {
 			}
 		}
 	}
+}
+
+// fitsComingLimit reports whether a member has the bundle with the maxmemory for the lower of its two limits, and files that
+// load within that.
+func (s *Snapshot) fitsComingLimit(m Member) bool {
+	return m.Report.Generation == s.Generation && !m.Report.Compacting
+}
+
+// gracePeriod is generous, since a pod goes as soon as it has saved.
+func (s *Snapshot) gracePeriod(m Member) time.Duration {
+	const slowDisk, atLeast = 4, 5 * time.Minute
+	if !s.spec().Persistent() {
+		return 0
+	}
+	return max(spec.ShutdownTime(slowDisk*m.Report.Gauges.DataMemory), atLeast)
 }
 
 // roll replaces data members: one first, then replicas of several shards side by side, then, after a handover, the old
@@ -136,12 +151,16 @@ func (p *planner) rollShard(shard Set) {
 	successors := p.successors(shard)
 	switch {
 	case !all(others, p.works) || next.Report == nil:
+	case next.Running() && next.Report.Problem == "" && next.Report.DiskProblem == "" && !p.fitsComingLimit(next):
 	case len(others) == 0 && next.Report.DiskProblem != "":
 		// It could not save on its way out, and no other has its data.
 	case next.Name == primary.Name && len(successors) > 0:
 		p.handOver(successors[0], primary.Name+" is to be replaced")
 	case next.Name != primary.Name || len(others) == 0 && !next.doomed() && (p.spec().Persistent() || !p.State.Formed):
-		p.disrupt(Step{Member: next, Action: DeletePod{Relying: others}, Reason: reasonReplacing, Why: "replacing " + next.Name + " to update it"})
+		p.disrupt(Step{
+			Member: next, Action: DeletePod{Relying: others, Grace: p.gracePeriod(next)}, Reason: reasonReplacing,
+			Why: "replacing " + next.Name + " to update it",
+		})
 	}
 }
 

@@ -84,6 +84,8 @@ type Pod struct {
 	IP      string
 	Stamp   spec.Stamp
 	Created time.Time
+	// MemoryLimit is the one in the pod's spec, which others may have changed, or 0.
+	MemoryLimit int64
 	// Role is the pod's role label.
 	Role api.Role
 	Node Node

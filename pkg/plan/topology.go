@@ -25,7 +25,7 @@ func (p *planner) introduceNodes() {
 	}
 	nodes := those(p.nodes(), func(m Member) bool {
 		_, hasPrimary := p.Shards[m.Shard].Primary()
-		return m.staying() && (hasPrimary || p.State.Formed || m.Report.Copy.Term != 0)
+		return m.staying() && m.Report.Busy == "" && (hasPrimary || p.State.Formed || m.Report.Copy.Term != 0)
 	})
 	for _, m := range nodes {
 		var strangers []string

@@ -1,12 +1,12 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/spec"
 )
 
@@ -33,33 +33,41 @@ func (p *planner) warn() {
 		warn(api.EventClaimDeleted, "the claim of %s has been deleted, and its volume goes with the pod; leave the pod alone, "+
 			"and it is replaced once another member has its data", m.Name)
 	}
+	for _, m := range those(p.Members(), p.squeezed) {
+		warn(api.EventMemoryLimitLowered, "something other than spec.resources, such as a VerticalPodAutoscaler, has lowered the memory limit of %s "+
+			"to %d MiB, which is too little for its data: raise it, and leave the memory of these pods to Valkeeper", m.Name, m.Pod.MemoryLimit/mebibyte)
+	}
+	if version, flaw := p.flawedVersion(); flaw != "" {
+		warn(api.EventRiskyVersion, "Valkey %s %s: set spec.image to %s or a later patch", version, flaw, spec.DefaultImage)
+	}
 	p.plan.State.Warned = standing
 }
 
-// passOnNotices makes an Event of each thing that an agent has to tell.
-func (p *planner) passOnNotices() {
-	members, noticed := p.Members(), map[string]int64{}
-	for _, m := range members {
-		last := p.State.Noticed[m.Name]
-		if noticed[m.Name] = last; m.Report == nil {
-			continue
-		}
-		for _, notice := range m.Report.Notices {
-			if notice.At <= last {
-				continue
-			}
-			noticed[m.Name] = notice.At
-			step := Step{Member: Member{Shard: NoShard}, Action: Announce{}, Warning: true, Reason: api.EventDriftReverted}
-			step.Why = fmt.Sprintf("%s put back %s, which had been changed by hand; spec.config makes a change last", m.Name, strings.Join(notice.Reverted, ", "))
-			if notice.OverwrittenBy != "" {
-				step.Reason = api.EventDataLost
-				step.Why = fmt.Sprintf("%s has given up writes that it acknowledged and that never reached %s, now the primary", m.Name, notice.OverwrittenBy)
-			}
-			p.tell(step)
+// squeezed reports whether someone else has given a pod a memory limit that its shard's data does not fit in.
+func (s *Snapshot) squeezed(m Member) bool {
+	wanted := s.spec().MemoryLimit()
+	if m.Pod == nil || m.Pod.MemoryLimit == 0 || m.Pod.Stamp != s.spec().ServerShape().Stamp() || wanted != 0 && m.Pod.MemoryLimit >= wanted {
+		return false
+	}
+	// An instance that evicts comes down to the new maxmemory at once, and only just.
+	room := spec.SafeMaxMemory(m.Pod.MemoryLimit) * 9 / 10
+	return slices.ContainsFunc(s.Shards[m.Shard].Members, func(other Member) bool {
+		last := cmp.Or(other.Report, other.LastReport)
+		return last != nil && last.Gauges.UsedMemory > room
+	})
+}
+
+// knownFlaws are those of releases that the default image replaces.
+var knownFlaws = map[protocol.ServerVersion]string{
+	"9.1.0": "can lose a write after a crash has torn its append-only file, and has security holes",
+	"9.1.1": "can lose a write after a crash has torn its append-only file, and has security holes",
+}
+
+func (s *Snapshot) flawedVersion() (protocol.ServerVersion, string) {
+	for _, m := range s.Own() {
+		if last := cmp.Or(m.Report, m.LastReport); last != nil && knownFlaws[last.Version] != "" && s.State.Formed {
+			return last.Version, knownFlaws[last.Version]
 		}
 	}
-	maps.DeleteFunc(noticed, func(_ string, at int64) bool { return at == 0 })
-	if p.plan.State.Noticed = nil; len(noticed) > 0 {
-		p.plan.State.Noticed = noticed
-	}
+	return "", ""
 }

@@ -78,7 +78,7 @@ func (w world) add(set *Set) Member {
 	m := Member{
 		Name: name, Shard: set.Index,
 		Pod:    &Pod{Stamp: set.Template, Node: Node{Name: "node-" + name}, Running: true, HasRun: true, Ready: true},
-		Report: &protocol.Report{Member: name, Generation: 1, State: protocol.Running, Version: "9.1.0", Open: true},
+		Report: &protocol.Report{Member: name, Generation: 1, State: protocol.Running, Version: "9.1.2", Open: true},
 	}
 	if w.spec().Persistent() && set.Index != NoShard {
 		m.Claim = &Claim{Bound: true, Created: w.Created}

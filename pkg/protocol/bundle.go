@@ -38,6 +38,9 @@ const (
 	SocketFile = "socket/valkey.sock"
 )
 
+// DefaultBusyTimeout applies where the spec sets no busyTimeout.
+const DefaultBusyTimeout = time.Minute
+
 // Authority is who names a shard's primary.
 type Authority string
 
@@ -62,8 +65,10 @@ type Bundle struct {
 	FailureTimeout time.Duration `json:"failureTimeout"`
 	// LeaseTimeout is set while FailureTimeout changes. It is the shorter timeout that primaries count their leases by.
 	LeaseTimeout time.Duration `json:"leaseTimeout,omitempty"`
-	Fencing      bool          `json:"fencing,omitempty"`
-	Persistent   bool          `json:"persistent,omitempty"`
+	// BusyTimeout is how long a live server may be too busy to answer. Zero means DefaultBusyTimeout.
+	BusyTimeout time.Duration `json:"busyTimeout,omitempty"`
+	Fencing     bool          `json:"fencing,omitempty"`
+	Persistent  bool          `json:"persistent,omitempty"`
 
 	// TLS is nil for an instance without it.
 	TLS *TLS `json:"tls,omitempty"`
@@ -139,6 +144,10 @@ type Member struct {
 	Zone   string   `json:"zone,omitempty"`
 	// MaxMemory applies unless Settings has its own.
 	MaxMemory int64 `json:"maxMemory,omitempty"`
+	// Shrinking is true while the container's memory limit is about to fall to the one that MaxMemory is meant for.
+	Shrinking bool `json:"shrinking,omitempty"`
+	// DiskLimited is true when the pod is evicted for writing too much to its node's disk.
+	DiskLimited bool `json:"diskLimited,omitempty"`
 }
 
 // Group is one shard as its Sentinels see it.

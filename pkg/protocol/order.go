@@ -15,6 +15,8 @@ type Order struct {
 	Succeed *Succeed `json:"succeed,omitempty"`
 	// Revoke makes a primary refuse to hand over to this term or an earlier one. It is refused if that may be too late.
 	Revoke int64 `json:"revoke,omitempty"`
+	// Depose has the agent kill the primary of this term. It is refused unless the server is frozen, or busy and Overdue.
+	Depose int64 `json:"depose,omitempty"`
 	// Dismiss tells a demoted primary that Services no longer route to it, so it can drop clients that still came.
 	Dismiss bool `json:"dismiss,omitempty"`
 	// Salvage allows a member to cut the damage out of the only copy.
@@ -47,6 +49,8 @@ type Order struct {
 type Register struct {
 	Group  string `json:"group"`
 	Writer Writer `json:"writer"`
+	// Busy asks a Sentinel not to take the primary for dead for one more failure timeout, though it may not answer.
+	Busy bool `json:"busy,omitempty"`
 }
 
 // Appoint is the order to become the primary.
@@ -66,7 +70,7 @@ type Succeed struct {
 	Reason string `json:"reason"`
 }
 
-// Export is the order to move slots.
+// Export is the order to move slots. An agent may move only the first of them, and leave the rest to the next order.
 type Export struct {
 	Slots slots.Set `json:"slots"`
 	To    string    `json:"to"`
@@ -84,6 +88,8 @@ type FailOver struct {
 type Heartbeat struct {
 	From string `json:"from"`
 	Term int64  `json:"term"`
+	// Busy is true while the server may not answer its peers. A cluster's replica then stands for no election.
+	Busy bool `json:"busy,omitempty"`
 }
 
 // Promise answers a Heartbeat.

@@ -35,6 +35,19 @@ const (
 	Silent
 )
 
+// BusyCause is why a server that is alive does not answer.
+type BusyCause string
+
+// The causes.
+const (
+	BusyWithScript BusyCause = "script"
+	// BusyWithWork is a long command, or too little CPU.
+	BusyWithWork BusyCause = "work"
+	BusyWithDisk BusyCause = "disk"
+	// BusyWithClients means that maxclients is used up, and that someone has closed the agent's connection.
+	BusyWithClients BusyCause = "clients"
+)
+
 // Report is what an agent knows about its own member.
 type Report struct {
 	Member string `json:"member"`
@@ -45,9 +58,19 @@ type Report struct {
 	// Problem says why the server cannot start, or cannot take its bundle.
 	Problem string `json:"problem,omitempty"`
 	// DiskProblem says why the server cannot save.
-	DiskProblem   string `json:"diskProblem,omitempty"`
-	RestartNeeded bool   `json:"restartNeeded,omitempty"`
-	Stopping      bool   `json:"stopping,omitempty"`
+	DiskProblem string `json:"diskProblem,omitempty"`
+	// StillWritable is true when the server takes writes in spite of its DiskProblem.
+	StillWritable bool `json:"stillWritable,omitempty"`
+	// Busy is set while a Running server has not answered for a while. The rest of the report is then as it was before.
+	Busy BusyCause `json:"busy,omitempty"`
+	// Overdue is true once that has lasted for the busy timeout, and no script could be killed.
+	Overdue bool `json:"overdue,omitempty"`
+	// HoldsWrites is true when writes have waited for a failure timeout, so that a copy can be made within the memory limit.
+	HoldsWrites bool `json:"holdsWrites,omitempty"`
+	// Compacting is true until the volume's files are known to load within the memory limit that the member is to get.
+	Compacting    bool `json:"compacting,omitempty"`
+	RestartNeeded bool `json:"restartNeeded,omitempty"`
+	Stopping      bool `json:"stopping,omitempty"`
 	// Open is true while the client port listens.
 	Open bool `json:"open,omitempty"`
 
@@ -123,7 +146,34 @@ type Notice struct {
 	Reverted []string `json:"reverted,omitempty"`
 	// OverwrittenBy is a primary whose copy replaced the member's, though it lacked writes that the member had acknowledged.
 	OverwrittenBy string `json:"overwrittenBy,omitempty"`
+	// Busy tells of a server that was too busy to answer.
+	Busy *BusyNotice `json:"busy,omitempty"`
+	// Relief is what the agent did to keep the container within its memory limit.
+	Relief Relief `json:"relief,omitempty"`
 }
+
+// BusyNotice describes a time for which a server did not answer.
+type BusyNotice struct {
+	Cause  BusyCause     `json:"cause"`
+	Waited time.Duration `json:"waited"`
+	// Command is the name of the slowest command of that time, if the slow log has one.
+	Command string `json:"command,omitempty"`
+	// ScriptKilled is true when the agent ended the script.
+	ScriptKilled bool `json:"scriptKilled,omitempty"`
+}
+
+// Relief is a way to keep a copy of the data from using up the memory.
+type Relief string
+
+// The reliefs.
+const (
+	// HeldForFork holds writes, each of which makes the kernel copy a page while a child of the server runs.
+	HeldForFork Relief = "heldForFork"
+	// HeldForReplica holds writes, which pile up for a replica while it loads its snapshot.
+	HeldForReplica Relief = "heldForReplica"
+	// EndedChild ends the child. The server or its client tries again.
+	EndedChild Relief = "endedChild"
+)
 
 // Writer is what a primary leaves with the agents of Sentinels or of other shards, so that it is still known when the primary is lost.
 type Writer struct {
@@ -229,6 +279,8 @@ type Move struct {
 	// Error is why the last attempt failed, and BackingOff is true until it is time for another.
 	Error      string `json:"error,omitempty"`
 	BackingOff bool   `json:"backingOff,omitempty"`
+	// NeedsHelp is true when the Error will recur until a person acts.
+	NeedsHelp bool `json:"needsHelp,omitempty"`
 }
 
 // GroupView is one shard as one Sentinel sees it.

@@ -20,6 +20,8 @@ type Placement struct {
 	Zone     string
 	// MemoryLimit is the limit that the container really has, or 0.
 	MemoryLimit int64
+	// Scheduled is true when the pod has a node, and DiskLimited when it has a limit of ephemeral storage.
+	Scheduled, DiskLimited bool
 }
 
 // Bundle returns what the agents need, with no generation and no certificate yet. Pods that have no address are left out.
@@ -30,6 +32,9 @@ func (in Instance) Bundle(credentials state.Credentials, accounts []protocol.Acc
 		Version: protocol.Version, Namespace: in.Namespace, Instance: in.Name, Authority: in.Spec.Authority(), Keys: credentials.Keys,
 		FailureTimeout: in.Spec.Timeout(), Fencing: in.Spec.Fencing != api.FencingOff, Persistent: in.Spec.Persistent(),
 		Settings: settings, Accounts: Accounts(accounts, anonymous && !in.Restoring), SharedSentinels: in.Spec.SharedSentinels(),
+	}
+	if in.Spec.BusyTimeout != nil {
+		bundle.BusyTimeout = in.Spec.BusyTimeout.Duration
 	}
 	for _, pod := range pods {
 		switch member := in.member(pod); {
@@ -86,5 +91,7 @@ func (in Instance) member(pod Placement) protocol.Member {
 		limit = pod.MemoryLimit
 	}
 	member.Zone, member.MaxMemory = pod.Zone, spec.SafeMaxMemory(limit)
+	member.Shrinking = pod.Scheduled && limit != pod.MemoryLimit
+	member.DiskLimited = pod.DiskLimited || !in.Spec.Resources.Limits.StorageEphemeral().IsZero()
 	return member
 }

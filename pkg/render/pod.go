@@ -1,6 +1,8 @@
 package render
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -34,9 +36,20 @@ const (
 
 	// valkeyUID is the user of the stock image, which would start as root if left to itself. Any other works as well.
 	valkeyUID = 999
-	// gracePeriod covers a handover and a flush of the append-only file. The deletion of a namespace takes half of it.
-	gracePeriod = 30
+	// longestGuess bounds a grace period that goes by the size of a volume, which may be nearly empty.
+	longestGuess = 10 * time.Minute
 )
+
+// gracePeriod is the time that the most data needs which a member can hold. The deletion of a namespace takes half of it.
+func (in Instance) gracePeriod(set Set) time.Duration {
+	switch limit := set.Shape.Resources.Limits.Memory().Value(); {
+	case set.Sentinel || !in.Spec.Persistent():
+		return spec.ShutdownTime(0)
+	case limit != 0:
+		return spec.ShutdownTime(limit)
+	}
+	return min(spec.ShutdownTime(in.Spec.Storage.Size.Value()), longestGuess)
+}
 
 // basePod is a set's pod template before the user's patch.
 func (in Instance) basePod(set Set) corev1.PodTemplateSpec {
@@ -49,7 +62,7 @@ func (in Instance) basePod(set Set) corev1.PodTemplateSpec {
 		Spec: corev1.PodSpec{
 			AutomountServiceAccountToken:  ptr.To(false),
 			EnableServiceLinks:            ptr.To(false),
-			TerminationGracePeriodSeconds: ptr.To[int64](gracePeriod),
+			TerminationGracePeriodSeconds: ptr.To(int64(in.gracePeriod(set).Seconds())),
 			ImagePullSecrets:              set.Shape.PullSecrets,
 			SecurityContext: &corev1.PodSecurityContext{
 				RunAsNonRoot: ptr.To(true), RunAsUser: ptr.To[int64](valkeyUID), RunAsGroup: ptr.To[int64](valkeyUID),

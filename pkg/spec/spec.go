@@ -15,8 +15,8 @@ import (
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
-// DefaultImage is the newest release that the e2e tests run.
-const DefaultImage = "docker.io/valkey/valkey:9.1.0"
+// DefaultImage is the newest patch of the newest release that the e2e tests run.
+const DefaultImage = "docker.io/valkey/valkey:9.1.2"
 
 // DefaultExporterImage is the release of redis_exporter that the e2e tests run.
 const DefaultExporterImage = "docker.io/oliver006/redis_exporter:v1.99.0"
@@ -79,6 +79,13 @@ func (s Spec) Timeout() time.Duration {
 		return 3 * time.Second
 	}
 	return s.FailureTimeout.Duration
+}
+
+// ShutdownTime returns how long a member with so much data may need to hand over, save and stop.
+func ShutdownTime(data int64) time.Duration {
+	// The rate is about that of small keys on a fifth of a core.
+	const handover, savedPerSecond = 30 * time.Second, 16 << 20
+	return handover + time.Duration(data/savedPerSecond)*time.Second
 }
 
 // Persistent reports whether members have volumes.

@@ -30,6 +30,7 @@ func (s Spec) Validate(previous *Spec) field.ErrorList {
 		"access.hostname", "each pod has a load balancer of its own: put {pod} in the name")
 	forbid(s.ShardSize() < 1 || s.Arch == api.ArchFailover && s.ShardSize() < 2, "replicasPerShard", "is too low for this architecture")
 	forbid(s.Timeout() < time.Second, "failureTimeout", "must be at least 1s")
+	forbid(s.BusyTimeout != nil && s.BusyTimeout.Duration < time.Second, "busyTimeout", "must be at least 1s")
 	forbid(s.Stopped && !s.Persistent(), "stopped", "stopping an instance without storage would lose its data: remove it")
 	if _, err := s.Schedule(); err != nil {
 		errs = append(errs, field.Invalid(field.NewPath("spec", "backup", "schedule"), s.Backups().Schedule,

@@ -30,12 +30,19 @@ type Info struct {
 	Saving      bool
 	LastSave    time.Time
 	DiskProblem string
+	// AOFWriteFailed makes the server refuse writes. So does SaveFailed, if it saves on a schedule and is told to stop.
+	AOFWriteFailed, SaveFailed bool
+	// Rewrites and Saves count those that have begun. Forked is true while any child runs or waits to.
+	Rewrites, Saves int64
+	Forked          bool
 
 	Keys int64
 	// Databases is one more than the highest database that has keys.
 	Databases int32
 	// DataMemory is UsedMemory without the buffers of clients and of replication.
-	UsedMemory, DataMemory int64
+	UsedMemory, DataMemory, PeakMemory int64
+	// ReplicaBuffers is the backlog, with what waits for replicas beyond it.
+	ReplicaBuffers int64
 }
 
 // Replica is a connected replica, as its primary sees it.
@@ -56,7 +63,7 @@ func (c *Conn) Info(ctx context.Context) (Info, error) {
 func parseInfo(text string) Info {
 	f := parseFields(text, "\r\n", ":")
 	info := Info{
-		Loading:    f.flag("loading"),
+		Loading:    f.flag("loading") || f.flag("async_loading"),
 		Primary:    f["role"] == "master",
 		Stream:     f["master_replid"],
 		Offset:     f.number("master_repl_offset"),
@@ -73,12 +80,16 @@ func parseInfo(text string) Info {
 		UsedMemory: f.number("used_memory") - f.number("mem_not_counted_for_evict"),
 	}
 	info.DataMemory = f.number("used_memory") - f.number("mem_clients_normal") - f.number("mem_total_replication_buffers") - f.number("mem_aof_buffer")
+	info.ReplicaBuffers, info.PeakMemory = f.number("mem_total_replication_buffers"), f.number("used_memory_peak")
+	info.Rewrites, info.Saves = f.number("aof_rewrites"), f.number("rdb_saves")
+	info.Forked = info.Saving || f.flag("aof_rewrite_in_progress") || f.flag("aof_rewrite_scheduled")
+	info.AOFWriteFailed, info.SaveFailed = f["aof_last_write_status"] == "err", f["rdb_last_bgsave_status"] == "err"
 	switch {
-	case f["aof_last_write_status"] == "err":
+	case info.AOFWriteFailed:
 		info.DiskProblem = "the last write to the append-only file failed"
 	case f["aof_last_bgrewrite_status"] == "err":
 		info.DiskProblem = "the last rewrite of the append-only file failed"
-	case f["rdb_last_bgsave_status"] == "err":
+	case info.SaveFailed:
 		info.DiskProblem = "the last snapshot failed"
 	}
 	for i := range f.number("connected_slaves") {

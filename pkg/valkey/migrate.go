@@ -3,24 +3,28 @@ package valkey
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
-	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/slots"
 )
+
+// NeedsKeyByKey reports whether StartExport failed because a module rules out atomic moves.
+func NeedsKeyByKey(err error) bool { return errors.Is(err, errNeedsKeyByKey) }
 
 // StartExport begins an atomic move of slots. Success means only that it has begun.
 func (c *Conn) StartExport(ctx context.Context, set slots.Set, targetID string) error {
 	return c.run(ctx, slices.Concat([]string{"CLUSTER", "MIGRATESLOTS", "SLOTSRANGE"}, rangeWords(set), []string{"NODE", targetID})...)
 }
 
-// ExportDone reports whether the latest atomic move has ended, and with what error.
+// ExportDone reports whether the latest atomic move has ended, and with what error. If the server cannot be asked, the
+// move has not ended.
 func (c *Conn) ExportDone(ctx context.Context) (bool, error) {
 	jobs, err := c.records(ctx, "CLUSTER", "GETSLOTMIGRATIONS")
 	if err != nil {
-		return true, err
+		_, refused := errors.AsType[*ReplyError](err)
+		return refused, err
 	}
 	for _, job := range jobs {
 		if job["operation"] != "EXPORT" {
@@ -55,65 +59,45 @@ func (c *Conn) CloseSlot(ctx context.Context, slot int) error {
 	return c.run(ctx, "CLUSTER", "SETSLOT", strconv.Itoa(slot), "STABLE")
 }
 
-// KeyMover moves slots key by key between two primaries.
-type KeyMover struct {
-	Source, Target     *Conn
-	SourceID, TargetID string
-	// TargetEndpoint is where the source server reaches the target.
-	TargetEndpoint protocol.Endpoint
-}
-
-const (
-	keysPerBatch   = "256"
-	batchTimeoutMS = "10000"
-)
-
-// WithOwnConnections returns a mover that can work beside this one. The caller must close it.
-func (m KeyMover) WithOwnConnections() KeyMover {
-	m.Source, m.Target = Connect(m.Source.target), Connect(m.Target.target)
-	return m
-}
-
-// Close ends both connections.
-func (m KeyMover) Close() {
-	m.Source.Close()
-	m.Target.Close()
-}
-
-// Move moves one slot. It also finishes a move of that slot that was cut short at any point.
-func (m KeyMover) Move(ctx context.Context, slot int) error {
-	setSlot := func(conn *Conn, state, id string) error {
-		return conn.run(ctx, "CLUSTER", "SETSLOT", strconv.Itoa(slot), state, id)
-	}
-	if err := setSlot(m.Target, "IMPORTING", m.SourceID); err != nil {
-		return fmt.Errorf("opening slot %d on the target: %w", slot, err)
-	}
-	if err := setSlot(m.Source, "MIGRATING", m.TargetID); err != nil {
-		return fmt.Errorf("opening slot %d: %w", slot, err)
-	}
-	if err := m.moveKeys(ctx, slot); err != nil {
-		return fmt.Errorf("moving the keys of slot %d: %w", slot, err)
-	}
-	// The target first: until it claims the slot, the source must keep redirecting to it.
-	if err := setSlot(m.Target, "NODE", m.TargetID); err != nil {
-		return fmt.Errorf("closing slot %d on the target: %w", slot, err)
-	}
-	return setSlot(m.Source, "NODE", m.TargetID)
-}
-
-func (m KeyMover) moveKeys(ctx context.Context, slot int) error {
-	login := m.Target.target
-	for {
-		keys, err := m.Source.list(ctx, "CLUSTER", "GETKEYSINSLOT", strconv.Itoa(slot), keysPerBatch)
-		if err != nil || len(keys) == 0 {
-			return err
-		}
-		// A key that is on both sides was written on the source after an earlier attempt, so the source's wins.
-		if err := m.Source.run(ctx, append([]string{
-			"MIGRATE", m.TargetEndpoint.Host, strconv.Itoa(m.TargetEndpoint.Port), "", "0", batchTimeoutMS,
-			"REPLACE", "AUTH2", login.Username, login.Password, "KEYS",
-		}, keys...)...); err != nil {
-			return err
+// databases returns the numbers of those that hold keys. From Valkey 9 a slot can have keys in each.
+func (c *Conn) databases(ctx context.Context) ([]string, error) {
+	text, err := c.text(ctx, "INFO", "keyspace")
+	var numbers []string
+	for name := range parseFields(text, "\r\n", ":") {
+		if number, isDatabase := strings.CutPrefix(name, "db"); isDatabase {
+			numbers = append(numbers, number)
 		}
 	}
+	return numbers, err
+}
+
+// inDatabase runs commands in a database, and leaves the connection in the first.
+func (c *Conn) inDatabase(ctx context.Context, database string, commands ...[]string) []reply {
+	replies := c.pipeline(ctx, slices.Concat([][]string{{"SELECT", database}}, commands, [][]string{{"SELECT", "0"}})...)
+	if err := replies[0].err; err != nil {
+		return failAll(commands, err)
+	}
+	return replies[1 : len(replies)-1]
+}
+
+// CountKeys returns how many keys each of the slots has, in all databases.
+func (c *Conn) CountKeys(ctx context.Context, set slots.Set) ([]int64, error) {
+	var commands [][]string
+	for _, r := range set {
+		for slot := r.First; slot <= r.Last; slot++ {
+			commands = append(commands, []string{"CLUSTER", "COUNTKEYSINSLOT", strconv.Itoa(slot)})
+		}
+	}
+	databases, err := c.databases(ctx)
+	counts := make([]int64, len(commands))
+	for _, database := range databases {
+		for i, result := range c.inDatabase(ctx, database, commands...) {
+			if result.err != nil {
+				return nil, result.err
+			}
+			count, _ := result.message.AsInt64() // The server counts in integers.
+			counts[i] += count
+		}
+	}
+	return counts, err
 }

@@ -45,7 +45,8 @@ func (c *Conn) Watched(ctx context.Context, group protocol.Group) (protocol.Grou
 	}
 	for _, replica := range replicas {
 		name := protocol.NameAt(group.Members, replica.endpoint("ip", "port"))
-		if name == "" {
+		// A backup takes its snapshot as a replica would, but has no port.
+		if name == "" && replica.number("port") != 0 {
 			view.Strangers++
 		}
 		if name == "" || replica["flags"] != "slave" || replica["runid"] == "" || replica["role-reported"] != "slave" {
@@ -77,6 +78,11 @@ func (c *Conn) Watched(ctx context.Context, group protocol.Group) (protocol.Grou
 // ForceFailover has the Sentinel promote a replica without an election. The old primary must not be taking writes.
 func (c *Conn) ForceFailover(ctx context.Context, group string) error {
 	return c.run(ctx, "SENTINEL", "FAILOVER", group)
+}
+
+// SetDownAfter changes how long the servers of a group may be silent before the Sentinel takes them for down.
+func (c *Conn) SetDownAfter(ctx context.Context, group string, silence time.Duration) error {
+	return c.run(ctx, "SENTINEL", "SET", group, "down-after-milliseconds", strconv.FormatInt(silence.Milliseconds(), 10))
 }
 
 // Quicken makes the Sentinel look at servers more often. By default what it knows of a replica may be ten seconds old,

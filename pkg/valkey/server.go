@@ -2,9 +2,11 @@ package valkey
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"valkeeper.dev/valkeeper/pkg/protocol"
@@ -55,3 +57,46 @@ func (c *Conn) Reconnect(ctx context.Context) error {
 
 // Save starts a snapshot in the background.
 func (c *Conn) Save(ctx context.Context) error { return c.run(ctx, "BGSAVE", "SCHEDULE") }
+
+// RewriteAOF starts or schedules a rewrite of the append-only file.
+func (c *Conn) RewriteAOF(ctx context.Context) error { return c.run(ctx, "BGREWRITEAOF") }
+
+// KillScript ends the script or function that keeps the server busy. It fails with ErrBusy if that has written already.
+func (c *Conn) KillScript(ctx context.Context) error {
+	if err := c.run(ctx, "SCRIPT", "KILL"); !errors.Is(err, ErrBusy) {
+		return err
+	}
+	return c.run(ctx, "FUNCTION", "KILL")
+}
+
+// SlowestCommand returns the name of the slowest recent command that the slow log has for a time since the given one, if it
+// took at least the given length. It leaves the arguments out, since they are data.
+func (c *Conn) SlowestCommand(ctx context.Context, since time.Time, atLeast time.Duration) (string, error) {
+	const timeField, microsecondsField, argumentsField = 1, 2, 3
+	message, err := c.do(ctx, "SLOWLOG", "GET", "16")
+	if err != nil {
+		return "", err
+	}
+	entries, err := message.ToArray()
+	name, longest := "", atLeast.Microseconds()
+	for _, entry := range entries {
+		// What is malformed reads as zero, and is passed over.
+		parts, _ := entry.ToArray()
+		if len(parts) <= argumentsField {
+			continue
+		}
+		at, _ := parts[timeField].AsInt64()
+		took, _ := parts[microsecondsField].AsInt64()
+		words, _ := parts[argumentsField].AsStrSlice()
+		if at >= since.Unix() && took >= longest && len(words) > 0 {
+			name, longest = strings.ToUpper(words[0]), took
+		}
+	}
+	return name, err
+}
+
+// RequestAcks has the replicas report their offsets now. The request itself moves the offset on.
+func (c *Conn) RequestAcks(ctx context.Context) error {
+	const moreReplicasThanAny, milliseconds = "1000", "1"
+	return c.run(ctx, "WAIT", moreReplicasThanAny, milliseconds)
+}

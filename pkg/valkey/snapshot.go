@@ -22,6 +22,8 @@ const (
 
 // Snapshot has a server fork and writes its data in RDB format. It succeeds only if the whole snapshot has come.
 //
+// While the server waits for its turn to fork, each sign of life from it is passed on as an empty write.
+//
 // It speaks the replication handshake, which no client library does.
 func Snapshot(ctx context.Context, target Target, version protocol.ServerVersion, to io.Writer) error {
 	conn, err := Connect(target).dial(ctx, "", &net.Dialer{Timeout: 5 * time.Second}, nil)
@@ -35,12 +37,14 @@ func Snapshot(ctx context.Context, target Target, version protocol.ServerVersion
 	handshake := [][]string{
 		{"AUTH", target.Username, target.Password},
 		{"REPLCONF", "capa", "eof"}, {"REPLCONF", "rdb-only", "1"}, {"REPLCONF", "version", string(version)},
+		// Sentinel never forgets a client that it has seen sync. Under one address, all backups make one entry.
+		{"REPLCONF", "ip-address", "127.0.0.1"},
 		{"SYNC"},
 	}
 	from := bufio.NewReaderSize(conn, snapshotBuffer)
 	var reply string
 	for _, command := range handshake {
-		if reply, err = exchange(conn, from, command); err != nil {
+		if reply, err = exchange(conn, from, command, func() { _, _ = to.Write(nil) }); err != nil {
 			return fmt.Errorf("%s: %w", command[0], err)
 		}
 	}
@@ -48,7 +52,7 @@ func Snapshot(ctx context.Context, target Target, version protocol.ServerVersion
 }
 
 // exchange sends a command and returns the first line of its reply.
-func exchange(to io.Writer, from *bufio.Reader, command []string) (string, error) {
+func exchange(to io.Writer, from *bufio.Reader, command []string, alive func()) (string, error) {
 	request := fmt.Appendf(nil, "*%d\r\n", len(command))
 	for _, word := range command {
 		request = fmt.Appendf(request, "$%d\r\n%s\r\n", len(word), word)
@@ -63,9 +67,10 @@ func exchange(to io.Writer, from *bufio.Reader, command []string) (string, error
 			return "", err
 		case strings.HasPrefix(line, "-"):
 			return "", &ReplyError{Text: line[1:]}
-		case line != "": // Empty lines keep the connection alive until the server can fork.
+		case line != "":
 			return line, nil
 		}
+		alive() // Empty lines keep the connection open until the server can fork.
 	}
 }
 

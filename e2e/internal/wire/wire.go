@@ -21,6 +21,9 @@ const (
 	PathLedgerStop  = "/ledger/stop"  // the ledger's ID, Progress
 	PathLedgerAudit = "/ledger/audit" // Audit, Losses
 
+	PathLoadStart = "/load/start" // Load, nothing
+	PathLoadStop  = "/load/stop"  // the load's ID, the number of rounds that succeeded
+
 	PathSample = "/sample" // Sample, nothing
 	PathDigest = "/digest" // Target, Digest
 	PathSync   = "/sync"   // Target, the time that it took to read a snapshot and throw it away
@@ -85,6 +88,17 @@ func (t Target) As(username, password string) Target {
 type Command struct {
 	Target Target
 	Args   []string
+	// Timeout replaces the default of a few seconds.
+	Timeout time.Duration
+}
+
+// Load is clients that keep a server working until they are stopped.
+type Load struct {
+	ID      string
+	Clients int
+	// Args is the command that each repeats. Without one they overwrite random Keys with the values that those have.
+	Args []string
+	Keys Keys
 }
 
 // Connection is opened once and never dialled again.

@@ -54,7 +54,8 @@ func Valkey(ctx context.Context, store cache.Dir, version string) (string, error
 	if err != nil {
 		return "", err
 	}
-	return cached(ctx, store, root, cluster.ValkeyImage(version), func() (oci.Spec, error) {
+	// One build can stand in for two versions, and the archive holds the name.
+	return cached(ctx, store, root+"-"+version, cluster.ValkeyImage(version), func() (oci.Spec, error) {
 		shell, err := shellLayer(ctx, filepath.Join(base, "bin/busybox"))
 		if err != nil {
 			return oci.Spec{}, err

@@ -30,6 +30,8 @@ var Prometheus = Debian{Name: "prometheus", Suites: []string{"bookworm"}, Packag
 var Exporter = GoProgram{Package: "github.com/oliver006/redis_exporter", Version: "v1.99.0"}
 
 var valkeys = map[string]Bundle{
+	// conda-forge's newest build stands in for the default image, and reports its own version.
+	"9.1.2": Conda{Name: "valkey", Packages: []string{"valkey-server=9.1.0"}},
 	"9.1.0": Conda{Name: "valkey", Packages: []string{"valkey-server=9.1.0"}},
 	"9.0.3": Conda{Name: "valkey", Packages: []string{"valkey-server=9.0.3"}},
 	"8.1.1": Debian{Name: "valkey", Suites: []string{"trixie"}, Packages: []string{"valkey-tools=8.1.1*"}},

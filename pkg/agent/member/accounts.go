@@ -29,7 +29,7 @@ func (a *agent) ownAccount() protocol.Account {
 }
 
 func (a *agent) internalAccounts(bundle *protocol.Bundle) []protocol.Account {
-	replication := []string{"+psync", "+replconf", "+ping"}
+	replication := []string{"+psync", "+sync", "+replconf", "+ping"} // Dual-channel replication uses SYNC.
 	if bundle.Authority == protocol.ByCluster {
 		// A primary that exports slots logs in to the importer with this account.
 		replication = append(replication, "+select", "+@write", "~*", "+cluster|setslot")

@@ -43,45 +43,60 @@ func (a *agent) boot(ctx context.Context) error {
 		if err := a.fitNodesFile(bundle); err != nil {
 			return err
 		}
-		problem, damaged, err := a.tryBoot(ctx, bundle)
-		if err != nil || problem == "" {
+		failure, err := a.tryBoot(ctx, bundle)
+		if err != nil || failure.problem == "" {
 			return err
 		}
+		problem := failure.problem
 		if a.volume.hasLaterCommands(a.version) {
 			problem += fmt.Sprintf("; Valkey %s wrote the data, so set spec.image back", a.volume.record.Version)
 		}
 		a.Log.Error("the server cannot start", zap.String("problem", problem))
-		a.update(func(s *state) { s.server, s.problem, s.copy.Damaged = protocol.Failed, problem, damaged })
+		a.update(func(s *state) { s.server, s.problem, s.copy.Damaged = protocol.Failed, problem, failure.damaged })
 		a.publish()
-		if err := a.awaitCure(ctx, bundle, damaged); err != nil {
+		if err := a.awaitCure(ctx, bundle, failure.damaged || failure.tooLarge); err != nil {
 			return err
 		}
 	}
 }
 
-func (a *agent) tryBoot(ctx context.Context, bundle *protocol.Bundle) (problem string, damaged bool, err error) {
-	if problem, err = a.start(bundle); problem != "" || err != nil {
-		return problem, false, err
+// bootFailure is why a server did not start. Damaged blames its files, and tooLarge the memory that they take.
+type bootFailure struct {
+	problem           string
+	damaged, tooLarge bool
+}
+
+func (a *agent) tryBoot(ctx context.Context, bundle *protocol.Bundle) (bootFailure, error) {
+	if objection, err := a.start(bundle); objection != "" || err != nil {
+		return bootFailure{problem: objection}, err
 	}
 	for poll := bootPoll; !a.read().booted; poll = min(poll+bootPoll/2, restingTick) {
 		select {
 		case <-ctx.Done():
 			a.process.Kill() // It has changed nothing yet, and would put off a SIGTERM until it had loaded.
-			return "", false, ctx.Err()
+			return bootFailure{}, ctx.Err()
 		case <-a.process.Done:
-			if reason := a.process.Panic(); valkey.ComplainsOfData(reason) {
-				return reason, true, nil
-			}
-			if !a.process.GaveUp() {
-				return "", false, fmt.Errorf("the server ended while it loaded its data: %s", a.process.Outcome())
-			}
-			output := a.process.Output()
-			return cmp.Or(valkey.Complaint(output), a.process.Outcome()), valkey.ComplainsOfData(output), nil
+			return diagnose(a.process)
 		case <-time.After(poll):
 			a.Report(ctx)
 		}
 	}
-	return "", false, nil
+	return bootFailure{}, nil
+}
+
+func diagnose(ended *pod.Process) (bootFailure, error) {
+	switch {
+	case ended.MissingModule() != "":
+		return bootFailure{problem: "its data needs a module that is not loaded (" + ended.MissingModule() + "): put it in spec.modules"}, nil
+	case ended.OOMKilled():
+		return bootFailure{problem: "while it loaded its data it was " + ended.Outcome(), tooLarge: true}, nil
+	case valkey.ComplainsOfData(ended.Panic()):
+		return bootFailure{problem: ended.Panic(), damaged: true}, nil
+	case !ended.GaveUp():
+		return bootFailure{}, fmt.Errorf("the server ended while it loaded its data: %s", ended.Outcome())
+	}
+	output := ended.Output()
+	return bootFailure{problem: cmp.Or(valkey.Complaint(output), ended.Outcome()), damaged: valkey.ComplainsOfData(output)}, nil
 }
 
 // start writes the configuration and starts the server, unless there is a reason not to.
@@ -93,6 +108,7 @@ func (a *agent) start(bundle *protocol.Bundle) (objection string, err error) {
 		return objection, nil
 	}
 
+	a.volume.removeTemporaryFiles()
 	options := tunableOptions(bundle, self)
 	next := a.volume.record
 	next.Instance, next.Shard = bundle.Instance, self.Shard
@@ -114,6 +130,7 @@ func (a *agent) start(bundle *protocol.Bundle) (objection string, err error) {
 	}
 	a.update(func(s *state) { s.server, s.problem, s.copy, s.fenced = protocol.Starting, "", a.volume.copy(), true })
 	a.process, err = a.Start(os.Stdout, path)
+	a.update(func(s *state) { s.process = a.process })
 	return "", err
 }
 
@@ -143,7 +160,7 @@ func (a *agent) fixedOptions(bundle *protocol.Bundle) map[string]string {
 	options := map[string]string{
 		"port": "0",
 		"dir":  a.DataDir, "unixsocket": a.socket(), "unixsocketperm": "600", "protected-mode": "no",
-		"replica-read-only": "yes", "repl-diskless-load": "disabled",
+		"replica-read-only": "yes",
 		// Shutdown must not hang on a failed save, and must save when no append-only file does.
 		"shutdown-on-sigterm": "force",
 	}

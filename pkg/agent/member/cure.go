@@ -14,9 +14,9 @@ import (
 )
 
 // awaitCure returns when another start is worth a try.
-func (a *agent) awaitCure(ctx context.Context, failedWith *protocol.Bundle, damaged bool) error {
+func (a *agent) awaitCure(ctx context.Context, failedWith *protocol.Bundle, filesAtFault bool) error {
 	for since := time.Now(); time.Since(since) < bootRetry && a.bundles.Current() == failedWith; {
-		if damaged || a.volume.hasLaterCommands(a.version) {
+		if filesAtFault || a.volume.hasLaterCommands(a.version) {
 			if cured, err := a.cureDamage(ctx); cured || err != nil {
 				return err
 			}

@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,9 +19,9 @@ import (
 
 const (
 	firstExportRetry = time.Second
-	lastExportRetry  = time.Minute
-	// slotLimit bounds the key-by-key move of one slot.
-	slotLimit = 10 * time.Minute
+	// exportTurn is how long an order goes on with further portions. The operator then checks the target's shard again.
+	exportTurn = 10 * time.Second
+	exportPoll = 20 * time.Millisecond
 	// slotsAtOnce is low because every node writes its nodes.conf for each slot, and answers no one meanwhile.
 	slotsAtOnce = 16
 )
@@ -76,13 +77,46 @@ func (a *agent) export(ctx context.Context, mover valkey.KeyMover, order protoco
 	if order.KeyByKey {
 		return a.exportKeyByKey(ctx, mover, order.Slots)
 	}
-	if err := a.server.StartExport(ctx, order.Slots, mover.TargetID); err != nil {
-		return err
-	}
-	for {
-		time.Sleep(alertTick)
-		if done, err := a.server.ExportDone(ctx); done {
+	// Counting selects databases, which must not disturb the agent's own connection.
+	own := mover.WithOwnConnections()
+	defer own.Close()
+	began, before := time.Now(), a.read()
+	for rest := order.Slots; len(rest) > 0 && time.Since(began) < exportTurn && a.read().mayGoOnExporting(before); {
+		moved, err := a.exportPortion(ctx, own, rest)
+		if valkey.NeedsKeyByKey(err) {
+			a.Log.Info("moving slots key by key", zap.Error(err))
+			return a.exportKeyByKey(ctx, mover, rest)
+		} else if err != nil {
 			return err
+		}
+		rest = rest.Without(moved)
+	}
+	return nil
+}
+
+// mayGoOnExporting reports whether the shard is still as it was when the operator found it fit for a move.
+func (s state) mayGoOnExporting(before state) bool {
+	return s.primary() && !s.stopping && s.copy.Term == before.copy.Term && len(s.copy.InSync) >= len(before.copy.InSync)
+}
+
+// exportPortion moves the first slots of a set, and returns them.
+func (a *agent) exportPortion(ctx context.Context, mover valkey.KeyMover, set slots.Set) (slots.Set, error) {
+	counts, err := mover.Source.CountKeys(ctx, set.Head(slotsPerCount))
+	if err != nil {
+		return nil, err
+	}
+	s := a.read()
+	next := nextPortion(counts, s.info.DataMemory/max(s.info.Keys, 1), s.moveFailures)
+	set = set.Head(next.slots)
+	if next.keyByKey {
+		return set, a.exportKeyByKey(ctx, mover, set)
+	}
+	// A command whose answer was lost may have begun the move, which then has to end before anything else happens.
+	startErr := mover.Source.StartExport(ctx, set, mover.TargetID)
+	for {
+		time.Sleep(exportPoll)
+		if done, err := a.server.ExportDone(ctx); done {
+			return set, cmp.Or(startErr, err)
 		}
 	}
 }
@@ -90,6 +124,14 @@ func (a *agent) export(ctx context.Context, mover valkey.KeyMover, order protoco
 // exportKeyByKey moves several slots at a time. Each mark on a slot waits for a replica and for the disk, and would
 // hold up any other command on its connection.
 func (a *agent) exportKeyByKey(ctx context.Context, mover valkey.KeyMover, set slots.Set) error {
+	limit, err := a.server.KeyLimit(ctx)
+	if err != nil {
+		return err
+	}
+	// Looking for keys that are too big costs time, and none is bigger than all the data.
+	if a.read().info.DataMemory > limit.Bytes {
+		mover.Limit = limit
+	}
 	var next atomic.Int64
 	moving, ctx := errgroup.WithContext(ctx)
 	for range min(slotsAtOnce, set.Count()) {
@@ -101,9 +143,7 @@ func (a *agent) exportKeyByKey(ctx context.Context, mover valkey.KeyMover, set s
 					return errors.New("the pod is shutting down")
 				}
 				// A slot that has been opened is finished even if another has failed.
-				limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), slotLimit)
-				err := own.Move(limited, set.Head(n).Tail(1)[0].First)
-				if cancel(); err != nil {
+				if err := own.Move(context.WithoutCancel(ctx), set.Head(n).Tail(1)[0].First); err != nil {
 					return err
 				}
 			}
@@ -116,13 +156,14 @@ func (a *agent) exportKeyByKey(ctx context.Context, mover valkey.KeyMover, set s
 func (a *agent) endExport(err error) {
 	a.update(func(s *state) {
 		if s.move = (protocol.Move{}); err == nil {
-			s.moveFailures = 0
+			s.moveFailures = max(s.moveFailures-1, 0) // The portions grow back step by step.
 			return
 		}
 		a.Log.Warn("moving slots failed", zap.Error(err))
+		_, s.move.NeedsHelp = errors.AsType[*valkey.KeyTooBigError](err)
 		s.move.Error = err.Error()
-		s.retryMoveAt = time.Now().Add(min(firstExportRetry<<min(s.moveFailures, 10), lastExportRetry))
-		s.moveFailures++
+		s.retryMoveAt = time.Now().Add(firstExportRetry << min(s.moveFailures, mostHalvings-1))
+		s.moveFailures = min(s.moveFailures+1, mostHalvings)
 	})
 	a.publish()
 }

@@ -23,6 +23,9 @@ const (
 	// A new primary waits one node timeout before it serves, so a new cluster starts with a short one.
 	foundingNodeTimeout = time.Second
 
+	// excuseMemory is how many failure timeouts Valkey lets a replica go unheard from and still stand for election.
+	excuseMemory = 10
+
 	// moreReplicasThanAny makes the server refuse every write.
 	moreReplicasThanAny = "1000"
 )
@@ -48,13 +51,17 @@ func (s state) wantsFence(bundle *protocol.Bundle) bool {
 	case !s.confirmed || s.superseded:
 		return true
 	}
-	return bundle.Fencing && !s.yielding() && !time.Now().Before(s.lease.end(bundle))
+	return bundle.Fencing && !s.lone && !s.yielding() && !time.Now().Before(s.lease.end(bundle))
 }
 
 func gateOptions(s state, bundle *protocol.Bundle) map[string]string {
 	user := func(name, fallback string) string { return cmp.Or(bundle.Settings.Options[name], fallback) }
 	port := pod.PortOption(bundle.TLS)
 	options := map[string]string{port: "0"}
+	options["repl-diskless-load"] = "disabled"
+	if !bundle.Persistent {
+		options["repl-diskless-load"] = cmp.Or(s.snapshotLoad, loadFromSocketIfEmpty)
+	}
 	if s.wantsOpen() {
 		options[port] = strconv.Itoa(protocol.ServerPort)
 	}
@@ -65,7 +72,13 @@ func gateOptions(s state, bundle *protocol.Bundle) map[string]string {
 		}
 		options["cluster-node-timeout"] = strconv.FormatInt(timeout.Milliseconds(), 10)
 		// A primary carries the bar too. The bus can demote it, and elect it again, before its agent has looked.
-		options["cluster-replica-no-failover"] = yesNo(!s.copy.Live || s.barred(bundle) || s.awaitsWitnesses(bundle) || s.stopping || s.confirmed && bundle.Persistent)
+		unfit := !s.copy.Live || s.barred(bundle) || s.awaitsWitnesses(bundle) || s.stopping || s.confirmed && bundle.Persistent
+		options["cluster-replica-no-failover"] = yesNo(unfit || time.Since(s.excusedAt) < bundle.FailureTimeout)
+		// A primary that was busy for long has sent nothing, which would rule its replica out if it then died.
+		options["cluster-replica-validity-factor"] = user("cluster-replica-validity-factor", "10")
+		if time.Since(s.excusedAt) < excuseMemory*bundle.FailureTimeout {
+			options["cluster-replica-validity-factor"] = "0"
+		}
 		return options
 	}
 
@@ -90,12 +103,15 @@ func (a *agent) keepGates(ctx context.Context) error {
 	defer a.gates.mu.Unlock()
 	bundle := a.bundles.Current()
 
+	self, others := a.self(bundle)
+
 	var wanted map[string]string
 	var lateClients bool
 	a.update(func(s *state) {
 		if !s.dismissedAt.IsZero() && time.Since(s.dismissedAt) > routeDelay {
 			s.demotedAt, s.dismissedAt, lateClients = time.Time{}, time.Time{}, s.open
 		}
+		s.lone, s.snapshotLoad = self.Name != "" && len(others) == 0, s.chooseSnapshotLoad(self, a.version)
 		wanted = gateOptions(*s, bundle)
 		// Peers must hear that writes may be acknowledged before any is, and that none is only once that is so.
 		s.fenced = s.fenced && wanted["min-replicas-to-write"] == moreReplicasThanAny

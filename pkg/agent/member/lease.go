@@ -8,10 +8,11 @@ import (
 
 	"go.uber.org/zap"
 
+	"valkeeper.dev/valkeeper/pkg/plan/election"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
-// Outside a cluster, a primary acknowledges writes only under a lease. It gets one when every replica promises not to
+// Outside a cluster, a primary with replicas acknowledges writes only under a lease. It gets one when every replica promises not to
 // take its place for a failure timeout, or when its authority does. The lease is counted from before the asking and is
 // shorter than the promise, so it ends first. When the failure timeout changes, the operator keeps that so: leases shorten
 // before promises do, and lengthen after.
@@ -59,23 +60,57 @@ func (a *agent) keepLease(ctx context.Context) {
 		case <-a.renew:
 		case <-timer.C:
 		}
-		bundle := a.bundles.Current()
-		if bundle.Authority == protocol.ByCluster {
-			return
+		bundle, s := a.bundles.Current(), a.read()
+		if bundle.Authority != protocol.ByCluster || s.seemsDead(bundle) {
+			timer.Reset(heartbeatInterval(bundle))
 		}
-		timer.Reset(heartbeatInterval(bundle))
-		// A server that does not answer gets no heartbeats sent for it, so that its replicas are free to replace it.
-		if s := a.read(); s.primary() && s.server == protocol.Running && !s.missedLook {
+		switch {
+		// A frozen server gets no heartbeats sent for it, so that its replicas are free to replace it.
+		case !s.primary() || s.server != protocol.Running || s.missedLook || s.stall.frozen():
+		case bundle.Authority != protocol.ByCluster:
 			a.renewLease(ctx, bundle, s.copy.Term)
+		case s.seemsDead(bundle):
+			a.renewClusterLease(ctx, bundle, s)
 		}
 	}
+}
+
+// renewClusterLease stands in for a cluster's primary that is too busy to hear the bus, and so cannot fence itself. Its
+// replicas promise not to stand for election. If one does not answer, another shard's word that it has not won will do.
+func (a *agent) renewClusterLease(ctx context.Context, bundle *protocol.Bundle, s state) {
+	from := time.Now()
+	granted, _ := a.askReplicas(ctx, bundle, s.copy.Term)
+	if self := s.cluster.Self; !granted {
+		from = time.Now()
+		granted = len(self.Slots) == 0 || stillOwnsSlots(a.peers.Survey(ctx, a.neighbours(bundle), bundle.Keys), self.ID)
+	}
+	a.update(func(now *state) {
+		if granted && now.confirmed && now.copy.Term == s.copy.Term {
+			now.extendLease(from, bundle)
+		}
+	})
+}
+
+func stillOwnsSlots(neighbours election.Shard, id string) bool {
+	heard := false
+	for _, m := range neighbours {
+		if m.Report == nil || m.Report.Cluster == nil {
+			continue
+		}
+		peer, known := m.Report.Cluster.Peer(id)
+		if known && len(peer.Slots) == 0 {
+			return false
+		}
+		heard = heard || known && m.Report.Cluster.OK
+	}
+	return heard
 }
 
 // enforceLease fences the server the moment its lease ends, however long a renewal is taking.
 func (a *agent) enforceLease(ctx context.Context) {
 	for a.bundles.Current().Authority != protocol.ByCluster {
 		bundle, s := a.bundles.Current(), a.read()
-		if s.confirmed && !s.fenced && s.wantsFence(bundle) {
+		if s.confirmed && !s.fenced && !s.suspended && s.wantsFence(bundle) {
 			a.Log.Warn("refusing writes: the primary hears neither its authority nor all its replicas")
 			a.applyGates(ctx)
 		}
@@ -117,7 +152,11 @@ func (a *agent) renewLease(ctx context.Context, bundle *protocol.Bundle, term in
 			s.takeGrant(g, bundle)
 		}
 	})
-	a.applyGates(ctx)
+	// The next renewal must not wait for a server that is busy, or becomes so now.
+	if s := a.read(); s.fenced != s.wantsFence(bundle) && s.stall.since.IsZero() {
+		go a.applyGates(ctx)
+	}
+	a.publish()
 	if !a.read().lease.regrantedAt.IsZero() {
 		a.wake.Raise()
 	}
@@ -153,11 +192,12 @@ func (a *agent) askReplicas(ctx context.Context, bundle *protocol.Bundle, term i
 	ctx, cancel := context.WithTimeout(ctx, leaseTimeout(bundle)/4)
 	defer cancel()
 	self, others := a.self(bundle)
+	beat := protocol.Heartbeat{From: a.Name, Term: term, Busy: a.read().seemsDead(bundle)}
 	promises := make([]protocol.Promise, len(others))
 	var asking sync.WaitGroup
 	for i, other := range others {
 		asking.Go(func() {
-			promises[i], _ = a.peers.Link(other, bundle.Keys).Heartbeat(ctx, protocol.Heartbeat{From: a.Name, Term: term}) // No answer is no promise.
+			promises[i], _ = a.peers.Link(other, bundle.Keys).Heartbeat(ctx, beat) // No answer is no promise.
 		})
 	}
 	asking.Wait()
@@ -180,6 +220,12 @@ func (a *agent) promise(_ context.Context, beat protocol.Heartbeat) (protocol.Pr
 				a.wake.Raise()
 			}
 			s.promisedTo, s.promisedAt, promise.Granted = beat.From, time.Now(), true
+			if beat.Busy {
+				// The bar on elections is to be set at once, and lifted on time.
+				s.excusedAt = s.promisedAt
+				a.wake.Raise()
+				time.AfterFunc(a.bundles.Current().FailureTimeout, a.wake.Raise)
+			}
 		}
 	})
 	return promise, nil
@@ -192,7 +238,7 @@ func (a *agent) takeVouch(ctx context.Context, vouch protocol.Vouch) (struct{}, 
 			s.extendLease(a.started.Add(vouch.Clock), bundle)
 		}
 	})
-	if s.fenced && !s.wantsFence(bundle) {
+	if s.fenced && !s.wantsFence(bundle) && s.stall.since.IsZero() {
 		a.applyGates(ctx)
 	}
 	return struct{}{}, nil

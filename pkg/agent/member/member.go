@@ -86,6 +86,8 @@ func Run(ctx context.Context, p pod.Pod) error {
 	go a.bundles.FollowMount(life)
 	go a.keepLease(life)
 	go a.keepRegistered(life)
+	go a.watchServer(life)
+	go a.guardMemory(life)
 
 	err = a.bundles.AwaitSelf(ctx)
 	if err == nil {
@@ -117,7 +119,7 @@ func newAgent(ctx context.Context, p pod.Pod) (*agent, error) {
 		return nil, err
 	}
 	a.server = valkey.Connect(valkey.Target{
-		Network: "unix", Address: a.socket(), Username: protocol.AgentAccount, Password: a.password,
+		Network: "unix", Address: a.socket(), Username: protocol.AgentAccount, Password: a.password, Pinned: true,
 	})
 	// The volume is read before the first report: a peer that saw no copy here might take the role on an older one.
 	if a.volume, err = openVolume(p.DataDir, a.bundles.Current().Persistent); err != nil {
@@ -171,7 +173,9 @@ func (a *agent) Step(ctx context.Context) {
 const stepLimit = 10 * time.Second
 
 func (a *agent) step(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, stepLimit)
+	// Each command of the step may wait as long as the last did.
+	const commandsPerStep = 20
+	ctx, cancel := context.WithTimeout(ctx, stepLimit+commandsPerStep*a.read().slowness())
 	defer cancel()
 	defer a.publish()
 
@@ -184,10 +188,8 @@ func (a *agent) step(ctx context.Context) {
 	case s.wantsResync() && a.canResync(ctx):
 		a.Log.Warn("restarting the server to sync it afresh: it skipped commands of its primary")
 		a.process.Stop()
-	case s.server == protocol.Unresponsive && s.confirmed:
-		a.killIfSuperseded(ctx)
 	case err == nil && s.server == protocol.Running:
-		err := errors.Join(a.revertOptions(ctx), a.configure(ctx), a.keepRole(ctx), a.keepRecord(ctx), a.keepGates(ctx))
+		err := errors.Join(a.revertOptions(ctx), a.configure(ctx), a.keepRole(ctx), a.keepRecord(ctx), a.keepGates(ctx), a.compact(ctx))
 		if err != nil {
 			a.Log.Warn("will try again", zap.Error(err))
 		}

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"valkeeper.dev/valkeeper/pkg/protocol"
@@ -34,16 +35,45 @@ func tunableOptions(bundle *protocol.Bundle, self protocol.Member) map[string]st
 		"appendonly":               yesNo(bundle.Persistent),
 		"maxmemory":                strconv.FormatInt(self.MaxMemory, 10),
 		"repl-diskless-sync-delay": "0",
+		"rdb-del-sync-files":       "yes",
+	}
+	// Shares of the default maxmemory follow the limit, whatever maxmemory the user has set.
+	if self.MaxMemory != 0 {
+		options["repl-backlog-size"] = strconv.FormatInt(self.MaxMemory/24, 10)
+		options["maxmemory-clients"] = strconv.FormatInt(self.MaxMemory/6, 10)
+	}
+	// No script can be killed before this threshold, which is five seconds by default.
+	if half := busyTimeout(bundle) / 2; half < 5*time.Second {
+		options["busy-reply-threshold"] = strconv.FormatInt(half.Milliseconds(), 10)
 	}
 	if bundle.Authority == protocol.ByCluster {
 		options["cluster-require-full-coverage"] = "no" // One lost shard must not stop the others.
 	}
 	maps.Copy(options, bundle.Settings.Options)
+	if self.MaxMemory != 0 && !setsReplicaBuffer(options) {
+		options[bufferLimits] = strings.TrimSpace(fmt.Sprintf("replica %d 0 0 %s", replicaBuffer(self.MaxMemory), options[bufferLimits]))
+	}
 	// The server's own snapshot schedule is of use only where the snapshot is what the server restarts from.
 	if _, set := options["save"]; !set && (!bundle.Persistent || options["appendonly"] == "yes") {
 		options["save"] = ""
 	}
 	return options
+}
+
+const bufferLimits = "client-output-buffer-limit"
+
+// replicaBuffer is what may wait for replicas. It causes no eviction, so it has to fit between maxmemory and the limit.
+func replicaBuffer(maxMemory int64) int64 { return maxMemory / 5 }
+
+func setsReplicaBuffer(options map[string]string) bool {
+	classes := strings.ToLower(options[bufferLimits])
+	return strings.Contains(classes, "replica") || strings.Contains(classes, "slave")
+}
+
+// failedSaveStopsWrites reports whether a server with these options refuses writes after a snapshot has failed.
+func failedSaveStopsWrites(options map[string]string) bool {
+	schedule, set := options["save"]
+	return (!set || schedule != "") && options["stop-writes-on-bgsave-error"] != "no"
 }
 
 // configure applies the current bundle.
@@ -70,7 +100,10 @@ func (a *agent) configure(ctx context.Context) error {
 	}
 	a.tuning.tried = bundle.Generation
 	restartNeeded := len(a.tuning.pending) > 0 || !reflect.DeepEqual(a.tuning.modules, bundle.Settings.Modules)
-	a.update(func(s *state) { s.applied, s.problem, s.restartNeeded = bundle.Generation, problem, restartNeeded })
+	a.update(func(s *state) {
+		s.applied, s.problem, s.restartNeeded = bundle.Generation, problem, restartNeeded
+		s.failedSaveStopsWrites = failedSaveStopsWrites(a.tuning.options)
+	})
 	return nil
 }
 

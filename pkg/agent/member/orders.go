@@ -21,6 +21,9 @@ func (a *agent) Order(ctx context.Context, order protocol.Order) error {
 		a.update(func(s *state) { s.witness(*order.Register) })
 		return nil
 	}
+	if order.Depose != 0 {
+		return a.depose(order.Depose)
+	}
 	a.acting.Lock()
 	defer a.acting.Unlock()
 	defer a.Report(ctx)

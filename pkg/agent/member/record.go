@@ -15,6 +15,7 @@ func (a *agent) keepRecord(ctx context.Context) error {
 	bundle := a.bundles.Current()
 	_, others := a.self(bundle)
 	missed := a.read().copy.Missed
+	var wantsAcks bool
 	s := a.update(func(s *state) {
 		s.copy.Unsaved = s.copy.Unsaved && s.info.AOFEnabled && !s.info.AOFWhole
 		if bundle.Restore == nil {
@@ -23,8 +24,13 @@ func (a *agent) keepRecord(ctx context.Context) error {
 		if s.primary() && !s.stopping {
 			s.adopted = s.info.Stream // The server takes a new one for its first replica.
 			s.judgeReplicas(others, bundle)
+			wantsAcks = s.wantsAcks()
 		}
 	})
+	if wantsAcks {
+		_ = a.server.RequestAcks(ctx) // It only saves time.
+		time.AfterFunc(alertTick, a.wake.Raise)
+	}
 	if !slices.Equal(missed, s.copy.Missed) {
 		a.register.Raise()
 	}
@@ -52,9 +58,9 @@ func (a *agent) keepRecord(ctx context.Context) error {
 		saveErr = a.server.Save(ctx)
 	}
 
-	restoredFile := a.volume.record.Restore != 0 && !a.volume.record.AOF
+	startedFromSnapshot := !a.volume.record.AOF && (a.volume.record.Restore != 0 || a.tuning.options["save"] == "")
 	err := a.volume.write(next)
-	if err == nil && restoredFile && next.AOF {
+	if err == nil && startedFromSnapshot && next.AOF {
 		_ = os.Remove(a.volume.path(snapshotFile)) // It only takes up space now.
 	}
 	a.update(func(s *state) {

@@ -127,10 +127,11 @@ func (a *agent) load(ctx context.Context, load protocol.Load) error {
 	if err != nil {
 		return err
 	}
-	problem, _, err := a.tryBoot(ctx, bundle)
+	failure, err := a.tryBoot(ctx, bundle)
 	if err != nil {
 		return err
 	}
+	problem := failure.problem
 
 	a.acting.Lock()
 	defer a.acting.Unlock()

@@ -142,7 +142,10 @@ func (a *agent) noticeShard(view election.View, bundle *protocol.Bundle) {
 	complaint, complainedAt := a.process.SyncComplaint()
 	var synced bool
 	a.update(func(s *state) {
-		s.noticeSync(hasPrimary && primary.Name != a.Name && primary.Report.Open, complaint, complainedAt)
+		s.noticeSync(hasPrimary && primary.Name != a.Name && primary.Report.Open && primary.Report.Busy == "", complaint, complainedAt)
+		if hasPrimary {
+			s.upstream.dataMemory = primary.Report.Gauges.DataMemory
+		}
 		s.sawNoCopy = !anyCopy
 		switch {
 		case hasPrimary || best.Name != a.Name || !s.copy.Live:
@@ -199,6 +202,7 @@ func (a *agent) confirm(ctx context.Context, view election.View, term int64, why
 	if !a.read().info.Primary {
 		return errors.New("the server is not a primary")
 	}
+	a.deposeFrozen(ctx, view.Shard)
 	term = max(term, view.Writer.Term+1)
 	a.Log.Info("taking the primary role", zap.Int64("term", term), zap.String("why", why.Reason))
 	// Holding the gates keeps the lease loop from opening them first.
@@ -243,14 +247,17 @@ func (a *agent) demote(ctx context.Context, bundle *protocol.Bundle) error {
 	return a.endYield(ctx)
 }
 
-// killIfSuperseded ends a frozen primary that has been replaced. Thawed, it would acknowledge the writes that waited
-// in its sockets before any command could stop it.
-func (a *agent) killIfSuperseded(ctx context.Context) {
+// deposeFrozen has the agent of a frozen predecessor kill it. Thawed, it would acknowledge the writes that waited in its
+// sockets before any command could stop it.
+func (a *agent) deposeFrozen(ctx context.Context, shard election.Shard) {
+	ctx, cancel := context.WithTimeout(ctx, restingTick)
+	defer cancel()
 	bundle := a.bundles.Current()
-	_, others := a.self(bundle)
-	if rival, ok := a.peers.Survey(ctx, others, bundle.Keys).Primary(); ok && rival.Report.Copy.Term > a.read().copy.Term {
-		a.Log.Warn("killing the server: it does not answer, and another is the primary", zap.String("primary", rival.Name))
-		a.process.Kill()
+	for _, m := range shard {
+		if member, listed := bundle.Member(m.Name); listed && m.Name != a.Name && m.Report != nil && m.Report.Primary && m.MayServe() {
+			// An agent that misses the order does the same once it sees its successor.
+			_ = a.peers.Link(member, bundle.Keys).Order(ctx, protocol.Order{Depose: m.Report.Copy.Term})
+		}
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// handoverLimit leaves half of the pod's grace period for the server to save in.
+	// handoverLimit is half of the shortest grace period.
 	handoverLimit = 15 * time.Second
 	// operatorLimit is how long a primary waits for the operator to name its successor.
 	operatorLimit = 5 * time.Second
@@ -47,15 +47,22 @@ func (a *agent) stopServer(ctx context.Context) error {
 	defer a.acting.Unlock()
 	_ = a.look(ctx) // The last step may have switched the append-only file off. A failure shows in the state.
 	s := a.read()
-	saves := bundle.Persistent && (!a.volume.record.AOF || !s.info.AOFEnabled || s.copy.Unsaved)
+	aofWillDo := a.volume.record.AOF && s.info.AOFEnabled && !s.copy.Unsaved && !s.compacting(bundle, a.Name)
+	// Only a snapshot holds the offset from which a replica can go on with a partial sync. A primary keeps to its append-only
+	// file: started from a snapshot, it would take writes that no file holds until that had been rewritten.
+	resumes := !s.info.Primary && s.copy.Live
+	saves := bundle.Persistent && (resumes || !aofWillDo)
 	if s.server == protocol.Unresponsive {
-		a.Log.Warn("the server does not answer; it has until the end of the grace period to stop")
+		a.Log.Warn("the server does not answer, and may not save")
 	} else if saves {
+		ctx, cancel := context.WithTimeout(ctx, stepLimit)
+		defer cancel()
 		if err := a.server.SetOptions(ctx, map[string]string{"shutdown-on-sigterm": "save force"}); err != nil {
 			a.Log.Warn("the server may not save", zap.Error(err))
 		}
 	}
 	before := a.volume.savedAt()
+	a.update(func(s *state) { s.terminating = true })
 	// The server holds writes and waits for its replicas to catch up before it exits.
 	a.process.Stop()
 	if saves && !a.volume.savedAt().Equal(before) {
@@ -124,6 +131,9 @@ func (a *agent) askSuccessor(ctx context.Context) bool {
 // mourn ends an agent whose server has died.
 func (a *agent) mourn(ctx context.Context) error {
 	a.announceExit(ctx)
+	if reason := a.read().killedFor; reason != "" {
+		return fmt.Errorf("the agent killed the server: %s", reason)
+	}
 	return fmt.Errorf("the server ended: %s", a.process.Outcome())
 }
 

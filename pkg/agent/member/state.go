@@ -2,9 +2,11 @@ package member
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	"valkeeper.dev/valkeeper/pkg/agent/pod"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/valkey"
 )
@@ -17,6 +19,19 @@ type state struct {
 	problem          string
 	diskProblem      string
 	changedAt        time.Time
+	// failedSaveStopsWrites follows the server's options.
+	failedSaveStopsWrites bool
+
+	process *pod.Process
+	// suspended is true while the agent keeps the server stopped, and terminating once it has told it to exit.
+	suspended, terminating bool
+	killedFor              string
+	stall                  stall
+	// busyAt is when the server was last found busy, and busyFor how long it had then been so.
+	busyAt     time.Time
+	busyFor    time.Duration
+	hold       hold
+	compaction compaction
 
 	// The last look at the server.
 	info       valkey.Info
@@ -45,10 +60,12 @@ type state struct {
 	admitted, open bool
 
 	confirmed, superseded bool
-	why                   protocol.Promotion
-	lease                 lease
-	fenced, wantsVouch    bool
-	yieldUntil            time.Time
+	// lone is true when the shard has no other member, and so no one to be promoted.
+	lone               bool
+	why                protocol.Promotion
+	lease              lease
+	fenced, wantsVouch bool
+	yieldUntil         time.Time
 	// heldAt is when the member, in this term, last began to hold its writes for a successor.
 	heldAt      time.Time
 	yielded     bool
@@ -61,6 +78,8 @@ type state struct {
 
 	promisedTo string
 	promisedAt time.Time
+	// excusedAt is when the primary's agent last said that its server is alive, whatever the cluster believes.
+	excusedAt time.Time
 	// promoting is true while the member is taking the role, and so makes no more promises.
 	promoting, preferred bool
 	takeover             attempts
@@ -74,6 +93,8 @@ type state struct {
 	lastMove     int64
 	moveFailures int
 	retryMoveAt  time.Time
+	// snapshotLoad is the value of repl-diskless-load, once it has been chosen.
+	snapshotLoad string
 }
 
 func (s state) primary() bool  { return s.confirmed && s.info.Primary }
@@ -143,9 +164,25 @@ func (s state) settled(bundle *protocol.Bundle, name string) bool {
 	return s.linked() && following == s.promisedTo && s.silence(bundle) == protocol.Heard
 }
 
-// look refreshes what is known of the server. One slow answer changes nothing; a run of them makes it Unresponsive.
+// slowness is how long a server that has been busy of late took to answer, within bounds.
+func (s state) slowness() time.Duration {
+	const longest = 5 * time.Second
+	if time.Since(s.busyAt) > longest {
+		return 0
+	}
+	return min(s.busyFor, longest)
+}
+
+// look refreshes what is known of the server. It waits longer for one that is slow, or nothing would ever be done to it.
 func (a *agent) look(ctx context.Context) error {
-	return a.looks.Take(ctx, a.lookNow)
+	const commandsPerLook = 8 // Those of this look and of the one before it.
+	slowness := a.read().slowness()
+	if slowness == 0 {
+		return a.looks.Take(ctx, a.lookNow)
+	}
+	ctx, cancel := context.WithTimeout(ctx, commandsPerLook*slowness)
+	defer cancel()
+	return a.looks.Await(ctx, a.lookNow)
 }
 
 func (a *agent) lookNow(ctx context.Context) error {
@@ -159,6 +196,9 @@ func (a *agent) lookNow(ctx context.Context) error {
 	if err == nil && bundle.Authority == protocol.ByCluster {
 		cluster, err = a.lookAtCluster(ctx, bundle)
 	}
+	if errors.Is(err, valkey.ErrBusy) || errors.Is(err, valkey.ErrFull) {
+		return err // That is for the watchdog.
+	}
 	a.update(func(s *state) {
 		s.missedLook = err != nil
 		switch {
@@ -167,6 +207,7 @@ func (a *agent) lookNow(ctx context.Context) error {
 			s.noticeWrites(info)
 			s.noticeSkips(info, bundle)
 			s.noticeFullSyncs(info)
+			s.noticeReload(info, bundle)
 			receives := !s.info.LinkUp || info.Offset > s.info.Offset
 			s.info, s.cluster, s.answeredAt = info, cluster, time.Now()
 			s.noticeIsolation()
@@ -178,7 +219,7 @@ func (a *agent) lookNow(ctx context.Context) error {
 			if info.Loading {
 				s.server = protocol.Starting
 			}
-		case s.booted && time.Since(s.answeredAt) > max(bundle.FailureTimeout/2, 2*restingTick):
+		case s.booted && time.Since(s.answeredAt) > unresponsiveAfter(bundle):
 			s.server = protocol.Unresponsive
 		}
 	})
@@ -188,8 +229,8 @@ func (a *agent) lookNow(ctx context.Context) error {
 // Report implements pod.Service.
 func (a *agent) Report(ctx context.Context) *protocol.Report {
 	// A server that has stopped answering is left to the main loop, or it would slow every decision about replacing it.
-	if s := a.read(); !s.booted || !s.missedLook {
-		_ = a.look(ctx) // A failure shows in the report.
+	if s := a.read(); !s.booted || !s.missedLook && s.stall.since.IsZero() {
+		_ = a.looks.Take(ctx, a.lookNow) // A failure shows in the report.
 	}
 	return a.publish()
 }
@@ -229,6 +270,11 @@ func (a *agent) report(s state, bundle *protocol.Bundle) *protocol.Report {
 	if s.info.DiskProblem != "" {
 		report.DiskProblem = s.info.DiskProblem
 	}
+	report.StillWritable = report.DiskProblem != "" && !s.info.AOFWriteFailed && (!s.info.SaveFailed || !s.failedSaveStopsWrites)
+	if s.server == protocol.Running && s.stall.busy() && s.stall.waited > min(unresponsiveAfter(bundle), busyTimeout(bundle)) {
+		report.Busy, report.Overdue = s.stall.cause, s.stall.overdue
+	}
+	report.HoldsWrites, report.Compacting = s.hold.length() > bundle.FailureTimeout, s.compacting(bundle, a.Name)
 	// A loader starts from the snapshot, and writes its append-only file afterwards.
 	report.Copy.Unsaved = s.copy.Unsaved || s.restore.Load == protocol.Loaded && s.info.AOFEnabled && !s.info.AOFWhole
 	report.Open = s.open
@@ -242,7 +288,7 @@ func (a *agent) report(s state, bundle *protocol.Bundle) *protocol.Report {
 		report.Copy.UnlinkedAt = s.linkedAt.UnixMilli()
 	}
 	if report.Primary {
-		report.Accepting = !s.fenced && !s.yielding()
+		report.Accepting = !s.fenced && !s.yielding() && !s.suspended
 		report.Why, report.WantsVouch, report.Copy.Stream = s.why, s.wantsVouch, s.info.Stream
 		report.Revocable, report.Revoked = !s.yielded, s.revoked
 	}

@@ -30,6 +30,8 @@ type upstream struct {
 	// isNewer is true when the primary runs a later release.
 	isNewer   bool
 	skippedAt time.Time
+	// dataMemory is what the primary's data takes.
+	dataMemory int64
 }
 
 // noticeSkips takes in that a replica failed to run commands of its primary, as it does with those of a later release. Its
@@ -84,6 +86,33 @@ func (s *state) noticeFullSyncs(now valkey.Info) {
 	}
 }
 
+// noticeReload takes in that a full sync replaces the data. One from the same primary keeps the replication ID, and yet the
+// append-only file is stale until it is rewritten. One that breaks off may have emptied the server.
+func (s *state) noticeReload(now valkey.Info, bundle *protocol.Bundle) {
+	switch {
+	case !s.booted || s.confirmed:
+	case now.Loading || now.Syncing:
+		s.copy.Unsaved = true
+	case s.info.Loading && !now.LinkUp && now.Keys == 0 && !bundle.Persistent:
+		s.copy, s.adopted, s.admitted = protocol.Copy{}, "", false
+	}
+}
+
+// chooseSnapshotLoad keeps a replica without a volume off its node's disk. One that holds data keeps it until the new copy
+// is whole: on the disk if it may, or else in memory if there is room. Failing both, eviction would take that data anyway.
+func (s state) chooseSnapshotLoad(self protocol.Member, version protocol.ServerVersion) string {
+	roomForBoth := self.MaxMemory == 0 || s.info.DataMemory+max(s.info.DataMemory, s.upstream.dataMemory) < self.MaxMemory
+	switch {
+	case !self.DiskLimited:
+		return loadFromSocketIfEmpty
+	case roomForBoth || !version.AtLeast("8.1"):
+		return "swapdb"
+	}
+	return "flush-before-load"
+}
+
+const loadFromSocketIfEmpty = "on-empty-db"
+
 func (s state) syncProblem() string {
 	switch {
 	case s.linked():
@@ -91,7 +120,7 @@ func (s state) syncProblem() string {
 		return s.upstream.problem
 	case s.upstream.fullSyncs > futileSyncs:
 		return "one full sync after another breaks off, and the primary's log says why; " +
-			"if the writes during a sync overflow its buffer, raise client-output-buffer-limit for replicas"
+			"if the writes during a sync overflow its buffer, raise the memory limit, or client-output-buffer-limit for replicas"
 	}
 	return ""
 }

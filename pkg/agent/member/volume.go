@@ -241,6 +241,14 @@ func (v *volume) setAside() error {
 	return v.write(v.record.holding(lineage{}))
 }
 
+// removeTemporaryFiles deletes what a server that was killed had half written. None may be running.
+func (v *volume) removeTemporaryFiles() {
+	for _, pattern := range []string{"temp-*", aofDir + "/temp-*"} {
+		paths, _ := filepath.Glob(v.path(pattern)) // The patterns are well formed.
+		_ = each(paths, os.Remove)                 // They only take up space.
+	}
+}
+
 // removeData deletes the server's files.
 func (v *volume) removeData() error {
 	return each([]string{aofDir, snapshotFile, nodesFile, damagedDir}, func(name string) error { return os.RemoveAll(v.path(name)) })

@@ -27,14 +27,21 @@ func (a *agent) witnesses(bundle *protocol.Bundle) (witnesses []protocol.Member,
 	if bundle.Authority != protocol.ByCluster || !bundle.Persistent || !listed {
 		return nil, ""
 	}
+	return a.neighbours(bundle), strconv.Itoa(self.Shard)
+}
+
+// neighbours returns the members of a cluster's next two shards.
+func (a *agent) neighbours(bundle *protocol.Bundle) []protocol.Member {
+	self, _ := bundle.Member(a.Name)
 	shards := 0
 	for _, member := range bundle.Members {
 		shards = max(shards, member.Shard+1)
 	}
+	var members []protocol.Member
 	for step := 1; step <= 2 && step < shards; step++ {
-		witnesses = append(witnesses, bundle.Shard((self.Shard+step)%shards)...)
+		members = append(members, bundle.Shard((self.Shard+step)%shards)...)
 	}
-	return witnesses, strconv.Itoa(self.Shard)
+	return members
 }
 
 // keepRegistered keeps the witnesses informed while the member is the primary.
@@ -52,20 +59,21 @@ func (a *agent) keepRegistered(ctx context.Context) {
 			continue
 		}
 		writer := protocol.Writer{Primary: a.Name, Term: s.copy.Term, Offset: s.info.Offset, Missed: s.copy.Missed}
+		busy := bundle.Authority == protocol.BySentinel && s.seemsDead(bundle) && !s.missedLook
 		// It is repeated while anyone is behind, for a witness that has restarted.
-		if due := writer.Term != registered.Term || len(writer.Missed)+len(registered.Missed) > 0; due {
-			if a.tellWitnesses(ctx, bundle, writer) == nil || len(writer.Missed) > 0 {
+		if busy || writer.Term != registered.Term || len(writer.Missed)+len(registered.Missed) > 0 {
+			if a.tellWitnesses(ctx, bundle, writer, busy) == nil || len(writer.Missed) > 0 {
 				registered = writer
 			}
 		}
 	}
 }
 
-func (a *agent) tellWitnesses(ctx context.Context, bundle *protocol.Bundle, writer protocol.Writer) error {
+func (a *agent) tellWitnesses(ctx context.Context, bundle *protocol.Bundle, writer protocol.Writer, busy bool) error {
 	ctx, cancel := context.WithTimeout(ctx, restingTick)
 	defer cancel()
 	witnesses, group := a.witnesses(bundle)
-	order := protocol.Order{Register: &protocol.Register{Group: group, Writer: writer}}
+	order := protocol.Order{Register: &protocol.Register{Group: group, Writer: writer, Busy: busy}}
 	errs := make([]error, len(witnesses))
 	var telling sync.WaitGroup
 	for i, witness := range witnesses {

@@ -16,6 +16,10 @@ type writes struct {
 	after, through int64
 	// acked is the offset that each replica last acknowledged, also when it has gone since.
 	acked map[string]int64
+	// goals are the offsets that replicas have to reach after they connect, before they count as in sync.
+	goals map[string]int64
+	// askedForAcks is true once replicas that have acknowledged nothing have been asked to.
+	askedForAcks bool
 	// A replica that keeps up has reached due, the offset of a while ago. next takes its place in time.
 	due, next int64
 	nextAt    time.Time
@@ -40,16 +44,27 @@ func (s *state) judgeReplicas(others []protocol.Member, bundle *protocol.Bundle)
 	if time.Since(s.writes.nextAt) > patience {
 		s.writes.due, s.writes.next, s.writes.nextAt = s.writes.next, s.info.Offset, time.Now()
 	}
+	// A busy primary reads no acknowledgements.
+	lagLimit := patience
+	if time.Since(s.busyAt) < patience {
+		lagLimit += s.busyFor
+	}
 	var inSync, missed []string
-	acked := map[string]int64{}
+	acked, goals := map[string]int64{}, map[string]int64{}
 	for _, other := range others {
 		acked[other.Name] = s.writes.acked[other.Name]
 		keepsUp := false
 		for _, replica := range s.info.Replicas {
-			if replica.Endpoint == other.Endpoint && replica.Online {
-				acked[other.Name] = max(acked[other.Name], replica.Offset)
-				keepsUp = keepsUp || replica.Lag <= patience && replica.Offset >= s.writes.due
+			// One that is loading its snapshot is online, with no lag and at offset zero.
+			if replica.Endpoint != other.Endpoint || !replica.Online || replica.Offset == 0 {
+				continue
 			}
+			goal, hasGoal := s.writes.goals[other.Name]
+			if !hasGoal {
+				goal = s.writes.through
+			}
+			acked[other.Name], goals[other.Name] = max(acked[other.Name], replica.Offset), goal
+			keepsUp = keepsUp || replica.Lag <= lagLimit && replica.Offset >= max(s.writes.due, goal)
 		}
 		if keepsUp {
 			inSync = append(inSync, other.Name)
@@ -63,7 +78,15 @@ func (s *state) judgeReplicas(others []protocol.Member, bundle *protocol.Bundle)
 	} else if slices.ContainsFunc(missed, func(name string) bool { return acked[name] >= s.copy.MissedOffset }) {
 		s.copy.MissedOffset = s.writes.through
 	}
-	s.copy.InSync, s.copy.Missed, s.writes.acked = inSync, missed, acked
+	s.copy.InSync, s.copy.Missed, s.writes.acked, s.writes.goals = inSync, missed, acked, goals
+}
+
+// wantsAcks reports, once for each time that it is so, whether a replica is online and has acknowledged nothing. Left to
+// itself it does within a second, but with a primary at offset zero only after the next ping.
+func (s *state) wantsAcks() bool {
+	asked := s.writes.askedForAcks
+	s.writes.askedForAcks = slices.ContainsFunc(s.info.Replicas, func(r valkey.Replica) bool { return r.Online && r.Offset == 0 })
+	return s.writes.askedForAcks && !asked
 }
 
 // noticeMissedWrites bars a replica that lacks writes which another's volume holds. The bar stays when that member goes silent.

@@ -18,13 +18,22 @@ import (
 type Process struct {
 	cmd  *exec.Cmd
 	tail tail
+	// oomKills is the cgroup's count from before the start.
+	cgroup   Cgroup
+	oomKills int64
 	// Done is closed when the process has ended.
 	Done chan struct{}
+	// Logged is raised when it has printed something.
+	Logged Signal
 }
 
 // Start runs the server and copies its output to out.
 func (p Pod) Start(out io.Writer, args ...string) (*Process, error) {
 	process := &Process{cmd: exec.Command(p.Server, args...), Done: make(chan struct{})} // It must outlive any context.
+	process.Logged = NewSignal()
+	process.tail.logged = process.Logged
+	process.cgroup = OwnCgroup()
+	process.oomKills = process.cgroup.OOMKills()
 	process.cmd.Stdout = io.MultiWriter(&process.tail, out)
 	process.cmd.Stderr = process.cmd.Stdout
 	// A child that saves a snapshot can outlive the server and keep its output open.
@@ -59,12 +68,27 @@ func (p *Process) Stop() { p.end(syscall.SIGTERM) }
 func (p *Process) Kill() { p.end(syscall.SIGKILL) }
 
 func (p *Process) end(signal syscall.Signal) {
-	_ = p.cmd.Process.Signal(signal) // It fails only if the process has ended already.
+	p.signal(signal)
 	<-p.Done
 }
 
+func (p *Process) signal(signal syscall.Signal) {
+	_ = p.cmd.Process.Signal(signal) // It fails only if the process has ended already.
+}
+
 // Outcome says how a process that is Done ended.
-func (p *Process) Outcome() string { return p.cmd.ProcessState.String() }
+func (p *Process) Outcome() string {
+	if !p.OOMKilled() {
+		return p.cmd.ProcessState.String()
+	}
+	if limit := p.cgroup.Limit(); limit != 0 {
+		return fmt.Sprintf("OOMKilled, out of memory under a limit of %d MiB: raise spec.resources.limits.memory", limit>>20)
+	}
+	return "OOMKilled, since its node is out of memory: set spec.resources"
+}
+
+// OOMKilled reports whether the kernel killed a process that is Done for want of memory.
+func (p *Process) OOMKilled() bool { return !p.GaveUp() && p.cgroup.OOMKills() > p.oomKills }
 
 // GaveUp reports whether a process that is Done exited by its own choice, not by a signal.
 func (p *Process) GaveUp() bool { return p.cmd.ProcessState.Exited() }
@@ -90,25 +114,36 @@ func (p *Process) Panic() string {
 	return p.tail.panicked
 }
 
+// MissingModule returns the server's words about a module that its data needs, or "". A long report follows them.
+func (p *Process) MissingModule() string {
+	p.tail.mu.Lock()
+	defer p.tail.mu.Unlock()
+	return p.tail.missingModule
+}
+
 const tailSize = 4096
 
 type tail struct {
-	mu    sync.Mutex
-	bytes []byte
+	mu     sync.Mutex
+	bytes  []byte
+	logged Signal
 
 	syncComplaint string
 	complainedAt  time.Time
 	panicked      string
+	missingModule string
 }
 
 func (t *tail) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.bytes = append(t.bytes, p...)
-	t.bytes = t.bytes[max(0, len(t.bytes)-tailSize):]
 	if complaint := valkey.SyncComplaint(string(p)); complaint != "" {
 		t.syncComplaint, t.complainedAt = complaint, time.Now()
 	}
 	t.panicked = cmp.Or(t.panicked, valkey.Panic(string(p)))
+	t.missingModule = cmp.Or(t.missingModule, valkey.MissingModule(string(t.bytes)))
+	t.bytes = t.bytes[max(0, len(t.bytes)-tailSize):]
+	t.logged.Raise()
 	return len(p), nil
 }

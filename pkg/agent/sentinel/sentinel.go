@@ -46,6 +46,7 @@ type agent struct {
 	server   *valkey.Conn
 	died     chan error
 	looks    pod.Looks
+	patience patience
 
 	// acting lets one step or order change the Sentinel at a time, and guards the fields below it.
 	acting  sync.Mutex
@@ -106,7 +107,7 @@ func Run(ctx context.Context, p pod.Pod) error {
 func (a *agent) tick() time.Duration {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if time.Since(a.changedAt) < alertFor {
+	if time.Since(a.changedAt) < alertFor || a.patience.active() {
 		return alertTick
 	}
 	return restingTick
@@ -148,6 +149,7 @@ func (a *agent) Report(ctx context.Context) *protocol.Report {
 	default:
 		for _, view := range a.views {
 			view.LastPong += age
+			view.LastPong = a.patience.lastHeard(view)
 			view.Writer = a.writers[view.Name]
 			report.Groups = append(report.Groups, view)
 		}
@@ -184,8 +186,7 @@ func (a *agent) Ready(report *protocol.Report) bool {
 // Order implements pod.Service.
 func (a *agent) Order(ctx context.Context, order protocol.Order) error {
 	if order.Register != nil {
-		a.register(*order.Register)
-		return nil
+		return a.register(ctx, *order.Register)
 	}
 	if order.FailOver == nil {
 		return protocol.Refuse("a Sentinel does not know the order")
@@ -200,12 +201,28 @@ func (a *agent) Order(ctx context.Context, order protocol.Order) error {
 	return nil
 }
 
-func (a *agent) register(order protocol.Register) {
+func (a *agent) register(ctx context.Context, order protocol.Register) error {
 	a.mu.Lock()
-	defer a.mu.Unlock()
 	if order.Writer.Compare(a.writers[order.Group]) > 0 {
 		a.writers[order.Group] = order.Writer
 	}
+	isLatest := a.writers[order.Group].Term == order.Writer.Term
+	isNamed := slices.ContainsFunc(a.views, func(view protocol.GroupView) bool {
+		return view.Name == order.Group && view.Primary == order.Writer.Primary
+	})
+	a.mu.Unlock()
+	if !order.Busy || !isLatest || !isNamed {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, alertTick*2)
+	defer cancel()
+	return a.patience.extend(ctx, a.server, order.Group, order.Writer.Primary)
+}
+
+func (a *agent) expirePatience(ctx context.Context, bundle *protocol.Bundle) {
+	ctx, cancel := context.WithTimeout(ctx, alertTick*2)
+	defer cancel()
+	a.patience.expire(ctx, a.server, bundle.Groups)
 }
 
 // Step implements pod.Service.
@@ -214,6 +231,7 @@ func (a *agent) Step(ctx context.Context) {
 	defer a.acting.Unlock()
 	bundle := a.bundles.Current()
 	self, listed := bundle.Member(a.Name)
+	a.expirePatience(ctx, bundle)
 	report := a.Report(ctx)
 	if !listed || report.Stopping || report.State == protocol.Unresponsive || failingOver(report) {
 		return
@@ -231,6 +249,7 @@ func (a *agent) Step(ctx context.Context) {
 			a.die(err)
 			return
 		}
+		a.patience.reset()
 		a.running, a.groups, a.strangersSince, a.links = wanted, bundle.Groups, time.Time{}, linkCheck{}
 	} else if report.Generation == bundle.Generation || !a.serves(ctx, bundle.TLS) {
 		return

@@ -40,6 +40,8 @@ type Outcome struct {
 	Stored protocol.Account
 	// Objection is a server's reason to refuse the declared rules.
 	Objection string
+	// OverLimit is true when the bundle has no room for the account as it is declared.
+	OverLimit bool
 	// Dropped is true when the pass saw the user being deleted, and its account is gone from the stored bundle.
 	Dropped bool
 }
@@ -62,8 +64,9 @@ func (b *Board) Post(instance cache.ObjectName, posting Posting) {
 	defer b.mu.Unlock()
 	before := b.postings[instance]
 	b.postings[instance] = posting
+	concernsAll := !reflect.DeepEqual(before.Summary, posting.Summary)
 	for user, outcome := range posting.Outcomes {
-		if !reflect.DeepEqual(before.Summary, posting.Summary) || !reflect.DeepEqual(before.Outcomes[user], outcome) {
+		if concernsAll || !reflect.DeepEqual(before.Outcomes[user], outcome) {
 			b.notify(cache.NewObjectName(instance.Namespace, user))
 		}
 	}

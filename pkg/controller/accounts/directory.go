@@ -46,7 +46,7 @@ type Directory struct{ cluster *kube.Cluster }
 // NewDirectory returns a directory of the cluster's users.
 func NewDirectory(cluster *kube.Cluster) *Directory { return &Directory{cluster} }
 
-// Declare reads one user. siblings are all the users of its instance.
+// Declare reads one user. siblings must include the other users of its instance that have its username.
 func (d *Directory) Declare(ctx context.Context, user *api.ValkeyUser, siblings []*api.ValkeyUser) (Declaration, error) {
 	declared := Declaration{User: user}
 	if i := slices.IndexFunc(siblings, func(other *api.ValkeyUser) bool { return outranks(other, user) }); i >= 0 {

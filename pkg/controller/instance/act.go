@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
@@ -133,6 +134,7 @@ func (p *pass) order(ctx context.Context, m plan.Member, order plan.Order) error
 }
 
 func (p *pass) deletePod(ctx context.Context, m plan.Member, action plan.DeletePod) error {
+	var grace *int64
 	for _, other := range append([]plan.Member{m}, action.Relying...) {
 		live, exists, err := p.cluster.Pods.Live(ctx, p.key.Namespace, other.Name)
 		if err != nil {
@@ -141,8 +143,10 @@ func (p *pass) deletePod(ctx context.Context, m plan.Member, action plan.DeleteP
 		if !exists || live.UID != other.Pod.UID || live.DeletionTimestamp != nil && !action.Force {
 			return kube.ErrStale
 		}
+		if needed := int64(action.Grace.Seconds()); other.Name == m.Name && needed > ptr.Deref(live.Spec.TerminationGracePeriodSeconds, 0) {
+			grace = &needed
+		}
 	}
-	var grace *int64
 	if action.Force {
 		grace = new(int64(0))
 	}

@@ -69,6 +69,8 @@ type memory struct {
 	lastBundle []byte
 	// checkpoint outlasts the deletion of the state together with the Secret that holds its copy.
 	checkpoint state.Checkpoint
+	// publishedAt is when the bundle last changed.
+	publishedAt time.Time
 	// reissuedAt is when the bundle was last given a new generation for agents that had other keys.
 	reissuedAt time.Time
 	// stateVersion is the resource version of the state as this operator last wrote it.
@@ -114,10 +116,16 @@ func New(options Options, cluster *kube.Cluster, directory *accounts.Directory, 
 	follow(c, cluster.Services)
 	follow(c, cluster.Claims)
 	follow(c, cluster.ConfigMaps)
-	follow(c, cluster.Secrets)
+	cluster.Secrets.OnChange(func(secret *corev1.Secret) {
+		if owner := metav1.GetControllerOfNoCopy(secret); owner != nil && owner.Kind == "ValkeyUser" {
+			c.addForUser(secret)
+		} else {
+			c.addOwnerOf(secret)
+		}
+	})
 	follow(c, cluster.StatefulSets)
 	follow(c, cluster.Budgets)
-	follow(c, cluster.Users)
+	cluster.Users.OnChange(func(user *api.ValkeyUser) { c.addForUser(user) })
 	follow(c, cluster.Backups)
 	follow(c, cluster.Jobs)
 	cluster.Backups.OnChange(func(backup *api.ValkeyBackup) {
@@ -129,7 +137,7 @@ func New(options Options, cluster *kube.Cluster, directory *accounts.Directory, 
 	})
 	cluster.AllSecrets.OnChange(func(secret *metav1.PartialObjectMetadata) {
 		for _, user := range cluster.Users.NamingSecret(cache.MetaObjectToName(secret)) {
-			c.addOwnerOf(user)
+			c.addForUser(user)
 		}
 		for _, sentinel := range cluster.Sentinels.NamingSecret(cache.MetaObjectToName(secret)) {
 			c.addOwnerOf(sentinel)
@@ -162,6 +170,13 @@ func (c *Controller) addOwnerOf(object metav1.Object) {
 		for _, valkey := range c.cluster.Valkeys.OfInstance(key) {
 			c.valkeys.Add(cache.MetaObjectToName(valkey))
 		}
+	}
+}
+
+// addForUser gathers the changes of many users into one pass, which takes time in proportion to their number.
+func (c *Controller) addForUser(object metav1.Object) {
+	if key, ok := kube.InstanceOf(object); ok {
+		c.valkeys.AddAfter(key, time.Duration(len(c.board.Read(key).Outcomes))*passPerUser)
 	}
 }
 

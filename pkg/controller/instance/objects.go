@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
@@ -110,6 +111,11 @@ func (p *pass) connectionSecret(password string) *corev1.Secret {
 	return p.connection().Secret(p.instance().Meta(names.Connection(p.key.Name)), acl.DefaultUser, password)
 }
 
+// applyBudget is how long a pass goes on making objects. Hundreds take longer, and must hold up neither a failover nor the status.
+const applyBudget = 3 * time.Second
+
+var errOutOfTime = errors.New("making the objects of its members")
+
 // makeMemberObjects applies what the members need and removes what no member does.
 func (p *pass) makeMemberObjects(ctx context.Context) {
 	if !lifecycle.Allowed(p.phase).Members {
@@ -119,15 +125,18 @@ func (p *pass) makeMemberObjects(ctx context.Context) {
 	for _, set := range p.sets() {
 		objects = append(objects, p.groundwork(set)...)
 	}
-	blocked := false
+	blocked, deadline := false, time.Now().Add(applyBudget)
 	for _, err := range kube.Together(objects, func(o object) error {
+		if time.Now().After(deadline) {
+			return errOutOfTime
+		}
 		if claim, ok := o.wanted.(*corev1.PersistentVolumeClaim); ok {
 			return p.applyClaim(ctx, claim)
 		}
 		return p.apply(ctx, o)
 	}) {
 		_, taken := errors.AsType[*kube.TakenError](err)
-		blocked = blocked || taken
+		blocked = blocked || taken || errors.Is(err, errOutOfTime)
 		if growth, ok := errors.AsType[*growthError](err); ok {
 			p.stall(api.ReasonVolumeResize, growth)
 		} else {
@@ -136,7 +145,12 @@ func (p *pass) makeMemberObjects(ctx context.Context) {
 	}
 	// A pod must not start on someone else's volume.
 	if !blocked {
-		for _, err := range kube.Together(p.sets(), func(set render.Set) error { return p.applyStatefulSet(ctx, set) }) {
+		for _, err := range kube.Together(p.sets(), func(set render.Set) error {
+			if time.Now().After(deadline) {
+				return errOutOfTime
+			}
+			return p.applyStatefulSet(ctx, set)
+		}) {
 			p.fail(err)
 		}
 	}

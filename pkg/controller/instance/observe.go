@@ -144,6 +144,7 @@ func (p *pass) describePod(pod *corev1.Pod) *plan.Pod {
 		Resizing:       kube.AwaitsResize(pod.Spec.Containers[0].Resources, server),
 		Holdup:         kube.PodHoldup(pod, server),
 		Created:        pod.CreationTimestamp.Time,
+		MemoryLimit:    pod.Spec.Containers[0].Resources.Limits.Memory().Value(),
 		WantsPromotion: pod.Annotations[api.AnnotationPromote] == "true",
 	}
 	if refused, ok := p.resizeRefused[pod.UID]; ok {

@@ -204,6 +204,9 @@ func (p *pass) fail(err error) {
 	certificate, isCertificate := errors.AsType[*certificateError](err)
 	switch {
 	case err == nil:
+	case errors.Is(err, errOutOfTime):
+		p.await(err.Error())
+		p.recheckIn(time.Millisecond)
 	case isCertificate:
 		p.failCertificate(certificate)
 	case isTaken && taken.Leaving:

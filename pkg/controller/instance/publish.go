@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"valkeeper.dev/valkeeper/pkg/acl"
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
@@ -59,34 +61,30 @@ func (p *pass) push(ctx context.Context, m plan.Member) error {
 	return agent.Push(ctx, p.stored.bundle)
 }
 
+// storeBundle stores a bundle for the accepted spec. Whatever stands in the way of that, the accounts are still brought up
+// to date, so that a deleted user loses its own.
 func (p *pass) storeBundle(ctx context.Context) error {
-	published := p.stored.bundle
 	var bundle *protocol.Bundle
-	if p.paused() {
-		if published.Generation == 0 {
-			return nil
-		}
-		// Paused or not, a deleted user loses its account.
-		bundle = new(*published)
-		before, _ := published.Account(acl.DefaultUser)
-		bundle.Accounts = render.Accounts(p.users.accounts, before.Anonymous)
-		p.join(bundle) // A lease counts on knowing how many Sentinels there are.
-	} else {
-		if p.everyoneIsCurrent() {
-			p.credentials = p.credentials.Rotate(p.resource.GetAnnotations()[api.AnnotationRotateInternalPasswords], newKey())
-		}
-		if err := p.saveInternal(ctx); err != nil {
-			// The bundle's Secret holds the credentials too, so only an older copy that stays would be a danger.
-			if !kube.IsRefused(err) || p.stored.internal.ResourceVersion != "" {
-				return err
-			}
-			p.fail(err)
-		}
-		if bundle = p.renderBundle(ctx); bundle == nil {
-			return nil
-		}
+	var err error
+	if !p.paused() {
+		bundle, err = p.renderBundle(ctx)
 	}
+	if bundle != nil {
+		err = p.saveBundle(ctx, bundle)
+	}
+	if bundle != nil && err == nil || err != nil && !kube.IsRefused(err) || p.stored.bundle.Generation == 0 {
+		return err
+	}
+	p.fail(err)
+	bundle = new(*p.stored.bundle)
+	before, _ := bundle.Account(acl.DefaultUser)
+	bundle.Accounts = render.Accounts(p.users.accounts, before.Anonymous)
+	p.join(bundle) // A lease counts on knowing how many Sentinels there are.
+	return p.saveBundle(ctx, bundle)
+}
 
+func (p *pass) saveBundle(ctx context.Context, bundle *protocol.Bundle) error {
+	published := p.stored.bundle
 	newest := published.Generation
 	for _, m := range p.snapshot.Own() {
 		if m.Report != nil {
@@ -96,12 +94,16 @@ func (p *pass) storeBundle(ctx context.Context) error {
 	reissue := len(p.lockedOut()) > 0 && time.Since(p.reissuedAt) > reissueInterval
 	if bundle.Generation = published.Generation; spec.Digest(bundle) != spec.Digest(published) || newest > published.Generation || reissue {
 		// The clock keeps generations rising even if the Secret was deleted while no member could be asked.
-		bundle.Generation = max(newest+1, time.Now().UnixMilli())
+		bundle.Generation, p.publishedAt = max(newest+1, time.Now().UnixMilli()), time.Now()
 	}
 	data := p.credentials.Encode()
 	var err error
 	if data[protocol.BundleFile], err = json.Marshal(bundle); err != nil {
 		return err
+	}
+	if size := len(data[protocol.BundleFile]); size > corev1.MaxSecretSize {
+		return &kube.RefusedError{Kind: "Secret", Name: names.Config(p.key.Name), Err: fmt.Errorf(
+			"the accounts, options and members would take %d KiB of at most 1 MiB: delete users, or take the last change back", size>>10)}
 	}
 	if err := p.saveSecret(ctx, &p.stored.config, names.Config(p.key.Name), data); err != nil {
 		return err
@@ -121,22 +123,34 @@ func (p *pass) saveInternal(ctx context.Context) (err error) {
 }
 
 // renderBundle returns nil while there is nothing to start a member with: no address, or no certificate.
-func (p *pass) renderBundle(ctx context.Context) *protocol.Bundle {
+func (p *pass) renderBundle(ctx context.Context) (*protocol.Bundle, error) {
+	before := p.credentials
+	if p.everyoneIsCurrent() {
+		p.credentials = p.credentials.Rotate(p.resource.GetAnnotations()[api.AnnotationRotateInternalPasswords], newKey())
+	}
+	if err := p.saveInternal(ctx); err != nil {
+		// The bundle's Secret holds the credentials too, so only an older copy that stays would be a danger.
+		if !kube.IsRefused(err) || p.stored.internal.ResourceVersion != "" {
+			p.credentials = before
+			return nil, err
+		}
+		p.fail(err)
+	}
 	placements := p.placements()
 	p.holdUnreachable(ctx, placements)
 	bundle := p.instance().Bundle(p.credentials, p.users.accounts, placements)
 	if len(bundle.Members)+len(bundle.Sentinels) == 0 {
-		return nil
+		return nil, nil
 	}
 	if p.stored.state.Accepted.TLS != nil {
 		if bundle.TLS = p.material(ctx, placements); bundle.TLS == nil {
-			return nil
+			return nil, nil
 		}
 	}
 	bundle.Restore = p.bundledRestore()
 	p.stageTimeouts(bundle)
 	p.join(bundle)
-	return bundle
+	return bundle, nil
 }
 
 // stageTimeouts lets a new failure timeout into the bundle step by step, each once every pod has the one before.

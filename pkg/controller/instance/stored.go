@@ -1,9 +1,11 @@
 package instance
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -86,7 +88,7 @@ func (p *pass) load(ctx context.Context) (spec.Spec, bool, error) {
 // loadBundle takes the stored bundle, unless that is gone or has been put back to one that this operator has replaced.
 func (p *pass) loadBundle() {
 	p.stored.bundle = &protocol.Bundle{}
-	for _, content := range [][]byte{p.lastBundle, p.stored.config.Data[protocol.BundleFile]} {
+	for _, content := range slices.CompactFunc([][]byte{p.lastBundle, p.stored.config.Data[protocol.BundleFile]}, bytes.Equal) {
 		if bundle, err := protocol.DecodeBundle(content); err == nil && bundle.Generation >= p.stored.bundle.Generation {
 			p.stored.bundle, p.lastBundle = bundle, content
 		}
@@ -108,6 +110,11 @@ func readOwned[T kube.Object](ctx context.Context, p *pass, objects kube.Cache[T
 
 func (p *pass) valid(wanted spec.Spec, previous *spec.Spec) bool {
 	errs := append(wanted.Validate(previous), p.instanceOf(wanted).ValidatePods()...)
+	if previous != nil {
+		errs = append(errs, wanted.ValidateSize(*previous)...)
+	} else if !kube.HasFinalizer(p.resource) {
+		errs = append(errs, wanted.ValidateSize(spec.Spec{})...)
+	}
 	if len(errs) > 0 {
 		p.stalls = append(p.stalls, plan.Stall{Reason: api.ReasonInvalidSpec, Message: errs.ToAggregate().Error()})
 	}
@@ -149,7 +156,8 @@ func (p *pass) saveSecret(ctx context.Context, secret **corev1.Secret, name stri
 	}
 	wanted := (*secret).DeepCopy()
 	p.own(&wanted.ObjectMeta, name)
-	if wanted.Data = data; equality.Semantic.DeepEqual(wanted, *secret) {
+	wanted.Data = data
+	if maps.EqualFunc(data, (*secret).Data, bytes.Equal) && equality.Semantic.DeepEqual(wanted.ObjectMeta, (*secret).ObjectMeta) {
 		return nil
 	}
 	err := p.writer.Save(ctx, p.cluster.Secrets.Kind, wanted)

@@ -3,8 +3,10 @@ package instance
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"slices"
 	"strings"
+	"time"
 
 	"valkeeper.dev/valkeeper/pkg/acl"
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
@@ -16,6 +18,13 @@ import (
 	"valkeeper.dev/valkeeper/pkg/spec"
 )
 
+// Each pass reads every user, and each new bundle holds every account. Spacing them out by the number of users keeps the
+// work for many new ones linear.
+const (
+	passPerUser   = 400 * time.Microsecond
+	bundlePerUser = 1500 * time.Microsecond
+)
+
 // userAccounts is what a pass makes of an instance's users.
 type userAccounts struct {
 	users []*api.ValkeyUser
@@ -23,6 +32,8 @@ type userAccounts struct {
 	accounts []protocol.Account
 	// objections are servers' reasons to refuse rules, by the name of the ValkeyUser.
 	objections map[string]string
+	// overLimit holds the accounts that the bundle has no room for as they are declared.
+	overLimit map[string]bool
 	// defaultPassword is for the connection Secret, or "" to leave that as it is.
 	defaultPassword string
 	// awaited names a valid user that has no account yet.
@@ -40,18 +51,19 @@ func (p *pass) declaredUsers() []*api.ValkeyUser {
 func (p *pass) gatherUsers(ctx context.Context) userAccounts {
 	gathered := userAccounts{users: p.declaredUsers(), defaultPassword: p.credentials.DefaultPassword}
 	treatment := lifecycle.Allowed(p.phase).Users
-	declarations := p.declarations(ctx, gathered.users)
+	declarations, stored := p.declarations(ctx, gathered.users), p.storedAccounts()
+	untilNextBundle := time.Duration(len(stored))*bundlePerUser - time.Since(p.publishedAt)
 	frozen := p.paused() || treatment != lifecycle.UsersApplied
 	var verdicts map[string]string
 	if !frozen {
-		verdicts = p.checkRules(ctx, declarations)
+		verdicts = p.checkRules(ctx, declarations, stored)
 	}
 
 	gathered.objections = map[string]string{}
 	overridden := false
 	for _, declared := range declarations {
 		user := declared.User
-		account, had := p.storedAccount(user)
+		account, had := stored.of(user)
 		account.Name, account.Owner = user.Username(), string(user.UID)
 		objection, checked := verdicts[user.Name]
 		if gathered.objections[user.Name] = objection; checked && objection == "" {
@@ -61,6 +73,10 @@ func (p *pass) gatherUsers(ctx context.Context) userAccounts {
 			account.Hashes, account.Anonymous = declared.Hashes, false
 		}
 		admitted := had || kube.HasFinalizer(user) && len(account.Rules) > 0 && len(account.Hashes) > 0
+		if admitted && !had && untilNextBundle > 0 {
+			admitted = false
+			p.recheckIn(untilNextBundle)
+		}
 		if !admitted || treatment == lifecycle.UsersWait {
 			if declared.Problem == nil && objection == "" && user.Status.Phase != api.UserFailed {
 				gathered.awaited = user.Name
@@ -83,6 +99,7 @@ func (p *pass) gatherUsers(ctx context.Context) userAccounts {
 	if p.stored.state.Accepted.HasExporter() && p.credentials.ExporterPassword != "" {
 		gathered.accounts = append(gathered.accounts, acl.ExporterAccount(p.credentials.ExporterPassword))
 	}
+	gathered.accounts, gathered.overLimit = acl.Admit(gathered.accounts, stored, p.bundleSizeWithoutAccounts())
 	return gathered
 }
 
@@ -96,7 +113,7 @@ func (p *pass) declarations(ctx context.Context, users []*api.ValkeyUser) []acco
 		if user.DeletionTimestamp != nil {
 			continue
 		}
-		declared, err := p.directory.Declare(ctx, user, users)
+		declared, err := p.directory.Declare(ctx, user, p.cluster.Users.Namesakes(user))
 		if p.fail(err); !declared.Outranked {
 			declarations = append(declarations, declared)
 		}
@@ -104,8 +121,26 @@ func (p *pass) declarations(ctx context.Context, users []*api.ValkeyUser) []acco
 	return declarations
 }
 
-func (p *pass) storedAccount(user *api.ValkeyUser) (protocol.Account, bool) {
-	if account, ok := p.stored.bundle.Account(user.Username()); ok && account.Owner == string(user.UID) {
+func (p *pass) bundleSizeWithoutAccounts() int {
+	rest := *p.stored.bundle
+	rest.Accounts = nil
+	encoded, _ := json.Marshal(rest) // It was decoded from JSON.
+	return len(encoded)
+}
+
+// accountsByName are those of the stored bundle.
+type accountsByName map[string]protocol.Account
+
+func (p *pass) storedAccounts() accountsByName {
+	stored := make(accountsByName, len(p.stored.bundle.Accounts))
+	for _, account := range p.stored.bundle.Accounts {
+		stored[account.Name] = account
+	}
+	return stored
+}
+
+func (stored accountsByName) of(user *api.ValkeyUser) (protocol.Account, bool) {
+	if account, ok := stored[user.Username()]; ok && account.Owner == string(user.UID) {
 		return account, true
 	}
 	return protocol.Account{}, false
@@ -113,23 +148,24 @@ func (p *pass) storedAccount(user *api.ValkeyUser) (protocol.Account, bool) {
 
 // checkRules returns a server's objection, or "", to the rules of each user whose rules are new. It asks the oldest
 // server, which knows the fewest commands.
-func (p *pass) checkRules(ctx context.Context, declarations []accounts.Declaration) map[string]string {
+func (p *pass) checkRules(ctx context.Context, declarations []accounts.Declaration, stored accountsByName) map[string]string {
 	running := slices.DeleteFunc(p.snapshot.Members(), func(m plan.Member) bool { return !m.Running() || m.Report.Stopping })
 	if len(running) == 0 {
 		return nil
 	}
 	judge := slices.MinFunc(running, func(a, b plan.Member) int { return cmp.Compare(a.Report.Version.Number(), b.Report.Version.Number()) })
 
-	questions := map[string]string{}
+	questions, asked := map[string]string{}, map[string]bool{}
 	var check protocol.Check
 	for _, declared := range declarations {
-		if stored, _ := p.storedAccount(declared.User); len(declared.Rules.Words) == 0 || slices.Equal(stored.Rules, declared.Rules.Words) {
+		if account, _ := stored.of(declared.User); len(declared.Rules.Words) == 0 || slices.Equal(account.Rules, declared.Rules.Words) {
 			continue
 		}
 		question := spec.Digest(declared.Rules) + string(judge.Pod.UID)
 		questions[declared.User.Name] = question
 		_, known := p.ruleVerdicts[question]
-		if !known && !slices.ContainsFunc(check.Rules, func(c protocol.RuleCheck) bool { return c.Account == question }) {
+		if !known && !asked[question] {
+			asked[question] = true
 			check.Rules = append(check.Rules, protocol.RuleCheck{Account: question, Rules: declared.Rules.Words, Named: declared.Rules.Named})
 		}
 	}
@@ -171,11 +207,12 @@ func (p *pass) post() {
 			}
 		}
 	}
+	published := p.storedAccounts()
 	for _, user := range p.users.users {
-		stored, has := p.storedAccount(user)
+		stored, has := published.of(user)
 		outcome := accounts.Outcome{
 			User: user.UID, Generation: user.Generation, Stored: stored, Objection: p.users.objections[user.Name],
-			Dropped: user.DeletionTimestamp != nil && !has,
+			Dropped: user.DeletionTimestamp != nil && !has, OverLimit: p.users.overLimit[user.Username()],
 		}
 		if has {
 			outcome.Objection = cmp.Or(outcome.Objection, rejected[stored.Name])
@@ -192,12 +229,13 @@ func (p *pass) postNothing() {
 		return
 	}
 	posting := accounts.Posting{Outcomes: map[string]accounts.Outcome{}, Summary: accounts.Summary{Instance: p.resource.GetUID(), Users: lifecycle.UsersKept}}
+	stored := p.storedAccounts()
 	for _, user := range p.cluster.Users.OfInstance(p.key) {
 		if user.DeletionTimestamp == nil {
 			continue
 		}
 		posting.Outcomes[user.Name] = accounts.Outcome{User: user.UID, Dropped: true}
-		if _, stays := p.storedAccount(user); stays {
+		if _, stays := stored.of(user); stays {
 			p.tell(plan.Step{Reason: api.EventAccountLeft, Warning: true, Why: "the account " + user.Username() +
 				" of a deleted user stays on the members until what the status names is put right"})
 		}

@@ -15,6 +15,8 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/cache"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
 // Object is any Kubernetes object.
@@ -80,6 +82,11 @@ func (c Cache[T]) OfInstance(instance cache.ObjectName) []T {
 // NamingSecret returns the cached objects that refer to a Secret.
 func (c Cache[T]) NamingSecret(secret cache.ObjectName) []T {
 	return c.indexed(bySecret, secret.String())
+}
+
+// Namesakes returns the cached users of the same instance and username as the given one.
+func (c Cache[T]) Namesakes(user *api.ValkeyUser) []T {
+	return c.indexed(byUsername, usernameKey(user))
 }
 
 // InNamespace returns the cached resources of a namespace.

@@ -15,7 +15,9 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
 	batchclient "k8s.io/client-go/kubernetes/typed/batch/v1"
@@ -23,7 +25,6 @@ import (
 	networkingclient "k8s.io/client-go/kubernetes/typed/networking/v1"
 	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
 	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
@@ -103,9 +104,14 @@ func Connect(config *rest.Config, scope Scope) (*Cluster, error) {
 	c.Secrets = managed[*corev1.Secret](c, core.RESTClient(), "secrets", namespace)
 	c.StatefulSets = managed[*appsv1.StatefulSet](c, apps.RESTClient(), "statefulsets", namespace)
 	c.Budgets = managed[*policyv1.PodDisruptionBudget](c, policy.RESTClient(), "poddisruptionbudgets", namespace)
-	c.AllSecrets = newCache[*metav1.PartialObjectMetadata](c, v1.WithResource("secrets"),
-		metadatainformer.NewFilteredMetadataInformer(meta, v1.WithResource("secrets"), namespace, 0, cache.Indexers{}, nil).Informer())
-	c.Nodes = newCache[*corev1.Node](c, v1.WithResource("nodes"), informer[*corev1.Node](core.RESTClient(), "nodes", "", ""))
+	secrets := meta.Resource(v1.WithResource("secrets")).Namespace(namespace)
+	c.AllSecrets = foreign[*metav1.PartialObjectMetadata](c, v1.WithResource("secrets"), &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return secrets.List(ctx, options)
+		},
+		WatchFuncWithContext: secrets.Watch,
+	})
+	c.Nodes = foreign[*corev1.Node](c, v1.WithResource("nodes"), cache.NewListWatchFromClient(core.RESTClient(), "nodes", "", fields.Everything()))
 	if !scope.ReadsNodes {
 		c.kinds = slices.DeleteFunc(c.kinds, func(kind *Kind) bool { return kind == c.Nodes.Kind })
 	}
@@ -126,12 +132,15 @@ func byNamespace() cache.Indexers {
 }
 
 func managed[T Object](c *Cluster, client rest.Interface, resource, namespace string) Cache[T] {
-	return newCache[T](c, client.APIVersion().WithResource(resource), informer[T](client, resource, namespace, api.LabelManagedBy+"="+api.ManagedBy))
+	source := cache.NewFilteredListWatchFromClient(client, resource, namespace, func(options *metav1.ListOptions) {
+		options.LabelSelector = api.LabelManagedBy + "=" + api.ManagedBy
+	})
+	return newCache[T](c, client.APIVersion().WithResource(resource), cache.NewSharedIndexInformer(source, blank[T](), 0, cache.Indexers{}))
 }
 
-func informer[T Object](client rest.Interface, resource, namespace, selector string) cache.SharedIndexInformer {
-	source := cache.NewFilteredListWatchFromClient(client, resource, namespace, func(options *metav1.ListOptions) { options.LabelSelector = selector })
-	return cache.NewSharedIndexInformer(source, blank[T](), 0, cache.Indexers{})
+// foreign returns a cache of objects that are anyone's, and so may be of any size.
+func foreign[T Object](c *Cluster, resource schema.GroupVersionResource, source *cache.ListWatch) Cache[T] {
+	return newCache[T](c, resource, cache.NewSharedIndexInformer(inPages(source), blank[T](), 0, cache.Indexers{}))
 }
 
 // blank returns a pointer to a zero object.

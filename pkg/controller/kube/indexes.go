@@ -16,12 +16,14 @@ const (
 	byInstance = "instance"
 	bySecret   = "secret"
 	byNode     = "node"
+	// byUsername adds the username to the instance's key.
+	byUsername = "username"
 	// byRestore has one key, which is its own name.
 	byRestore = "restore"
 )
 
 func indexers() cache.Indexers {
-	return cache.Indexers{byInstance: instanceIndex, bySecret: secretIndex, byNode: nodeIndex, byRestore: restoreIndex}
+	return cache.Indexers{byInstance: instanceIndex, bySecret: secretIndex, byNode: nodeIndex, byRestore: restoreIndex, byUsername: usernameIndex}
 }
 
 // InstanceOf returns the instance that an object belongs to or refers to, and false if there is none. Shared
@@ -79,6 +81,17 @@ func secretsNamedBy(object metav1.Object) []string {
 		return ofTLS(names.Shared(object.Name), object.Spec.TLS)
 	}
 	return nil
+}
+
+func usernameIndex(item any) ([]string, error) {
+	if user, ok := item.(*api.ValkeyUser); ok {
+		return []string{usernameKey(user)}, nil
+	}
+	return nil, nil
+}
+
+func usernameKey(user *api.ValkeyUser) string {
+	return user.Namespace + "/" + user.Spec.InstanceName + "/" + user.Username()
 }
 
 func nodeIndex(item any) ([]string, error) {

@@ -43,6 +43,9 @@ func NewLoop(name string, sync Sync, log *zap.Logger) *Loop {
 // Add asks for a pass.
 func (l *Loop) Add(key cache.ObjectName) { l.queue.Add(key) }
 
+// AddAfter asks for a pass in a while. Requests until then count as one.
+func (l *Loop) AddAfter(key cache.ObjectName, wait time.Duration) { l.queue.AddAfter(key, wait) }
+
 // Run works until ctx ends, and returns when every worker has stopped.
 func (l *Loop) Run(ctx context.Context, workers int) {
 	context.AfterFunc(ctx, l.queue.ShutDown)

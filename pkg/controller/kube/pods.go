@@ -34,6 +34,8 @@ func PodTrouble(pod *corev1.Pod) string {
 			trouble := "container " + status.Name + " ended (" + ended.Reason + ")"
 			if ended.Message != "" && names.IsOwnContainer(status.Name) {
 				trouble += ": " + ended.Message
+			} else if ended.Reason == "OOMKilled" {
+				trouble += ": it ran out of memory, so raise its limit"
 			}
 			return trouble
 		case waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing":

@@ -37,6 +37,8 @@ type memory struct {
 	writer kube.Writer
 	// warned holds the Events that have been made for the user, by reason and Secret.
 	warned map[[2]string]bool
+	// applyingSince is when the account of a user with no status yet began to be applied.
+	applyingSince time.Time
 }
 
 // New returns a controller that listens to the cluster's caches.
@@ -66,11 +68,8 @@ func (c *Controller) Run(ctx context.Context, workers int) {
 
 func (c *Controller) userChanged(user *api.ValkeyUser) {
 	c.users.Add(cache.MetaObjectToName(user))
-	instance, _ := kube.InstanceOf(user)
-	for _, sibling := range c.cluster.Users.OfInstance(instance) {
-		if sibling.Username() == user.Username() {
-			c.users.Add(cache.MetaObjectToName(sibling))
-		}
+	for _, namesake := range c.cluster.Users.Namesakes(user) {
+		c.users.Add(cache.MetaObjectToName(namesake))
 	}
 	for _, secret := range user.Spec.PasswordSecrets {
 		c.secrets.Add(cache.NewObjectName(user.Namespace, secret))

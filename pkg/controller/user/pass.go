@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"valkeeper.dev/valkeeper/pkg/acl"
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/controller/accounts"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
@@ -65,7 +66,7 @@ func (p *pass) run(ctx context.Context) error {
 			return err
 		}
 	}
-	declared, err := p.directory.Declare(ctx, p.user, p.cluster.Users.OfInstance(key))
+	declared, err := p.directory.Declare(ctx, p.user, p.cluster.Users.Namesakes(p.user))
 	switch {
 	case err != nil:
 		return err
@@ -107,6 +108,9 @@ func (p *pass) admit(ctx context.Context, declared accounts.Declaration, summary
 	}
 
 	found, verified := p.judge(declared, summary, outcome)
+	if found.reason == api.ReasonApplying && p.withholdsProgress() {
+		return nil
+	}
 	allows := lifecycle.UserAllowed(lifecycle.NextUser(p.user.Status.Phase, found.event))
 	if allows.FirstBinding && verified || p.mustRebind(declared, summary, outcome) {
 		if bound, err := p.bind(ctx, summary.Connection, declared.Password); !bound {
@@ -119,6 +123,19 @@ func (p *pass) admit(ctx context.Context, declared accounts.Declaration, summary
 	return p.holdSecrets(ctx)
 }
 
+// withholdsProgress spares a new user the writes that say how far its account has come, unless that takes long.
+func (p *pass) withholdsProgress() bool {
+	const patience = 10 * time.Second
+	if p.user.Status.Phase != "" {
+		return false
+	}
+	if p.applyingSince.IsZero() {
+		p.applyingSince = time.Now()
+	}
+	p.recheck = patience - time.Since(p.applyingSince)
+	return p.recheck > 0
+}
+
 // mustRebind reports whether clients read a binding Secret, and the members that answer now take the declared passwords.
 // The Secret then follows in any phase, or it would hold a password that they have dropped.
 func (p *pass) mustRebind(declared accounts.Declaration, summary accounts.Summary, outcome accounts.Outcome) bool {
@@ -129,6 +146,10 @@ func (p *pass) mustRebind(declared accounts.Declaration, summary accounts.Summar
 func (p *pass) judge(declared accounts.Declaration, summary accounts.Summary, outcome accounts.Outcome) (finding, bool) {
 	if outcome.Objection != "" && outcome.Generation == p.user.Generation {
 		return finding{lifecycle.UserRefused, api.ReasonInvalidRules, "spec.aclRules: " + outcome.Objection}, false
+	}
+	if outcome.OverLimit && outcome.Generation == p.user.Generation {
+		return finding{lifecycle.UserRefused, api.ReasonTooManyUsers, fmt.Sprintf("the accounts of Valkey %s have reached their limit of %d KiB: "+
+			"delete other users, shorten spec.aclRules, or use another instance", p.user.Spec.InstanceName, acl.AccountsLimit>>10)}, false
 	}
 	stored := slices.Equal(outcome.Stored.Rules, declared.Rules.Words) && (outcome.Stored.Anonymous || slices.Equal(outcome.Stored.Hashes, declared.Hashes))
 	verified := stored && summary.Delivered()

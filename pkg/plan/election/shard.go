@@ -204,6 +204,15 @@ func (s Shard) NextTerm() int64 {
 	return term + 1
 }
 
+// HasHeir reports whether a replica could replace the primary whose copy this is, were its server killed now. The link need
+// not be up: a replica drops it when the primary is busy for long.
+func (s Shard) HasHeir(primary protocol.Copy) bool {
+	return slices.ContainsFunc(s, func(m Member) bool {
+		return m.Live() && m.Report.Copy.Term == primary.Term && slices.Contains(primary.InSync, m.Name) &&
+			!m.Report.LeftBehind && !m.Report.Copy.Skipped && m.Report.Busy == ""
+	})
+}
+
 // Successors returns the replicas that could take over from the primary without losing a write, furthest first.
 func (s Shard) Successors(primary string) []Member {
 	successors := slices.DeleteFunc(slices.Clone(s), func(m Member) bool {

@@ -60,6 +60,7 @@ var stallRemedies = map[string]remedy{
 	api.ReasonSyncFailed:      {"Put right what the server complains of. The replica keeps trying.", events},
 	api.ReasonHandoverFailed:  {"Find out what slows the replica, or delete its pod. The primary serves meanwhile.", events},
 	api.ReasonNoProgress:      {"Read the Events and the log of the pod that the message names.", events},
+	api.ReasonKeyTooBig:       {"Split or delete the key that the message names, or raise the option that it names. The move then goes on.", events},
 	api.ReasonRestoreFailed: {
 		"Put right the backup, the way to its bucket or spec.restoreFrom. Clients stay out until a restore has succeeded.", events},
 }

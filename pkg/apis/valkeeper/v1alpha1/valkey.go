@@ -138,6 +138,13 @@ type ValkeySpec struct {
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m))+$') && duration(self) >= duration('1s') && duration(self) <= duration('10m')",message="must be a duration from 1s to 10m, such as 3s"
 	// +optional
 	FailureTimeout *metav1.Duration `json:"failureTimeout,omitempty"`
+	// BusyTimeout is how long a live server may be too busy to answer, from 1s to 24h. Its script is then killed or,
+	// failing that, a replica takes over. Default 60s.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s') && duration(self) <= duration('24h')",message="must be a duration from 1s to 24h, such as 60s"
+	// +optional
+	BusyTimeout *metav1.Duration `json:"busyTimeout,omitempty"`
 	// Fencing is `Strict` (the default: a primary that is cut off stops taking writes before another is promoted)
 	// or `Off` (it keeps taking writes, which are lost if another is promoted). Not for `cluster`.
 	// +optional

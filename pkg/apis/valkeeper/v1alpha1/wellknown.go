@@ -64,6 +64,7 @@ const (
 	ReasonSyncFailed     = "SyncFailed"
 	ReasonHandoverFailed = "HandoverFailed"
 	ReasonNoProgress     = "NoProgress"
+	ReasonKeyTooBig      = "KeyTooBig"
 )
 
 // Reasons of a ValkeyUser's Ready condition.
@@ -75,19 +76,24 @@ const (
 	ReasonInvalidRules     = "InvalidRules"
 	ReasonUsernameTaken    = "UsernameTaken"
 	ReasonApplying         = "Applying"
+	ReasonTooManyUsers     = "TooManyUsers"
 )
 
 // Reasons of the Events that are worth an alert or a search.
 const (
-	EventFailover        = "Failover"
-	EventHandover        = "Handover"
-	EventDataLost        = "DataLost"
-	EventClaimDeleted    = "ClaimDeleted"
-	EventRiskyConfig     = "RiskyConfig"
-	EventTrailingNewline = "TrailingNewline"
-	EventSecretHeld      = "SecretHeld"
-	EventAccountLeft     = "AccountLeft"
-	EventRestoreSkipped  = "RestoreSkipped"
-	EventBackupLeft      = "BackupLeftInBucket"
-	EventDriftReverted   = "DriftReverted"
+	EventFailover           = "Failover"
+	EventHandover           = "Handover"
+	EventDataLost           = "DataLost"
+	EventClaimDeleted       = "ClaimDeleted"
+	EventRiskyConfig        = "RiskyConfig"
+	EventTrailingNewline    = "TrailingNewline"
+	EventSecretHeld         = "SecretHeld"
+	EventAccountLeft        = "AccountLeft"
+	EventRestoreSkipped     = "RestoreSkipped"
+	EventBackupLeft         = "BackupLeftInBucket"
+	EventDriftReverted      = "DriftReverted"
+	EventServerBusy         = "ServerBusy"
+	EventMemoryPressure     = "MemoryPressure"
+	EventMemoryLimitLowered = "MemoryLimitLowered"
+	EventRiskyVersion       = "RiskyVersion"
 )

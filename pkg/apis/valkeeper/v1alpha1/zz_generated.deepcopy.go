@@ -802,6 +802,11 @@ func (in *ValkeySpec) DeepCopyInto(out *ValkeySpec) {
 		*out = new(metav1.Duration)
 		**out = **in
 	}
+	if in.BusyTimeout != nil {
+		in, out := &in.BusyTimeout, &out.BusyTimeout
+		*out = new(metav1.Duration)
+		**out = **in
+	}
 	if in.Storage != nil {
 		in, out := &in.Storage, &out.Storage
 		*out = new(Storage)
