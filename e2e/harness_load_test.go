@@ -13,12 +13,11 @@ import (
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
-// spinning returns a script that keeps a server busy for so long. With a key it first writes that, and cannot be killed.
+// spinning returns a script that keeps a server busy for so much CPU time. With a key it first writes that, and cannot be killed.
 func spinning(length time.Duration, keys ...string) []string {
-	const script = `local function now() local t = redis.call('TIME') return t[1] * 1000 + t[2] / 1000 end
-if KEYS[1] then redis.call('SET', KEYS[1], 'written') end
-local deadline = now() + ARGV[1]
-while now() < deadline do for _ = 1, 10000 do end end
+	const script = `if KEYS[1] then redis.call('SET', KEYS[1], 'written') end
+local deadline = os.clock() + ARGV[1] / 1000
+while os.clock() < deadline do for _ = 1, 10000 do end end
 return 'done'`
 	words := append([]string{"EVAL", script, strconv.Itoa(len(keys))}, keys...)
 	return append(words, strconv.FormatInt(length.Milliseconds(), 10))

@@ -15,6 +15,8 @@ const (
 	watchdogTick = 200 * time.Millisecond
 	// longStall is when a stall is told of though it has not ended. By then a server has said whether it runs a script.
 	longStall = 6 * time.Second
+	// scriptKillLimit covers the five seconds for which a script that has just begun lets no command in.
+	scriptKillLimit = 7 * time.Second
 	// noticeInterval keeps a condition that comes and goes from making an Event each time.
 	noticeInterval = time.Minute
 	// frozenExitLimit is how long a frozen server has to thaw and shut down. The grace period is meant for one that saves.
@@ -26,6 +28,8 @@ const (
 type watchdog struct {
 	*agent
 	toldAt time.Time
+	// endedFor is the start of the last stall that outlasted the busy timeout.
+	endedFor time.Time
 }
 
 func (a *agent) watchServer(ctx context.Context) {
@@ -67,8 +71,9 @@ func (w *watchdog) check(ctx context.Context, before state, bundle *protocol.Bun
 	if s.stall.busy() && s.server == protocol.Running && s.stall.waited > min(longStall, busyTimeout(bundle)*3/4) {
 		w.tell(ctx, s)
 	}
-	if s.stall.busy() && s.server == protocol.Running && s.stall.waited > busyTimeout(bundle) && !s.stall.overdue {
-		s = w.endPatience(ctx, s)
+	if s.stall.busy() && s.server == protocol.Running && s.stall.waited > busyTimeout(bundle) && !w.endedFor.Equal(s.stall.since) {
+		w.endedFor = s.stall.since
+		go w.endPatience(ctx, s.stall)
 	}
 	w.publish()
 
@@ -109,16 +114,20 @@ func (w *watchdog) keepSuspension(s state, bundle *protocol.Bundle) {
 }
 
 // endPatience kills the script that keeps the server busy, or else gives the server up.
-func (w *watchdog) endPatience(ctx context.Context, s state) state {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+func (a *agent) endPatience(ctx context.Context, long stall) {
+	ctx, cancel := context.WithTimeout(ctx, scriptKillLimit)
 	defer cancel()
-	notice := protocol.BusyNotice{Cause: s.stall.cause, Waited: s.stall.waited}
-	notice.ScriptKilled = s.stall.cause == protocol.BusyWithScript && w.server.KillScript(ctx) == nil
-	w.Log.Warn("the server has been busy for too long", zap.String("cause", string(notice.Cause)), zap.Bool("scriptKilled", notice.ScriptKilled))
-	return w.update(func(s *state) {
-		s.stall.overdue = !notice.ScriptKilled
+	notice := protocol.BusyNotice{Cause: long.cause, Waited: long.waited}
+	notice.ScriptKilled = long.cause == protocol.BusyWithScript && a.server.KillScript(ctx) == nil
+	a.Log.Warn("the server has been busy for too long", zap.String("cause", string(notice.Cause)), zap.Bool("scriptKilled", notice.ScriptKilled))
+	wait, waiting := a.server.Waiting()
+	a.update(func(s *state) {
+		if waiting && wait.Since.Equal(long.since) && s.stall.since.Equal(long.since) {
+			s.stall.overdue = true
+		}
 		s.notify(protocol.Notice{Busy: &notice})
 	})
+	a.publish()
 }
 
 // tell makes a notice of a primary's stall, or of any member's script.

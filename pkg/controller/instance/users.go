@@ -153,7 +153,9 @@ func (p *pass) checkRules(ctx context.Context, declarations []accounts.Declarati
 	if len(running) == 0 {
 		return nil
 	}
-	judge := slices.MinFunc(running, func(a, b plan.Member) int { return cmp.Compare(a.Report.Version.Number(), b.Report.Version.Number()) })
+	judge := slices.MinFunc(running, func(a, b plan.Member) int {
+		return cmp.Or(cmp.Compare(a.Report.Version.Number(), b.Report.Version.Number()), cmp.Compare(workload(a), workload(b)))
+	})
 
 	questions, asked := map[string]string{}, map[string]bool{}
 	var check protocol.Check
@@ -184,6 +186,17 @@ func (p *pass) checkRules(ctx context.Context, declarations []accounts.Declarati
 	}
 	p.ruleVerdicts = remembered
 	return verdicts
+}
+
+// workload orders members by how likely they are to be slow to answer.
+func workload(m plan.Member) int {
+	switch {
+	case m.Report.Busy != "":
+		return 2
+	case m.Report.Primary:
+		return 1
+	}
+	return 0
 }
 
 // post tells the user controller what the members have.
