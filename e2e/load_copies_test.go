@@ -168,6 +168,7 @@ func TestLoadBackupFromThePrimaryRestartsNoSentinel(t *testing.T) {
 	time.Sleep(3 * failureTimeout)
 	before, syncs := starts(), in.infoNumber(t, primary, "sync_full")
 	in.freeze(t, replica)
+	in.awaitUnready(t, "does not answer")
 	in.createBackup(t, "first").awaitCompleted(t)
 	in.thaw(t, replica)
 	in.awaitWhole(t)
@@ -178,3 +179,17 @@ func TestLoadBackupFromThePrimaryRestartsNoSentinel(t *testing.T) {
 }
 
 var sentinelStart = regexp.MustCompile(`Sentinel ID is`)
+
+func TestLoadRewriteOnAReplicaFinishes(t *testing.T) {
+	in := newInstance(t, withStorage, memorySpec("256Mi"), "config: {rdb-key-save-delay: 30, auto-aof-rewrite-percentage: 0}")
+	seeded := in.writeBulk(t, "key:", 130)
+	in.awaitWhole(t)
+	before := in.incarnations(t)
+	primary := in.primary(t, 0)
+	stop := in.ns.client(t).startLoad(t, wire.Load{Clients: 2, Keys: seeded.keysIn(t, in)})
+	in.deletePods(t, gracefully, in.replica(t, 0))
+	in.awaitWhole(t)
+	stop()
+	require(t, errors.Join(in.notRestartedSince(t, before, primary), equal("the restarts of the replica", in.incarnations(t)[in.replica(t, 0)].restarts, 0)))
+	seeded.expectIn(t, in)
+}

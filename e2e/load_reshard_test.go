@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
@@ -48,6 +49,20 @@ func TestLoadReshardWithAModule(t *testing.T) {
 	})
 	length, err := inThirdDatabase("cache-3-0", "return redis.call('LLEN', KEYS[1])")
 	require(t, errors.Join(err, equal("the length of the moved list", length, "3000")))
+	checkShards(t, in, 4)
+	seeded.verify(t)
+}
+
+func TestLoadReshardWithABusyTarget(t *testing.T) {
+	in := newInstance(t, "arch: cluster", versionSpec(oldestVersion))
+	seeded := dataset{in: in, prefix: "key:", count: 200_000}.write(t)
+	in.undisturbed(t, func() {
+		in.edit(t, "shards: 4")
+		in.awaitStatus(t, "to move slots", func(status v1alpha1.ValkeyStatus) error {
+			return matches("the message", status.Message, `shard 3: [1-9]`)
+		})
+		require(t, <-in.begin(t, in.primary(t, 3), spinning(7*time.Second)))
+	})
 	checkShards(t, in, 4)
 	seeded.verify(t)
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -15,25 +16,29 @@ import (
 const (
 	// longestLoad ends a load that no one stops.
 	longestLoad      = 10 * time.Minute
-	loadTimeout      = time.Minute
+	loadTimeout      = 45 * time.Second
 	overwritesAtOnce = 100
 )
 
 // loads hold, for each that runs, the function that stops it and counts its rounds.
 type loads struct {
-	byID registry[func() int64]
+	byID registry[func() (int64, error)]
 }
 
 func (l *loads) start(_ context.Context, load wire.Load) (nothing, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), longestLoad)
 	var rounds atomic.Int64
+	var hung atomic.Bool
 	var clients sync.WaitGroup
 	for range load.Clients {
 		clients.Go(func() {
 			client := connect(load.Keys.Target, loadTimeout)
 			defer client.Close()
 			for ctx.Err() == nil {
-				if round(ctx, client, load) == nil {
+				began := time.Now()
+				err := round(ctx, client, load)
+				hung.CompareAndSwap(false, time.Since(began) >= loadTimeout)
+				if err == nil {
 					rounds.Add(1)
 				} else {
 					time.Sleep(50 * time.Millisecond)
@@ -41,10 +46,13 @@ func (l *loads) start(_ context.Context, load wire.Load) (nothing, error) {
 			}
 		})
 	}
-	l.byID.put(load.ID, func() int64 {
+	l.byID.put(load.ID, func() (int64, error) {
 		cancel()
 		clients.Wait()
-		return rounds.Load()
+		if hung.Load() {
+			return 0, errors.New("a client got neither an answer nor an error")
+		}
+		return rounds.Load(), nil
 	})
 	return nothing{}, nil
 }
@@ -68,5 +76,5 @@ func (l *loads) stop(_ context.Context, id string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return stop(), nil
+	return stop()
 }

@@ -45,7 +45,7 @@ func describeNotice(member string, notice protocol.Notice) (reason, message stri
 	case notice.Relief == protocol.HeldForFork:
 		return api.EventMemoryPressure, member + " holds writes until its fork has made a copy of the data, since copy-on-write is near the memory limit" + advice
 	case notice.Relief == protocol.HeldForReplica:
-		return api.EventMemoryPressure, member + " holds writes until its replica has loaded the data, since the memory for those that wait is running out" + advice
+		return api.EventMemoryPressure, member + " holds writes until its replica has loaded or saved the data, since the memory for those that wait is running out" + advice
 	case notice.Relief == protocol.EndedChild:
 		return api.EventMemoryPressure, member + " ended its fork before the memory limit was reached, and will hold writes during the next" + advice
 	}

@@ -146,8 +146,8 @@ type Member struct {
 	MaxMemory int64 `json:"maxMemory,omitempty"`
 	// Shrinking is true while the container's memory limit is about to fall to the one that MaxMemory is meant for.
 	Shrinking bool `json:"shrinking,omitempty"`
-	// DiskLimited is true when the pod is evicted for writing too much to its node's disk.
-	DiskLimited bool `json:"diskLimited,omitempty"`
+	// DiskLimit is how much the pod may write to its node's disk before it is evicted, or 0.
+	DiskLimit int64 `json:"diskLimit,omitempty"`
 }
 
 // Group is one shard as its Sentinels see it.

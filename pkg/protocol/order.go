@@ -17,6 +17,8 @@ type Order struct {
 	Revoke int64 `json:"revoke,omitempty"`
 	// Depose has the agent kill the primary of this term. It is refused unless the server is frozen, or busy and Overdue.
 	Depose int64 `json:"depose,omitempty"`
+	// HoldWrites asks a primary to hold writes for a moment, for a replica that has no memory to rewrite its files under them.
+	HoldWrites bool `json:"holdWrites,omitempty"`
 	// Dismiss tells a demoted primary that Services no longer route to it, so it can drop clients that still came.
 	Dismiss bool `json:"dismiss,omitempty"`
 	// Salvage allows a member to cut the damage out of the only copy.
@@ -95,6 +97,8 @@ type Heartbeat struct {
 // Promise answers a Heartbeat.
 type Promise struct {
 	Granted bool `json:"granted,omitempty"`
+	// Excused is true when the replica has taken in that the heartbeat was Busy.
+	Excused bool `json:"excused,omitempty"`
 	// RivalTerm is set when the member that was asked is itself a confirmed primary, or holds a later one's copy.
 	RivalTerm int64 `json:"rivalTerm,omitempty"`
 }

@@ -169,7 +169,7 @@ type Relief string
 const (
 	// HeldForFork holds writes, each of which makes the kernel copy a page while a child of the server runs.
 	HeldForFork Relief = "heldForFork"
-	// HeldForReplica holds writes, which pile up for a replica while it loads its snapshot.
+	// HeldForReplica holds writes, which pile up for a replica while it loads its snapshot or rewrites its files.
 	HeldForReplica Relief = "heldForReplica"
 	// EndedChild ends the child. The server or its client tries again.
 	EndedChild Relief = "endedChild"

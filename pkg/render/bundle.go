@@ -1,6 +1,8 @@
 package render
 
 import (
+	"cmp"
+
 	"valkeeper.dev/valkeeper/pkg/acl"
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/names"
@@ -20,8 +22,10 @@ type Placement struct {
 	Zone     string
 	// MemoryLimit is the limit that the container really has, or 0.
 	MemoryLimit int64
-	// Scheduled is true when the pod has a node, and DiskLimited when it has a limit of ephemeral storage.
-	Scheduled, DiskLimited bool
+	// DiskLimit is its limit of ephemeral storage, or 0.
+	DiskLimit int64
+	// Scheduled is true when the pod has a node.
+	Scheduled bool
 }
 
 // Bundle returns what the agents need, with no generation and no certificate yet. Pods that have no address are left out.
@@ -92,6 +96,6 @@ func (in Instance) member(pod Placement) protocol.Member {
 	}
 	member.Zone, member.MaxMemory = pod.Zone, spec.SafeMaxMemory(limit)
 	member.Shrinking = pod.Scheduled && limit != pod.MemoryLimit
-	member.DiskLimited = pod.DiskLimited || !in.Spec.Resources.Limits.StorageEphemeral().IsZero()
+	member.DiskLimit = cmp.Or(pod.DiskLimit, in.Spec.Resources.Limits.StorageEphemeral().Value())
 	return member
 }

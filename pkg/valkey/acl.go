@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"slices"
 	"strings"
 
 	"valkeeper.dev/valkeeper/pkg/protocol"
@@ -27,6 +28,27 @@ func AccountWords(account protocol.Account) []string {
 // SetAccount creates or replaces an account atomically. Its open connections stay.
 func (c *Conn) SetAccount(ctx context.Context, account protocol.Account) error {
 	return c.run(ctx, append([]string{"ACL", "SETUSER"}, AccountWords(account)...)...)
+}
+
+// SetAccounts is SetAccount for many in few round trips. It returns an error or nil for each.
+func (c *Conn) SetAccounts(ctx context.Context, accounts []protocol.Account) []error {
+	const atOnce = 200
+	var errs []error
+	for some := range slices.Chunk(accounts, atOnce) {
+		commands := make([][]string, len(some))
+		for i, account := range some {
+			commands[i] = append([]string{"ACL", "SETUSER"}, AccountWords(account)...)
+		}
+		for _, result := range c.pipeline(ctx, commands...) {
+			errs = append(errs, result.err)
+		}
+	}
+	return errs
+}
+
+// DeleteAccounts removes accounts and closes their connections.
+func (c *Conn) DeleteAccounts(ctx context.Context, names []string) error {
+	return c.run(ctx, append([]string{"ACL", "DELUSER"}, names...)...)
 }
 
 // DeleteAccount removes an account and closes its connections.

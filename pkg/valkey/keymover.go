@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"valkeeper.dev/valkeeper/pkg/protocol"
@@ -18,9 +19,11 @@ type KeyMover struct {
 	TargetEndpoint protocol.Endpoint
 	// Limit is the largest key that the target can take, or zero to try any.
 	Limit KeyLimit
+	// Turn, if set, is shared by movers that work side by side, so that clients are served between their batches.
+	Turn sync.Locker
 }
 
-// A MIGRATE blocks both servers, and those of several slots may run back to back.
+// A MIGRATE blocks both servers.
 const (
 	keysPerBatch  = "128"
 	bytesPerBatch = 512 << 10
@@ -172,6 +175,14 @@ func nextBatch(keys []sizedKey) (names []string, bytes int64) {
 }
 
 func (m KeyMover) migrate(ctx context.Context, database string, keys []string, bytes int64) error {
+	if m.Turn != nil {
+		m.Turn.Lock()
+		defer m.Turn.Unlock()
+	}
+	// It is better to wait here for a target that is busy or gone, than to have the source wait.
+	if err := m.Target.run(ctx, "PING"); err != nil {
+		return err
+	}
 	login, timeout := m.Target.target, batchTimeout+time.Duration(bytes/slowestBytes)*time.Second
 	// A key that is on both sides was written on the source after an earlier attempt, so the source's wins.
 	return m.Source.inDatabase(ctx, database, slices.Concat([]string{

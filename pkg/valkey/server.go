@@ -100,3 +100,18 @@ func (c *Conn) RequestAcks(ctx context.Context) error {
 	const moreReplicasThanAny, milliseconds = "1000", "1"
 	return c.run(ctx, "WAIT", moreReplicasThanAny, milliseconds)
 }
+
+// DropHungClients disconnects the clients that have sent commands which the server has left unread for two seconds, and
+// returns their number. Valkey 9 does that to a long pipeline after a pause, until the client sends more.
+func (c *Conn) DropHungClients(ctx context.Context) (int, error) {
+	list, err := c.text(ctx, "CLIENT", "LIST", "TYPE", "normal", "IDLE", "2")
+	dropped := 0
+	for line := range strings.Lines(list) {
+		client := parseFields(line, " ", "=")
+		if blocked := strings.Contains(client["flags"], "b"); !blocked && client.number("qbuf") > 0 && client.number("argv-mem") > 0 {
+			dropped++
+			err = errors.Join(err, c.run(ctx, "CLIENT", "KILL", "ID", client["id"]))
+		}
+	}
+	return dropped, err
+}

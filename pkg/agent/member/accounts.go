@@ -3,6 +3,7 @@ package member
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -61,15 +62,25 @@ func (a *agent) keepAccounts(ctx context.Context, bundle *protocol.Bundle) error
 	if err != nil {
 		return err
 	}
-	wanted, rejected, changed := map[string]protocol.Account{}, map[string]string{}, false
+	wanted, rejected := map[string]protocol.Account{}, map[string]string{}
+	var changed []protocol.Account
 	for _, account := range slices.Concat(bundle.Accounts, a.internalAccounts(bundle)) {
 		wanted[account.Name] = account
 		before, wasSet := a.accounts.set[account.Name]
-		if wasSet && before.Equal(account) && live[account.Name] == a.accounts.fingerprints[account.Name] {
-			continue
+		if !wasSet || !before.Equal(account) || live[account.Name] != a.accounts.fingerprints[account.Name] {
+			changed = append(changed, account)
 		}
-		changed = true
-		err := a.server.SetAccount(ctx, account)
+	}
+	// Revocation comes first, since a slow server may leave no time for the rest.
+	surplus := slices.DeleteFunc(slices.Sorted(maps.Keys(live)), func(name string) bool { _, keep := wanted[name]; return keep })
+	if len(surplus) > 0 {
+		a.Log.Info("removing accounts", zap.Strings("accounts", surplus))
+		if err := a.server.DeleteAccounts(ctx, surplus); err != nil {
+			return err
+		}
+	}
+	for i, err := range a.server.SetAccounts(ctx, changed) {
+		account, before := changed[i], a.accounts.set[changed[i].Name]
 		if reply, refused := errors.AsType[*valkey.ReplyError](err); refused {
 			rejected[account.Name], wanted[account.Name] = reply.Text, protocol.Account{}
 			continue
@@ -82,15 +93,7 @@ func (a *agent) keepAccounts(ctx context.Context, bundle *protocol.Bundle) error
 			return err
 		}
 	}
-	for name := range live {
-		if _, keep := wanted[name]; !keep {
-			a.Log.Info("removing an account", zap.String("account", name))
-			if err := a.server.DeleteAccount(ctx, name); err != nil {
-				return err
-			}
-		}
-	}
-	if changed {
+	if len(changed) > 0 {
 		if live, err = a.server.Accounts(ctx); err != nil {
 			return err
 		}

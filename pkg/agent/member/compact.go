@@ -2,6 +2,7 @@ package member
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"valkeeper.dev/valkeeper/pkg/protocol"
@@ -11,15 +12,17 @@ import (
 // memory limit falls, the files are written anew from what is left.
 
 const (
-	// evictionWait is how long a server has to come down to its new maxmemory.
+	// evictionWait is how long a server that is above its new maxmemory must have evicted nothing.
 	evictionWait    = 10 * time.Second
 	compactionRetry = 5 * time.Second
 )
 
 // compaction is the rewrite of the files for one maxmemory.
 type compaction struct {
-	maxMemory           int64
-	wantedAt, startedAt time.Time
+	maxMemory int64
+	// lowest is the least memory that the server has used since, as it did at fellAt.
+	lowest            int64
+	fellAt, startedAt time.Time
 	// children is the count of rewrites or saves that includes this one.
 	children int64
 	done     bool
@@ -44,14 +47,17 @@ func (a *agent) compact(ctx context.Context) error {
 	}
 	c := s.compaction
 	if c.maxMemory != self.MaxMemory {
-		c = compaction{maxMemory: self.MaxMemory, wantedAt: time.Now()}
+		c = compaction{maxMemory: self.MaxMemory, lowest: math.MaxInt64}
+	}
+	if s.info.UsedMemory < c.lowest-c.lowest/100 {
+		c.lowest, c.fellAt = s.info.UsedMemory, time.Now()
 	}
 	begun, rewrite := s.info.Saves, a.server.Save
 	if s.info.AOFEnabled {
 		begun, rewrite = s.info.Rewrites, a.server.RewriteAOF
 	}
 	var err error
-	switch evicting := s.info.UsedMemory > self.MaxMemory*21/20 && time.Since(c.wantedAt) < evictionWait; {
+	switch evicting := s.info.UsedMemory > self.MaxMemory*21/20 && time.Since(c.fellAt) < evictionWait; {
 	case c.children != 0 && begun >= c.children && s.info.DiskProblem == "":
 		c.done = true
 	case !evicting && time.Since(c.startedAt) > compactionRetry:

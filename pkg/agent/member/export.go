@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -116,6 +117,7 @@ func (a *agent) exportPortion(ctx context.Context, mover valkey.KeyMover, set sl
 	for {
 		time.Sleep(exportPoll)
 		if done, err := a.server.ExportDone(ctx); done {
+			a.update(func(s *state) { s.movedAt = time.Now() })
 			return set, cmp.Or(startErr, err)
 		}
 	}
@@ -132,6 +134,7 @@ func (a *agent) exportKeyByKey(ctx context.Context, mover valkey.KeyMover, set s
 	if a.read().info.DataMemory > limit.Bytes {
 		mover.Limit = limit
 	}
+	mover.Turn = &sync.Mutex{}
 	var next atomic.Int64
 	moving, ctx := errgroup.WithContext(ctx)
 	for range min(slotsAtOnce, set.Count()) {

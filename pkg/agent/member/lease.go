@@ -8,7 +8,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"valkeeper.dev/valkeeper/pkg/plan/election"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
@@ -73,37 +72,6 @@ func (a *agent) keepLease(ctx context.Context) {
 			a.renewClusterLease(ctx, bundle, s)
 		}
 	}
-}
-
-// renewClusterLease stands in for a cluster's primary that is too busy to hear the bus, and so cannot fence itself. Its
-// replicas promise not to stand for election. If one does not answer, another shard's word that it has not won will do.
-func (a *agent) renewClusterLease(ctx context.Context, bundle *protocol.Bundle, s state) {
-	from := time.Now()
-	granted, _ := a.askReplicas(ctx, bundle, s.copy.Term)
-	if self := s.cluster.Self; !granted {
-		from = time.Now()
-		granted = len(self.Slots) == 0 || stillOwnsSlots(a.peers.Survey(ctx, a.neighbours(bundle), bundle.Keys), self.ID)
-	}
-	a.update(func(now *state) {
-		if granted && now.confirmed && now.copy.Term == s.copy.Term {
-			now.extendLease(from, bundle)
-		}
-	})
-}
-
-func stillOwnsSlots(neighbours election.Shard, id string) bool {
-	heard := false
-	for _, m := range neighbours {
-		if m.Report == nil || m.Report.Cluster == nil {
-			continue
-		}
-		peer, known := m.Report.Cluster.Peer(id)
-		if known && len(peer.Slots) == 0 {
-			return false
-		}
-		heard = heard || known && m.Report.Cluster.OK
-	}
-	return heard
 }
 
 // enforceLease fences the server the moment its lease ends, however long a renewal is taking.
@@ -203,7 +171,8 @@ func (a *agent) askReplicas(ctx context.Context, bundle *protocol.Bundle, term i
 	asking.Wait()
 	all = self.Name != ""
 	for _, promise := range promises {
-		all, rivalTerm = all && promise.Granted, max(rivalTerm, promise.RivalTerm)
+		binds := promise.Granted && (promise.Excused || bundle.Authority != protocol.ByCluster)
+		all, rivalTerm = all && binds, max(rivalTerm, promise.RivalTerm)
 	}
 	return all, rivalTerm
 }
@@ -222,7 +191,7 @@ func (a *agent) promise(_ context.Context, beat protocol.Heartbeat) (protocol.Pr
 			s.promisedTo, s.promisedAt, promise.Granted = beat.From, time.Now(), true
 			if beat.Busy {
 				// The bar on elections is to be set at once, and lifted on time.
-				s.excusedAt = s.promisedAt
+				s.excusedAt, promise.Excused = s.promisedAt, true
 				a.wake.Raise()
 				time.AfterFunc(a.bundles.Current().FailureTimeout, a.wake.Raise)
 			}

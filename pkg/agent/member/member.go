@@ -37,9 +37,9 @@ type agent struct {
 	peers    pod.Peers
 	feed     pod.Feed
 	server   *valkey.Conn
-	// wake, renew and register hurry the main loop, the lease loop and the word to the witnesses.
-	wake, renew, register pod.Signal
-	arrivals              chan arrival
+	// These hurry the main loop, the lease loop, the word to the witnesses and the watch on memory.
+	wake, renew, register, guard pod.Signal
+	arrivals                     chan arrival
 
 	// acting lets one step or order change the server at a time, and guards the fields below it. Reports and
 	// heartbeats never wait for it, or two agents that ask each other would deadlock.
@@ -52,6 +52,8 @@ type agent struct {
 	salvage  bool
 	// followedTerm is that of the primary which the server was last pointed at.
 	followedTerm int64
+	// sweptAt is when the server was last searched for hung clients.
+	sweptAt time.Time
 
 	gates gates
 
@@ -106,7 +108,7 @@ func Run(ctx context.Context, p pod.Pod) error {
 func newAgent(ctx context.Context, p pod.Pod) (*agent, error) {
 	a := &agent{
 		Pod: p, started: time.Now(), password: rand.Text(), arrivals: make(chan arrival),
-		wake: pod.NewSignal(), renew: pod.NewSignal(), register: pod.NewSignal(),
+		wake: pod.NewSignal(), renew: pod.NewSignal(), register: pod.NewSignal(), guard: pod.NewSignal(),
 	}
 	var err error
 	if a.version, err = p.ServerVersion(ctx); err != nil {
@@ -189,7 +191,7 @@ func (a *agent) step(ctx context.Context) {
 		a.Log.Warn("restarting the server to sync it afresh: it skipped commands of its primary")
 		a.process.Stop()
 	case err == nil && s.server == protocol.Running:
-		err := errors.Join(a.revertOptions(ctx), a.configure(ctx), a.keepRole(ctx), a.keepRecord(ctx), a.keepGates(ctx), a.compact(ctx))
+		err := errors.Join(a.revertOptions(ctx), a.configure(ctx), a.keepRole(ctx), a.keepRecord(ctx), a.keepGates(ctx), a.compact(ctx), a.dropHungClients(ctx))
 		if err != nil {
 			a.Log.Warn("will try again", zap.Error(err))
 		}

@@ -62,6 +62,10 @@ func feedsNewReplica(info valkey.Info) bool {
 	return info.Primary && slices.ContainsFunc(info.Replicas, func(r valkey.Replica) bool { return r.Endpoint.Port != 0 && r.Offset == 0 })
 }
 
+func feedsOnlyBackup(info valkey.Info) bool {
+	return !feedsNewReplica(info) && slices.ContainsFunc(info.Replicas, func(r valkey.Replica) bool { return r.Endpoint.Port == 0 })
+}
+
 type memoryGuard struct {
 	*agent
 	cgroup pod.Cgroup
@@ -70,8 +74,12 @@ type memoryGuard struct {
 	last  pressure
 	// ended is true if the last child had to be ended. Writes are then held for the whole of the next.
 	ended bool
-	// overflowingSince is when writes were first held for the replica that is loading now.
+	// askedAt is when the primary was last asked to hold writes for this child, or zero if it is not to be.
+	askedAt time.Time
+	// overflowingSince is when writes were first held for the replica that is loading now, and overflows counts the holds in
+	// a row that were too short for it.
 	overflowingSince time.Time
+	overflows        int
 	toldAt           map[protocol.Relief]time.Time
 }
 
@@ -87,11 +95,16 @@ func (a *agent) guardMemory(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-logged:
+		case <-a.guard:
 		case <-timer.C:
 		}
 		next := restingTick
-		if s, limit := a.read(), g.cgroup.Limit(); s.booted && limit != 0 {
+		s, limit := a.read(), g.cgroup.Limit()
+		if s.booted && limit != 0 {
 			next = min(g.watchChild(ctx, s, limit), g.watchBuffers(ctx, s))
+		}
+		if s.primary() && time.Since(s.holdAskedAt) < holdRenewal {
+			g.holdWrites(ctx, protocol.HeldForReplica)
 		}
 		timer.Reset(next)
 	}
@@ -109,10 +122,19 @@ func (g *memoryGuard) watchChild(ctx context.Context, s state, limit int64) time
 		return syncTick * 2
 	} else if child != g.child {
 		child.Sacrifice()
+		g.askedAt = time.Time{}
+		if g.ended {
+			g.askedAt = time.Now().Add(-holdRenewal)
+		}
 		g.child, g.last, g.ended = child, pressure{used: now.used, held: g.ended}, false
 	}
 	now.growth, now.held = now.used-g.last.used, g.last.held
-	switch relief := now.relief(); relief {
+	relief := now.relief()
+	// A backup goes at the pace of its bucket, and is not worth an outage.
+	if s.primary() && feedsOnlyBackup(s.info) && s.hold.length() > busyTimeout(g.bundles.Current()) {
+		relief = protocol.EndedChild
+	}
+	switch relief {
 	case protocol.EndedChild:
 		g.child.End()
 		g.ended = true
@@ -122,17 +144,41 @@ func (g *memoryGuard) watchChild(ctx context.Context, s state, limit int64) time
 	case protocol.HeldForFork:
 		now.held = true
 		g.holdWrites(ctx, protocol.HeldForFork)
+		g.askPrimaryToHold(ctx, s)
 	}
 	g.last = now
 	return forkTick
 }
 
-// watchBuffers keeps a full sync from overflowing the limit that Valkeeper has set, though not for longer than the busy
-// timeout: the replica may be stuck. It returns when to look again.
+// askPrimaryToHold is for a replica whose rewrite has had to be ended once. Held writes pile up in a replica's memory, and
+// until it has rewritten its files they do not hold its data.
+func (g *memoryGuard) askPrimaryToHold(ctx context.Context, s state) {
+	bundle := g.bundles.Current()
+	primary, follows := bundle.Member(s.following(bundle, g.Name))
+	if !follows || g.askedAt.IsZero() || time.Since(g.askedAt) < holdRenewal || !s.info.Forked || s.info.Saving {
+		return
+	}
+	g.askedAt = time.Now()
+	go func() {
+		ctx, cancel := context.WithTimeout(ctx, holdLength)
+		defer cancel()
+		_ = g.peers.Link(primary, bundle.Keys).Order(ctx, protocol.Order{HoldWrites: true}) // The next order follows in a moment.
+	}()
+}
+
+// watchBuffers keeps a full sync from overflowing the limit that Valkeeper has set, though at first for no longer than the
+// busy timeout: the replica may be stuck. Each further try gets twice as long. It returns when to look again.
 func (g *memoryGuard) watchBuffers(ctx context.Context, s state) time.Duration {
 	bundle := g.bundles.Current()
 	self, _ := bundle.Member(g.Name)
+	const mostDoublings = 5
+	allowance := busyTimeout(bundle) << min(g.overflows, mostDoublings)
 	if !feedsNewReplica(s.info) || setsReplicaBuffer(bundle.Settings.Options) || self.MaxMemory == 0 {
+		if !g.overflowingSince.IsZero() && time.Since(g.overflowingSince) > allowance {
+			g.overflows++
+		} else if _, others := g.self(bundle); len(s.copy.InSync) == len(others) {
+			g.overflows = 0
+		}
 		g.overflowingSince = time.Time{}
 		return restingTick
 	}
@@ -143,7 +189,7 @@ func (g *memoryGuard) watchBuffers(ctx context.Context, s state) time.Duration {
 		if g.overflowingSince.IsZero() {
 			g.overflowingSince = time.Now()
 		}
-		if time.Since(g.overflowingSince) < busyTimeout(bundle) {
+		if time.Since(g.overflowingSince) < allowance {
 			g.holdWrites(ctx, protocol.HeldForReplica)
 		}
 	}

@@ -21,6 +21,11 @@ func (a *agent) Order(ctx context.Context, order protocol.Order) error {
 		a.update(func(s *state) { s.witness(*order.Register) })
 		return nil
 	}
+	if order.HoldWrites {
+		a.update(func(s *state) { s.holdAskedAt = time.Now() })
+		a.guard.Raise()
+		return nil
+	}
 	if order.Depose != 0 {
 		return a.depose(order.Depose)
 	}

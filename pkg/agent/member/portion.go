@@ -14,7 +14,7 @@ const (
 // portion is the first slots of a set, which are to be moved together.
 type portion struct {
 	slots int
-	// keyByKey is for a single slot with too many keys to delete at once.
+	// keyByKey is for a single slot with too many keys to delete at once, or that keeps failing to move whole.
 	keyByKey bool
 }
 
@@ -28,5 +28,5 @@ func nextPortion(counts []int64, bytesPerKey int64, failures int) portion {
 	for room -= counts[0]; taken < len(counts) && counts[taken] <= room; taken++ {
 		room -= counts[taken]
 	}
-	return portion{slots: taken}
+	return portion{slots: taken, keyByKey: taken == 1 && failures >= mostHalvings/2}
 }

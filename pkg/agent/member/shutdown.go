@@ -52,6 +52,10 @@ func (a *agent) stopServer(ctx context.Context) error {
 	// file: started from a snapshot, it would take writes that no file holds until that had been rewritten.
 	resumes := !s.info.Primary && s.copy.Live
 	saves := bundle.Persistent && (resumes || !aofWillDo)
+	if s.suspended && !saves {
+		a.kill(s, "it may have been replaced, and would acknowledge writes before it shut down")
+		return nil
+	}
 	if s.server == protocol.Unresponsive {
 		a.Log.Warn("the server does not answer, and may not save")
 	} else if saves {

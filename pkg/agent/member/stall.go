@@ -30,6 +30,8 @@ func busyTimeout(bundle *protocol.Bundle) time.Duration {
 type stall struct {
 	since  time.Time
 	waited time.Duration
+	// suspendedFor is the part of that which is the agent's doing, and does not count toward the busy timeout.
+	suspendedFor time.Duration
 	// cause is empty when the server is frozen.
 	cause protocol.BusyCause
 	// ticks is the server's CPU time, which last rose at workedAt.
@@ -58,8 +60,12 @@ func (s *state) noticeStall(seen symptoms, now time.Time, bundle *protocol.Bundl
 	if !t.since.Equal(seen.since) {
 		*t = stall{since: seen.since, workedAt: now}
 	}
+	if s.suspended {
+		t.suspendedFor += now.Sub(t.since) - t.waited
+	}
 	t.waited = now.Sub(t.since)
-	if seen.Runnable || seen.InDisk || seen.Ticks != t.ticks || s.suspended {
+	// A server that moves keys sleeps until the target answers.
+	if seen.Runnable || seen.InDisk || seen.Ticks != t.ticks || s.suspended || s.move.Running {
 		t.ticks, t.workedAt = seen.Ticks, now
 	}
 	idle := now.Sub(t.workedAt)

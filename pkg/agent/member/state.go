@@ -28,10 +28,12 @@ type state struct {
 	killedFor              string
 	stall                  stall
 	// busyAt is when the server was last found busy, and busyFor how long it had then been so.
-	busyAt     time.Time
-	busyFor    time.Duration
-	hold       hold
-	compaction compaction
+	busyAt  time.Time
+	busyFor time.Duration
+	hold    hold
+	// holdAskedAt is when a replica last asked for one.
+	holdAskedAt time.Time
+	compaction  compaction
 
 	// The last look at the server.
 	info       valkey.Info
@@ -93,6 +95,8 @@ type state struct {
 	lastMove     int64
 	moveFailures int
 	retryMoveAt  time.Time
+	// movedAt is when an atomic move last ended.
+	movedAt time.Time
 	// snapshotLoad is the value of repl-diskless-load, once it has been chosen.
 	snapshotLoad string
 }
@@ -175,12 +179,12 @@ func (s state) slowness() time.Duration {
 
 // look refreshes what is known of the server. It waits longer for one that is slow, or nothing would ever be done to it.
 func (a *agent) look(ctx context.Context) error {
-	const commandsPerLook = 8 // Those of this look and of the one before it.
-	slowness := a.read().slowness()
-	if slowness == 0 {
+	const commandsPerLook = 6 // Those of this look and of the one before it.
+	s := a.read()
+	if s.stall.frozen() {
 		return a.looks.Take(ctx, a.lookNow)
 	}
-	ctx, cancel := context.WithTimeout(ctx, commandsPerLook*slowness)
+	ctx, cancel := context.WithTimeout(ctx, commandsPerLook*(slowAfter+s.slowness()))
 	defer cancel()
 	return a.looks.Await(ctx, a.lookNow)
 }

@@ -93,7 +93,7 @@ func (s *state) noticeReload(now valkey.Info, bundle *protocol.Bundle) {
 	case !s.booted || s.confirmed:
 	case now.Loading || now.Syncing:
 		s.copy.Unsaved = true
-	case s.info.Loading && !now.LinkUp && now.Keys == 0 && !bundle.Persistent:
+	case (s.info.Loading || s.info.Syncing && s.info.Keys > 0) && !now.LinkUp && now.Keys == 0 && !bundle.Persistent:
 		s.copy, s.adopted, s.admitted = protocol.Copy{}, "", false
 	}
 }
@@ -101,9 +101,11 @@ func (s *state) noticeReload(now valkey.Info, bundle *protocol.Bundle) {
 // chooseSnapshotLoad keeps a replica without a volume off its node's disk. One that holds data keeps it until the new copy
 // is whole: on the disk if it may, or else in memory if there is room. Failing both, eviction would take that data anyway.
 func (s state) chooseSnapshotLoad(self protocol.Member, version protocol.ServerVersion) string {
-	roomForBoth := self.MaxMemory == 0 || s.info.DataMemory+max(s.info.DataMemory, s.upstream.dataMemory) < self.MaxMemory
+	const agentAndLogs = 64 << 20
+	incoming := max(s.info.DataMemory, s.upstream.dataMemory)
+	roomForBoth := self.MaxMemory == 0 || s.info.DataMemory+incoming < self.MaxMemory
 	switch {
-	case !self.DiskLimited:
+	case self.DiskLimit == 0 || incoming+agentAndLogs < self.DiskLimit:
 		return loadFromSocketIfEmpty
 	case roomForBoth || !version.AtLeast("8.1"):
 		return "swapdb"

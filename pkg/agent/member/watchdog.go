@@ -63,7 +63,7 @@ func (w *watchdog) check(ctx context.Context, before state, bundle *protocol.Bun
 			s.stall = stall{}
 		}
 	})
-	if s.seemsDead(bundle) && !before.seemsDead(bundle) {
+	if s.stall.busy() && !s.stall.since.Equal(before.stall.since) {
 		w.renew.Raise()
 		w.register.Raise()
 	}
@@ -71,7 +71,7 @@ func (w *watchdog) check(ctx context.Context, before state, bundle *protocol.Bun
 	if s.stall.busy() && s.server == protocol.Running && s.stall.waited > min(longStall, busyTimeout(bundle)*3/4) {
 		w.tell(ctx, s)
 	}
-	if s.stall.busy() && s.server == protocol.Running && s.stall.waited > busyTimeout(bundle) && !w.endedFor.Equal(s.stall.since) {
+	if s.stall.busy() && s.server == protocol.Running && s.stall.waited-s.stall.suspendedFor > busyTimeout(bundle) && !w.endedFor.Equal(s.stall.since) {
 		w.endedFor = s.stall.since
 		go w.endPatience(ctx, s.stall)
 	}

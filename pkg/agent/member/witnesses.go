@@ -27,21 +27,14 @@ func (a *agent) witnesses(bundle *protocol.Bundle) (witnesses []protocol.Member,
 	if bundle.Authority != protocol.ByCluster || !bundle.Persistent || !listed {
 		return nil, ""
 	}
-	return a.neighbours(bundle), strconv.Itoa(self.Shard)
-}
-
-// neighbours returns the members of a cluster's next two shards.
-func (a *agent) neighbours(bundle *protocol.Bundle) []protocol.Member {
-	self, _ := bundle.Member(a.Name)
 	shards := 0
 	for _, member := range bundle.Members {
 		shards = max(shards, member.Shard+1)
 	}
-	var members []protocol.Member
 	for step := 1; step <= 2 && step < shards; step++ {
-		members = append(members, bundle.Shard((self.Shard+step)%shards)...)
+		witnesses = append(witnesses, bundle.Shard((self.Shard+step)%shards)...)
 	}
-	return members
+	return witnesses, strconv.Itoa(self.Shard)
 }
 
 // keepRegistered keeps the witnesses informed while the member is the primary.

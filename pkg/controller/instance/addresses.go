@@ -36,7 +36,7 @@ func (p *pass) placements() []render.Placement {
 		var node *corev1.Node
 		if m.Pod != nil && m.Pod.Node.Name != "" {
 			placement.Zone, placement.MemoryLimit = m.Pod.Node.Zone, memoryLimit(p.pods[m.Name])
-			placement.Scheduled, placement.DiskLimited = true, !p.pods[m.Name].Spec.Containers[0].Resources.Limits.StorageEphemeral().IsZero()
+			placement.Scheduled, placement.DiskLimit = true, p.pods[m.Name].Spec.Containers[0].Resources.Limits.StorageEphemeral().Value()
 			node = p.nodeOf(p.pods[m.Name])
 		}
 		if p.stored.state.Accepted.External() {
