@@ -99,7 +99,7 @@ e2e-packaging: testcluster ## Install in every documented way, and bring the exa
 	$(SWEEP) -run '^TestPackaging' $(value E2E_FLAGS)
 
 bench: testcluster ## Print the benchmark table
-	$(E2E) -run '^$$' -bench . -benchtime 1x -timeout 90m $(value E2E_FLAGS)
+	$(E2E) -run '^$$' -bench . -benchtime 1x -timeout 2h $(value E2E_FLAGS)
 
 chaos: testcluster ## Inject FAULTS random faults that overlap, replayable by SEED
 	VALKEEPER_SEED=$(SEED) VALKEEPER_FAULTS=$(FAULTS) \

@@ -1,7 +1,12 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -126,6 +131,8 @@ func BenchmarkScaleUsers(b *testing.B) {
 				in.awaitAll(b, who, "PING", wrongPassword)
 			})})
 			b.Logf("%s: the operator takes %.1f MiB, and an agent %.1f MiB", size, operatorMiB(b, leader), in.hungriestAgentMiB(b))
+			in.ns.startDeletion(b)
+			b.Logf("%s: deleted in %s", size, timed(func() { in.ns.awaitDeletion(b) }))
 		})
 	}
 }
@@ -150,10 +157,17 @@ func BenchmarkScaleBesideLargeSecrets(b *testing.B) {
 	recordAmount(amount{name: "100 MB of other Secrets: operator's peak memory at start", unit: inMiB, result: peakMiB(b, restartOperator(b, 0)), target: target})
 }
 
-// peakMiB is an upper bound: the resident memory, and all that the Go runtime has ever given back.
+var peakInStatus = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
+
+// peakMiB returns the most resident memory that the operator has had. The nodes' processes are those of this machine.
 func peakMiB(b *testing.B, leader *corev1.Pod) float64 {
 	b.Helper()
-	samples := must(scrape(leader))(b)
-	read := func(name string) float64 { return must(samples.sum(name))(b) / miB }
-	return read("process_resident_memory_bytes") + read("go_memstats_heap_released_bytes")
+	for _, dir := range must(filepath.Glob("/proc/[0-9]*"))(b) {
+		if environment, _ := os.ReadFile(dir + "/environ"); bytes.Contains(environment, []byte("POD_NAME="+leader.Name+"\x00")) {
+			peak := peakInStatus.FindSubmatch(must(os.ReadFile(dir + "/status"))(b))[1]
+			return must(strconv.ParseFloat(string(peak), 64))(b) * kiB / miB
+		}
+	}
+	b.Fatalf("no process is of the pod %s", leader.Name)
+	return 0
 }

@@ -55,7 +55,9 @@ func (l layout) equal(other layout) bool {
 // donor returns a replica that has every write which the primary had at an offset, and false if none has yet.
 func donor(shard election.Shard, primary string, offset int64) (election.Member, bool) {
 	replicas := shard.Successors(primary)
-	i := slices.IndexFunc(replicas, func(m election.Member) bool { return m.Report.Open && m.Report.Busy == "" && m.Report.Gauges.Offset >= offset })
+	i := slices.IndexFunc(replicas, func(m election.Member) bool {
+		return m.Report.Open && m.Report.Busy == "" && m.Report.Gauges.Offset >= offset
+	})
 	if i < 0 {
 		return election.Member{}, false
 	}
