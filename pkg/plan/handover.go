@@ -74,7 +74,7 @@ func (p *planner) handOver(to Member, reason string) {
 		return
 	}
 	// Voters refuse a replica whose primary they do not know as such, and the primary's writes would be held in vain.
-	if p.spec().IsCluster() && (!p.works(to) || p.disagreement(to) != "" || p.disagreement(primary) != "" || p.slotsMoving()) {
+	if p.spec().IsCluster() && (!p.works(to) || p.disagreement(to) != "" || p.disagreement(primary) != "" || p.slotsMoving() || p.missesVotes(to)) {
 		return
 	}
 	p.electing = true
@@ -83,6 +83,15 @@ func (p *planner) handOver(to Member, reason string) {
 	p.disrupt(Step{
 		Member: to, Action: Order{Order: protocol.Order{Succeed: succeed}},
 		Why: fmt.Sprintf("handing shard %d over from %s to %s: %s", to.Shard, primary.Name, to.Name, reason),
+	})
+}
+
+// missesVotes reports whether a voter has no working link to a cluster's replica. It may still be dialling the pod before.
+func (s *Snapshot) missesVotes(replica Member) bool {
+	voters, _ := s.primaries()
+	return slices.ContainsFunc(voters, func(voter Member) bool {
+		seen, _ := voter.cluster().Peer(replica.cluster().Self.ID)
+		return seen.Unanswered
 	})
 }
 

@@ -265,6 +265,8 @@ type ClusterNode struct {
 	Slots     slots.Set `json:"slots,omitempty"`
 	Connected bool      `json:"connected,omitempty"`
 	Failing   bool      `json:"failing,omitempty"`
+	// Unanswered is true while a ping to the node is overdue. A link counts as Connected from the moment that it is dialled.
+	Unanswered bool `json:"unanswered,omitempty"`
 	// Epoch ranks a primary's claims. A replica shows its primary's.
 	Epoch int64 `json:"epoch,omitempty"`
 	// Replaced is true when another node has answered at this one's address.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/slots"
@@ -32,8 +33,10 @@ func (c *Conn) Cluster(ctx context.Context) (*protocol.ClusterView, error) {
 	return view, nil
 }
 
+const pingOverdue = 250 * time.Millisecond
+
 func parseNodes(text string) (*protocol.ClusterView, error) {
-	const idField, flagsField, primaryField, epochField, linkField, slotsField = 0, 2, 3, 6, 7, 8
+	const idField, flagsField, primaryField, pingField, epochField, linkField, slotsField = 0, 2, 3, 4, 6, 7, 8
 	view := &protocol.ClusterView{}
 	for line := range strings.Lines(text) {
 		words := strings.Fields(line)
@@ -50,6 +53,9 @@ func parseNodes(text string) (*protocol.ClusterView, error) {
 			Connected: words[linkField] == "connected",
 			Failing:   slices.Contains(flags, "fail") || slices.Contains(flags, "fail?"),
 			Replaced:  slices.Contains(flags, "noaddr"),
+		}
+		if sent, _ := strconv.ParseInt(words[pingField], 10, 64); sent != 0 { // It is zero unless a ping is on its way.
+			node.Unanswered = time.Since(time.UnixMilli(sent)) > pingOverdue
 		}
 		var owned []string
 		for _, word := range words[slotsField:] {
