@@ -36,8 +36,9 @@ const (
 
 	// valkeyUID is the user of the stock image, which would start as root if left to itself. Any other works as well.
 	valkeyUID = 999
-	// longestGuess bounds a grace period that goes by the size of a volume, which may be nearly empty.
-	longestGuess = 10 * time.Minute
+	// These bound a grace period that goes by the size of a volume, which may be nearly empty. With an append-only file, a
+	// save that is cut short costs only a full sync.
+	longestGuess, longestGuessWithAOF = 10 * time.Minute, 2 * time.Minute
 )
 
 // gracePeriod is the time that the most data needs which a member can hold. The deletion of a namespace takes half of it.
@@ -47,8 +48,10 @@ func (in Instance) gracePeriod(set Set) time.Duration {
 		return spec.ShutdownTime(0)
 	case limit != 0:
 		return spec.ShutdownTime(limit)
+	case in.Spec.Option("appendonly") == "no":
+		return min(spec.ShutdownTime(in.Spec.Storage.Size.Value()), longestGuess)
 	}
-	return min(spec.ShutdownTime(in.Spec.Storage.Size.Value()), longestGuess)
+	return min(spec.ShutdownTime(in.Spec.Storage.Size.Value()), longestGuessWithAOF)
 }
 
 // basePod is a set's pod template before the user's patch.

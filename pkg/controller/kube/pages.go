@@ -17,7 +17,7 @@ const pageSize = 16
 // informer would hold the whole list first, and asks for one that the API server does not split.
 func inPages(source *cache.ListWatch) *cache.ListWatch {
 	list := source.ListWithContextFunc
-	source.ListFunc, source.ListWithContextFunc = nil, func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	source.ListWithContextFunc = func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		options.ResourceVersion, options.ResourceVersionMatch, options.Limit = "", "", pageSize
 		whole := &metainternal.List{}
 		for {
