@@ -18,7 +18,8 @@ import (
 func TestLoadLoadingReplicaIsNotInSync(t *testing.T) {
 	t.Parallel()
 	forEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
-		in := newInstance(t, archSpec(arch), withStorage, "config: {appendfsync: always, key-load-delay: 1000, loading-process-events-interval-bytes: 1024}")
+		// For its first failure timeout, a primary has no earlier offset to hold a replica to.
+		in := newInstance(t, archSpec(arch), withStorage, "failureTimeout: 40s", "config: {appendfsync: always, key-load-delay: 1000, loading-process-events-interval-bytes: 1024}")
 		primary, replica := in.primary(t, 0), in.replica(t, 0)
 		tag := in.keyTag(t, primary)
 		dataset{in: in, prefix: tag + "old:", count: 10_000}.write(t)
