@@ -19,11 +19,16 @@ func TestLoadLoadingReplicaIsNotInSync(t *testing.T) {
 	t.Parallel()
 	forEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
 		// For its first failure timeout, a primary has no earlier offset to hold a replica to.
-		in := newInstance(t, archSpec(arch), withStorage, "failureTimeout: 40s", "config: {appendfsync: always, key-load-delay: 1000, loading-process-events-interval-bytes: 1024}")
+		in := newInstance(t, archSpec(arch), withStorage, "failureTimeout: 40s",
+			"config: {appendfsync: always, repl-backlog-size: 16kb, key-load-delay: 1000, loading-process-events-interval-bytes: 1024}")
+		in.awaitWhole(t)
 		primary, replica := in.primary(t, 0), in.replica(t, 0)
 		tag := in.keyTag(t, primary)
-		dataset{in: in, prefix: tag + "old:", count: 10_000}.write(t)
-		wipeVolume(t, in, replica)
+		admin := in.admin(t)
+		in.freeze(t, replica)
+		require(t, in.answers(t, admin, primary, "CLIENT KILL TYPE replica", "^1$"))
+		require(t, in.ns.client(t).order(wire.PathSeed, dataset{in: in, prefix: tag + "old:", count: 10_000}.keys(t)))
+		in.thaw(t, replica)
 		eventually(t, "the replica to load", func() error {
 			return in.answers(t, in.defaultLogin(t), primary, "INFO replication", "state=online,offset=0,")
 		})
