@@ -27,7 +27,7 @@ func AccountWords(account protocol.Account) []string {
 
 // SetAccount creates or replaces an account atomically. Its open connections stay.
 func (c *Conn) SetAccount(ctx context.Context, account protocol.Account) error {
-	return c.run(ctx, append([]string{"ACL", "SETUSER"}, AccountWords(account)...)...)
+	return c.SetAccounts(ctx, []protocol.Account{account})[0]
 }
 
 // SetAccounts is SetAccount for many in few round trips. It returns an error or nil for each.
@@ -53,7 +53,7 @@ func (c *Conn) DeleteAccounts(ctx context.Context, names []string) error {
 
 // DeleteAccount removes an account and closes its connections.
 func (c *Conn) DeleteAccount(ctx context.Context, name string) error {
-	return c.run(ctx, "ACL", "DELUSER", name)
+	return c.DeleteAccounts(ctx, []string{name})
 }
 
 // DropClientsOf closes an account's connections.

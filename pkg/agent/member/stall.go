@@ -37,8 +37,6 @@ type stall struct {
 	// ticks is the server's CPU time, which last rose at workedAt.
 	ticks    int64
 	workedAt time.Time
-	// awaitsSnapshot is true for a replica that sleeps, presumably on its primary's socket.
-	awaitsSnapshot bool
 	// overdue is true once the busy timeout has passed and no script could be killed.
 	overdue bool
 }
@@ -69,7 +67,8 @@ func (s *state) noticeStall(seen symptoms, now time.Time, bundle *protocol.Bundl
 		t.ticks, t.workedAt = seen.Ticks, now
 	}
 	idle := now.Sub(t.workedAt)
-	t.awaitsSnapshot = !s.info.Primary && !s.info.LinkUp && !seen.Runnable && !seen.Stopped && idle < snapshotWaitLimit
+	// An unlinked replica that sleeps does so, presumably, on its primary's socket.
+	awaitsSnapshot := !s.info.Primary && !s.info.LinkUp && !seen.Runnable && !seen.Stopped && idle < snapshotWaitLimit
 
 	switch {
 	case s.suspended:
@@ -80,7 +79,7 @@ func (s *state) noticeStall(seen symptoms, now time.Time, bundle *protocol.Bundl
 		t.cause = seen.refusal
 	case seen.InDisk:
 		t.cause = protocol.BusyWithDisk
-	case idle < idleLimit || t.awaitsSnapshot:
+	case idle < idleLimit || awaitsSnapshot:
 		t.cause = protocol.BusyWithWork
 	default:
 		t.cause = ""
@@ -93,7 +92,7 @@ func (s *state) noticeStall(seen symptoms, now time.Time, bundle *protocol.Bundl
 	case s.server != protocol.Running && s.server != protocol.Starting && s.server != protocol.Unresponsive:
 	case t.frozen() && t.waited > unresponsiveAfter(bundle)-restingTick, t.overdue && !s.confirmed:
 		s.server = protocol.Unresponsive
-	case t.busy() && t.awaitsSnapshot && t.waited > idleLimit:
+	case t.busy() && awaitsSnapshot && t.waited > idleLimit:
 		s.server = protocol.Starting
 	case t.busy() && s.server == protocol.Unresponsive:
 		s.server = protocol.Running

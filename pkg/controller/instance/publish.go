@@ -72,7 +72,8 @@ func (p *pass) storeBundle(ctx context.Context) error {
 	if bundle != nil {
 		err = p.saveBundle(ctx, bundle)
 	}
-	if bundle != nil && err == nil || err != nil && !kube.IsRefused(err) || p.stored.bundle.Generation == 0 {
+	saved, worthRetrying := bundle != nil && err == nil, err != nil && !kube.IsRefused(err)
+	if saved || worthRetrying || p.stored.bundle.Generation == 0 {
 		return err
 	}
 	p.fail(err)
