@@ -78,7 +78,7 @@ func (p *planner) handOver(to Member, reason string) {
 		return
 	}
 	p.electing = true
-	succeed := &protocol.Succeed{Term: p.name(to, p.ballot(shard)), Reason: reason}
+	succeed := &protocol.Switchover{Term: p.name(to, p.ballot(shard)), Reason: reason}
 	p.plan.State.Shards[to.Shard].Planned = p.operatorIsAuthority()
 	p.disrupt(Step{
 		Member: to, Action: Order{Order: protocol.Order{Succeed: succeed}},

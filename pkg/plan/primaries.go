@@ -192,7 +192,7 @@ func (p *planner) appoint(chosen Member, ballot election.Shard, reason string, o
 func (p *planner) appointment(chosen Member, ballot election.Shard, reason string, outlastVouch bool) Step {
 	p.electing = true
 	p.plan.State.Shards[chosen.Shard].Planned = false
-	appoint := &protocol.Appoint{Term: p.name(chosen, ballot), Holding: chosen.Report.Copy.Term, Reason: reason}
+	appoint := &protocol.Promote{Term: p.name(chosen, ballot), Holding: chosen.Report.Copy.Term, Reason: reason}
 	return Step{
 		Member: chosen, Action: Order{protocol.Order{Appoint: appoint}, outlastVouch},
 		Why: fmt.Sprintf("making %s the primary of shard %d: %s", chosen.Name, chosen.Shard, reason),

@@ -129,38 +129,33 @@ func (c *Client) Order(ctx context.Context, order Order) error {
 }
 
 // Check asks for the server's opinion of settings or rules.
-func (c *Client) Check(ctx context.Context, check Check) (Verdict, error) {
-	return call[Check, Verdict](ctx, c, PathCheck, check)
+func (c *Client) Check(ctx context.Context, check Check) (CheckResult, error) {
+	return call[Check, CheckResult](ctx, c, PathCheck, check)
 }
 
-// Heartbeat asks a replica for its promise.
-func (c *Client) Heartbeat(ctx context.Context, beat Heartbeat) (Promise, error) {
-	return call[Heartbeat, Promise](ctx, c, PathHeartbeat, beat)
+// Heartbeat asks a replica to extend the primary's lease.
+func (c *Client) Heartbeat(ctx context.Context, beat Heartbeat) (HeartbeatAck, error) {
+	return call[Heartbeat, HeartbeatAck](ctx, c, PathHeartbeat, beat)
 }
 
-// Vouch extends a primary's lease.
-func (c *Client) Vouch(ctx context.Context, vouch Vouch) error {
-	_, err := call[Vouch, struct{}](ctx, c, PathVouch, vouch)
+// GrantLease extends a primary's lease.
+func (c *Client) GrantLease(ctx context.Context, grant LeaseGrant) error {
+	_, err := call[LeaseGrant, struct{}](ctx, c, PathVouch, grant)
 	return err
 }
 
-// Yield asks a primary to hold all writes for a handover.
-func (c *Client) Yield(ctx context.Context) (Yielded, error) {
-	return c.YieldTo(ctx, 0)
+// PauseWrites asks a primary to pause writes for a handover. The term is the successor's, or zero if none is chosen yet.
+func (c *Client) PauseWrites(ctx context.Context, term int64) (Paused, error) {
+	return call[PauseRequest, Paused](ctx, c, PathYield, PauseRequest{Term: term})
 }
 
-// YieldTo is Yield for a successor that knows its term.
-func (c *Client) YieldTo(ctx context.Context, term int64) (Yielded, error) {
-	return call[YieldRequest, Yielded](ctx, c, PathYield, YieldRequest{Term: term})
-}
-
-// Nudge tells an agent that something changed which it should look at now.
-func (c *Client) Nudge(ctx context.Context) error {
+// Notify tells an agent that its shard has changed, so that it need not wait for its next poll.
+func (c *Client) Notify(ctx context.Context) error {
 	_, err := call[struct{}, struct{}](ctx, c, PathNudge, struct{}{})
 	return err
 }
 
-// Watch calls seen with the current report and then with each one that has news, until the connection ends.
+// Watch calls seen with the current report and then with each one that differs, until the connection ends.
 func (c *Client) Watch(ctx context.Context, seen func(*Report)) error {
 	body, err := c.post(ctx, PathWatch, []byte("{}"))
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 // ErrSilent is returned at once for an agent that did not answer last time and has not answered since.
 var ErrSilent = errors.New("the agent does not answer")
 
-// Link is a client that remembers silence. Without it, one member on a dead node would cost every look at its shard a
+// Link is a client that remembers silence. Without it, one member on a dead node would cost every poll of its shard a
 // whole timeout, just when speed matters most.
 type Link struct {
 	*Client
@@ -34,16 +34,16 @@ func NewLink(name, ip string, keys Keys) *Link {
 	return &Link{Client: NewClient(net.JoinHostPort(ip, strconv.Itoa(AgentPort)), keys), Name: name, IP: ip}
 }
 
-// Look fetches a report within the timeout. A silent agent is asked in the background instead.
-func (l *Link) Look(ctx context.Context, timeout time.Duration) (*Report, error) {
+// Poll fetches a report within the timeout. A silent agent is asked in the background instead.
+func (l *Link) Poll(ctx context.Context, timeout time.Duration) (*Report, error) {
 	if !l.silent.Load() {
-		return l.look(ctx, timeout)
+		return l.poll(ctx, timeout)
 	}
 	if l.probing.CompareAndSwap(false, true) {
 		go func() {
 			defer l.probing.Store(false)
-			// Only its effect on l.silent matters. After a panic the next look is the caller's own, who can recover.
-			if panics.Catch(func() { _, _ = l.look(context.WithoutCancel(ctx), max(timeout, time.Second)) }) != nil {
+			// Only its effect on l.silent matters. After a panic the next poll is the caller's own, who can recover.
+			if panics.Catch(func() { _, _ = l.poll(context.WithoutCancel(ctx), max(timeout, time.Second)) }) != nil {
 				l.Heard()
 			}
 		}()
@@ -51,10 +51,10 @@ func (l *Link) Look(ctx context.Context, timeout time.Duration) (*Report, error)
 	return nil, ErrSilent
 }
 
-// Heard ends the silence, for callers that have other news of the agent.
+// Heard ends the silence, for callers that have heard from the agent in another way.
 func (l *Link) Heard() { l.silent.Store(false) }
 
-// Note takes in a report of the agent, however it came.
+// Note records a report of the agent, however it came.
 func (l *Link) Note(report *Report) {
 	if report.State == Exited {
 		l.exitedAt.Store(new(time.Now()))
@@ -63,13 +63,13 @@ func (l *Link) Note(report *Report) {
 	}
 }
 
-// HasExited reports whether the error of a look shows that the agent has ended, as it had just said it would.
+// HasExited reports whether the error of a poll shows that the agent has ended, as it had just said it would.
 func (l *Link) HasExited(err error) bool {
 	at := l.exitedAt.Load()
 	return IsNotListening(err) && at != nil && time.Since(*at) < exitMemory
 }
 
-func (l *Link) look(ctx context.Context, timeout time.Duration) (*Report, error) {
+func (l *Link) poll(ctx context.Context, timeout time.Duration) (*Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	report, err := l.Report(ctx)

@@ -9,19 +9,19 @@ import (
 // Order asks an agent to do one thing. Exactly one field is set. Every order is safe to repeat, and the agent checks
 // again whatever would make it unsafe.
 type Order struct {
-	// Appoint makes the member the primary of a shard that has none.
-	Appoint *Appoint `json:"appoint,omitempty"`
-	// Succeed makes a replica take over from its live primary without losing a write.
-	Succeed *Succeed `json:"succeed,omitempty"`
+	// Appoint promotes the member to the primary of a shard that has none.
+	Appoint *Promote `json:"appoint,omitempty"`
+	// Succeed starts a switchover: the replica takes over from its live primary, and no write is lost.
+	Succeed *Switchover `json:"succeed,omitempty"`
 	// Revoke makes a primary refuse to hand over to this term or an earlier one. It is refused if that may be too late.
 	Revoke int64 `json:"revoke,omitempty"`
 	// Depose has the agent kill the primary of this term. It is refused unless the server is frozen, or busy and Overdue.
 	Depose int64 `json:"depose,omitempty"`
 	// HoldWrites asks a primary to hold writes for a moment, for a replica that has no memory to rewrite its files under them.
 	HoldWrites bool `json:"holdWrites,omitempty"`
-	// Dismiss tells a demoted primary that Services no longer route to it, so it can drop clients that still came.
+	// Dismiss acknowledges a demotion: Services no longer route to the old primary, so it may open its port again.
 	Dismiss bool `json:"dismiss,omitempty"`
-	// Salvage allows a member to cut the damage out of the only copy.
+	// Salvage allows a member to repair the only copy by truncating its append-only file.
 	Salvage bool `json:"salvage,omitempty"`
 	// AwaitRoute returns once the member's node can connect to an address, or has tried for a while.
 	AwaitRoute *Endpoint `json:"awaitRoute,omitempty"`
@@ -38,7 +38,7 @@ type Order struct {
 	Export *Export `json:"export,omitempty"`
 	// CloseSlots clears the marks of key-by-key moves that have no other end.
 	CloseSlots []int `json:"closeSlots,omitempty"`
-	// Outrank has a primary take a new epoch, unless it has reached this one.
+	// Outrank has a primary bump its epoch, unless it has reached this one.
 	Outrank int64 `json:"outrank,omitempty"`
 
 	// FailOver asks a Sentinel to replace a primary.
@@ -55,8 +55,8 @@ type Register struct {
 	Busy bool `json:"busy,omitempty"`
 }
 
-// Appoint is the order to become the primary.
-type Appoint struct {
+// Promote is the order to become the primary.
+type Promote struct {
 	// Term is the least term that the new primary may take.
 	Term int64 `json:"term"`
 	// Holding is the term of the copy that the member was chosen for. If it has restarted since, it refuses.
@@ -66,8 +66,8 @@ type Appoint struct {
 	Slots slots.Set `json:"slots,omitempty"`
 }
 
-// Succeed is the order to take over from a live primary.
-type Succeed struct {
+// Switchover is the order to take over from a live primary.
+type Switchover struct {
 	Term   int64  `json:"term,omitempty"`
 	Reason string `json:"reason"`
 }
@@ -94,29 +94,29 @@ type Heartbeat struct {
 	Busy bool `json:"busy,omitempty"`
 }
 
-// Promise answers a Heartbeat.
-type Promise struct {
+// HeartbeatAck answers a Heartbeat.
+type HeartbeatAck struct {
 	Granted bool `json:"granted,omitempty"`
-	// Excused is true when the replica has taken in that the heartbeat was Busy.
+	// Excused is true when the heartbeat was Busy and the replica will stand for no election.
 	Excused bool `json:"excused,omitempty"`
 	// RivalTerm is set when the member that was asked is itself a confirmed primary, or holds a later one's copy.
 	RivalTerm int64 `json:"rivalTerm,omitempty"`
 }
 
-// Vouch is the operator's word that it will name no other primary for one failure timeout after Clock.
-type Vouch struct {
+// LeaseGrant commits the operator to promote no other primary for one failure timeout after Clock.
+type LeaseGrant struct {
 	Term  int64         `json:"term"`
 	Clock time.Duration `json:"clock"`
 }
 
-// YieldRequest asks a primary to hold all writes for a handover.
-type YieldRequest struct {
+// PauseRequest asks a primary to pause writes for a handover.
+type PauseRequest struct {
 	// Term is the successor's, where the operator has chosen it.
 	Term int64 `json:"term,omitempty"`
 }
 
-// Yielded answers a request to hold all writes for a handover.
-type Yielded struct {
+// Paused answers a PauseRequest.
+type Paused struct {
 	// Offset is past the last write that was acknowledged.
 	Offset int64 `json:"offset"`
 }
@@ -135,8 +135,8 @@ type RuleCheck struct {
 	Named []string `json:"named,omitempty"`
 }
 
-// Verdict answers a Check with the server's objections.
-type Verdict struct {
+// CheckResult holds the server's errors for a Check.
+type CheckResult struct {
 	Settings string            `json:"settings,omitempty"`
 	Rules    map[string]string `json:"rules,omitempty"`
 }

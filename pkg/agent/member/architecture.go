@@ -80,7 +80,7 @@ func (r replicated) catchUp(ctx context.Context, primary protocol.Member, term i
 	// Half of the primary's patience: what follows must also happen before it takes writes again.
 	ctx, cancel := context.WithTimeout(ctx, yieldLimit/2)
 	defer cancel()
-	yielded, err := r.peers.Link(primary, r.bundle.Keys).YieldTo(ctx, term)
+	yielded, err := r.peers.Link(primary, r.bundle.Keys).PauseWrites(ctx, term)
 	if err != nil {
 		return err
 	}

@@ -121,7 +121,7 @@ func (a *agent) meet(ctx context.Context, names []string) error {
 }
 
 // found gives the first primary of a new cluster's shard its slots.
-func (a *agent) found(ctx context.Context, bundle *protocol.Bundle, order protocol.Appoint) error {
+func (a *agent) found(ctx context.Context, bundle *protocol.Bundle, order protocol.Promote) error {
 	cluster := a.read().cluster
 	if cluster == nil || len(order.Slots) == 0 || len(cluster.Self.Slots) > 0 {
 		return nil

@@ -46,7 +46,7 @@ func (t attempts) report() protocol.Attempts {
 }
 
 // succeed takes the role from a live primary. The successor drives the whole handover, whoever asked for it.
-func (a *agent) succeed(ctx context.Context, order protocol.Succeed) error {
+func (a *agent) succeed(ctx context.Context, order protocol.Switchover) error {
 	bundle := a.bundles.Current()
 	if a.read().primary() {
 		return nil
@@ -72,7 +72,7 @@ func (a *agent) reach(ctx context.Context, offset int64) error {
 	return err
 }
 
-func (a *agent) takeOverFrom(ctx context.Context, primary election.Member, view election.View, order protocol.Succeed) error {
+func (a *agent) takeOverFrom(ctx context.Context, primary election.Member, view election.View, order protocol.Switchover) error {
 	bundle := a.bundles.Current()
 	// No write is held for a replica that is too far behind to catch up.
 	closing, cancel := context.WithTimeout(ctx, closeLimit)
@@ -124,17 +124,17 @@ func (a *agent) until(ctx context.Context, otherwise string, holds func(state) b
 
 // yield holds all writes for a successor. The primary gives up its lease too, so if no one takes over it takes writes
 // again only once its replicas or its authority have said that no one will.
-func (a *agent) yield(ctx context.Context, request protocol.YieldRequest) (protocol.Yielded, error) {
+func (a *agent) yield(ctx context.Context, request protocol.PauseRequest) (protocol.Paused, error) {
 	a.acting.Lock()
 	defer a.acting.Unlock()
 	if s := a.read(); !s.primary() {
-		return protocol.Yielded{}, protocol.Refuse("%s is not the primary", a.Name)
+		return protocol.Paused{}, protocol.Refuse("%s is not the primary", a.Name)
 	} else if s.calledOff(request.Term) {
-		return protocol.Yielded{}, protocol.Refuse("the handover was called off")
+		return protocol.Paused{}, protocol.Refuse("the handover was called off")
 	}
 	// The server's own limit is only a backstop: the agent ends the pause.
 	if err := a.server.PauseWrites(ctx, yieldLimit+stepLimit); err != nil {
-		return protocol.Yielded{}, err
+		return protocol.Paused{}, err
 	}
 	a.update(func(s *state) {
 		s.heldAt, s.yieldUntil = time.Now(), time.Now().Add(yieldLimit)
@@ -142,7 +142,7 @@ func (a *agent) yield(ctx context.Context, request protocol.YieldRequest) (proto
 	})
 	a.publish()
 	info, err := a.server.Info(ctx)
-	return protocol.Yielded{Offset: info.Offset}, err
+	return protocol.Paused{Offset: info.Offset}, err
 }
 
 // revoke calls off a handover whose successor has gone silent. Without a yield it cannot have taken over.
@@ -175,7 +175,7 @@ func (a *agent) endYield(ctx context.Context) error {
 }
 
 // appoint makes the member the primary of a shard that has none, on the operator's word.
-func (a *agent) appoint(ctx context.Context, order protocol.Appoint) error {
+func (a *agent) appoint(ctx context.Context, order protocol.Promote) error {
 	bundle := a.bundles.Current()
 	if a.read().primary() {
 		return nil

@@ -161,7 +161,7 @@ func (a *agent) askReplicas(ctx context.Context, bundle *protocol.Bundle, term i
 	defer cancel()
 	self, others := a.self(bundle)
 	beat := protocol.Heartbeat{From: a.Name, Term: term, Busy: a.read().seemsDead(bundle)}
-	promises := make([]protocol.Promise, len(others))
+	promises := make([]protocol.HeartbeatAck, len(others))
 	var asking sync.WaitGroup
 	for i, other := range others {
 		asking.Go(func() {
@@ -178,8 +178,8 @@ func (a *agent) askReplicas(ctx context.Context, bundle *protocol.Bundle, term i
 }
 
 // promise answers a primary's heartbeat.
-func (a *agent) promise(_ context.Context, beat protocol.Heartbeat) (protocol.Promise, error) {
-	var promise protocol.Promise
+func (a *agent) promise(_ context.Context, beat protocol.Heartbeat) (protocol.HeartbeatAck, error) {
+	var promise protocol.HeartbeatAck
 	a.update(func(s *state) {
 		switch {
 		case s.confirmed || s.copy.Term > beat.Term:
@@ -200,7 +200,7 @@ func (a *agent) promise(_ context.Context, beat protocol.Heartbeat) (protocol.Pr
 	return promise, nil
 }
 
-func (a *agent) takeVouch(ctx context.Context, vouch protocol.Vouch) (struct{}, error) {
+func (a *agent) takeVouch(ctx context.Context, vouch protocol.LeaseGrant) (struct{}, error) {
 	bundle := a.bundles.Current()
 	s := a.update(func(s *state) {
 		if s.confirmed && s.copy.Term == vouch.Term && vouch.Clock <= time.Since(a.started) {

@@ -269,7 +269,7 @@ func (a *agent) nudgePeers(ctx context.Context) {
 	_, others := a.self(bundle)
 	var nudging sync.WaitGroup
 	for _, other := range others {
-		nudging.Go(func() { _ = a.peers.Link(other, bundle.Keys).Nudge(ctx) }) // They would notice anyway.
+		nudging.Go(func() { _ = a.peers.Link(other, bundle.Keys).Notify(ctx) }) // They would notice anyway.
 	}
 	nudging.Wait()
 }

@@ -125,7 +125,7 @@ func (a *agent) askSuccessor(ctx context.Context) bool {
 		return true
 	}
 	successor, _ := bundle.Member(successors[0].Name)
-	order := protocol.Order{Succeed: &protocol.Succeed{Reason: fmt.Sprintf("the pod of %s is shutting down", a.Name)}}
+	order := protocol.Order{Succeed: &protocol.Switchover{Reason: fmt.Sprintf("the pod of %s is shutting down", a.Name)}}
 	if err := a.peers.Link(successor, bundle.Keys).Order(ctx, order); err != nil && a.read().confirmed {
 		a.Log.Warn("the handover failed", zap.String("successor", successor.Name), zap.Error(err))
 	}

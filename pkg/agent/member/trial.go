@@ -60,8 +60,8 @@ func (a *agent) trial(ctx context.Context, options map[string]string, modules []
 }
 
 // check answers what the server would say to settings and rules.
-func (a *agent) check(ctx context.Context, check protocol.Check) (protocol.Verdict, error) {
-	var verdict protocol.Verdict
+func (a *agent) check(ctx context.Context, check protocol.Check) (protocol.CheckResult, error) {
+	var verdict protocol.CheckResult
 	if check.Settings != nil {
 		_, err := a.trial(ctx, check.Settings.Options, check.Settings.Modules, nil)
 		if reply, refused := errors.AsType[*valkey.ReplyError](err); refused {

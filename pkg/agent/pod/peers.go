@@ -41,7 +41,7 @@ func (p *Peers) Survey(ctx context.Context, members []protocol.Member, keys prot
 	for i, member := range members {
 		asking.Go(func() {
 			link := p.Link(member, keys)
-			report, err := link.Look(ctx, lookTimeout)
+			report, err := link.Poll(ctx, lookTimeout)
 			shard[i] = election.Member{Name: member.Name, Report: report, Down: link.HasExited(err)}
 		})
 	}

@@ -162,7 +162,7 @@ func (ls *Links) Look(ctx context.Context) map[string]Answer {
 			if !l.looked.Swap(true) && l.target.Ready {
 				timeout = firstLookTimeout
 			}
-			report, err := l.Look(ctx, timeout)
+			report, err := l.Poll(ctx, timeout)
 			answers[i] = Answer{
 				Report: report, Last: l.last.Load(),
 				Refused: protocol.IsNotListening(err), Exited: l.HasExited(err), LockedOut: protocol.IsLockedOut(err),

@@ -40,6 +40,6 @@ func (ls *Links) vouch(ctx context.Context, l *link, report *protocol.Report) {
 	if recognized {
 		ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 		defer cancel()
-		_ = l.Vouch(ctx, protocol.Vouch{Term: report.Copy.Term, Clock: report.Gauges.Clock}) // The agent asks again.
+		_ = l.GrantLease(ctx, protocol.LeaseGrant{Term: report.Copy.Term, Clock: report.Gauges.Clock}) // The agent asks again.
 	}
 }

@@ -223,12 +223,12 @@ func (p *pass) trySettings(ctx context.Context, wanted spec.Spec) (plan.Trial, e
 	return trial, nil
 }
 
-func (p *pass) check(ctx context.Context, m plan.Member, check protocol.Check) (protocol.Verdict, error) {
+func (p *pass) check(ctx context.Context, m plan.Member, check protocol.Check) (protocol.CheckResult, error) {
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
 	agent, err := p.links.To(m.Name)
 	if err != nil {
-		return protocol.Verdict{}, err
+		return protocol.CheckResult{}, err
 	}
 	verdict, err := agent.Check(ctx, check)
 	if err != nil {

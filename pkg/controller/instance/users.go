@@ -171,7 +171,7 @@ func (p *pass) checkRules(ctx context.Context, declarations []accounts.Declarati
 			check.Rules = append(check.Rules, protocol.RuleCheck{Account: question, Rules: declared.Rules.Words, Named: declared.Rules.Named})
 		}
 	}
-	var verdict protocol.Verdict
+	var verdict protocol.CheckResult
 	if len(check.Rules) > 0 {
 		var err error
 		if verdict, err = p.check(ctx, judge, check); err != nil {
