@@ -1,7 +1,10 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +28,30 @@ type Plan struct {
 	Progress string
 	// Recheck is when time alone may change the plan, or zero.
 	Recheck time.Duration
+
+	started started
+}
+
+// started is what a plan sets going that its snapshot cannot show yet. Converge takes it over from Repair.
+type started struct {
+	// disrupted holds the shards that have had their one disruptive step.
+	disrupted map[int]bool
+	// electing is true once a step starts an election. A cluster's voters vote once an epoch, so two would collide.
+	electing bool
+	// exporting is true once a step starts a slot move.
+	exporting bool
+	// restoring is true while a restore keeps every other rule from running.
+	restoring bool
+}
+
+// Then returns the two plans as one, for the status. The earlier plan's stall and progress are the more urgent.
+func (p Plan) Then(next Plan) Plan {
+	next.Steps = slices.Concat(p.Steps, next.Steps)
+	next.Stall, next.Progress = cmp.Or(p.Stall, next.Stall), cmp.Or(p.Progress, next.Progress)
+	if next.Recheck == 0 || p.Recheck != 0 && p.Recheck < next.Recheck {
+		next.Recheck = p.Recheck
+	}
+	return next
 }
 
 // Step is one thing to do.
@@ -36,6 +63,8 @@ type Step struct {
 	// Reason is that of the Event. Routine steps have none, and make none.
 	Reason  string
 	Warning bool
+	// Annotations go on the Event. They are for programs, which must not parse Why.
+	Annotations map[string]string
 }
 
 // Action is one of the types below.
@@ -86,8 +115,8 @@ func (ClearAcceptDataLoss) isAction() {}
 func (StartRestoreJob) isAction()     {}
 func (Announce) isAction()            {}
 
-// rules run in this order. Repair outranks change: a shard that one rule has disrupted is left alone by the rest.
-var rules = []func(*planner){
+// Rules run in order. A shard that one rule has disrupted is left alone by the rest.
+var repairRules = []func(*planner){
 	(*planner).recordPrimaries,
 	(*planner).callOffHandovers,
 	(*planner).route,
@@ -104,7 +133,11 @@ var rules = []func(*planner){
 	(*planner).outrankStaleRoles,
 	(*planner).honourPromotions,
 	(*planner).leaveCordonedNodes,
+	(*planner).keepUnstartedHandovers,
+}
 
+var convergeRules = []func(*planner){
+	(*planner).withdrawUnstartedHandovers,
 	(*planner).replaceBrokenPods,
 	(*planner).resize,
 	(*planner).reshard,
@@ -123,29 +156,72 @@ type planner struct {
 	allows lifecycle.Allows
 	whole  bool
 	plan   Plan
-	// disrupted holds the shards that have had their one disruptive step.
-	disrupted map[int]bool
-	// electing is true once a step starts an election. A cluster's voters vote once an epoch, so two would collide.
-	electing bool
+	started
 }
 
-// Decide returns the steps that a snapshot calls for and its phase allows.
+// Repair returns the steps that must not wait: it records primaries, moves role labels, promotes, hands over from
+// primaries that are about to go, gives up lost data on request, mends a cluster and supervises a restore.
+func Repair(s *Snapshot, assessed Assessment, allows lifecycle.Allows) Plan {
+	p := newPlanner(s, s.State, assessed, allows)
+	if !p.begin() {
+		return p.plan
+	}
+	if p.plan.State.Restore != nil && !p.superviseRestore() {
+		p.restoring = true
+		return p.run(nil)
+	}
+	return p.run(repairRules)
+}
+
+// Converge returns the steps toward the spec: rolls, resizes, reshards, scale-ins, spreading and warnings. It leaves
+// alone what the repair has started, and returns none of the repair's steps.
+//
+// The snapshot may be later than the repair's. Its State must be repaired.State, or one that was made from that.
+func Converge(s *Snapshot, assessed Assessment, allows lifecycle.Allows, repaired Plan) Plan {
+	return newPlanner(s, s.State, assessed, allows).converge(repaired)
+}
+
+// Decide returns the steps of Repair and then of Converge, for one snapshot.
 func Decide(s *Snapshot, assessed Assessment, allows lifecycle.Allows) Plan {
-	p := &planner{Snapshot: s, allows: allows, whole: assessed.Event == lifecycle.Whole, disrupted: map[int]bool{}}
-	p.plan.State = s.State.Clone()
-	if !allows.Members || s.spec().Stopped {
-		return p.plan
+	repaired := Repair(s, assessed, allows)
+	return repaired.Then(newPlanner(s, repaired.State, assessed, allows).converge(repaired))
+}
+
+func newPlanner(s *Snapshot, from state.State, assessed Assessment, allows lifecycle.Allows) *planner {
+	return &planner{Snapshot: s, allows: allows, whole: assessed.Event == lifecycle.Whole, plan: Plan{State: from.Clone()}}
+}
+
+// begin notes that the instance has formed, and reports whether any rule may run.
+func (p *planner) begin() bool {
+	if !p.allows.Members || p.spec().Stopped {
+		return false
 	}
-	p.plan.State.Formed = s.State.Formed || allows.Finalizer == lifecycle.FinalizerAdded
-	if s.State.Restore != nil && p.plan.State.Formed {
+	next := &p.plan.State
+	next.Formed = next.Formed || p.allows.Finalizer == lifecycle.FinalizerAdded
+	if next.Restore != nil && next.Formed {
 		// The loaders were chosen before their nodes were known.
-		p.plan.State.Restore, p.plan.State.Rebalance = nil, s.spec().IsCluster()
-	} else if s.State.Restore != nil && !p.superviseRestore() {
+		next.Restore, next.Rebalance = nil, p.spec().IsCluster()
+	}
+	return true
+}
+
+func (p *planner) converge(repaired Plan) Plan {
+	p.started = repaired.started
+	p.disrupted = maps.Clone(p.disrupted)
+	if p.restoring || !p.begin() {
 		return p.plan
 	}
+	if restore := p.plan.State.Restore; restore != nil && !restore.Loaded {
+		return p.plan
+	}
+	return p.run(convergeRules)
+}
+
+func (p *planner) run(rules []func(*planner)) Plan {
 	for _, rule := range rules {
 		rule(p)
 	}
+	p.plan.started = p.started
 	return p.plan
 }
 
@@ -159,6 +235,9 @@ func (p *planner) tell(step Step) { p.plan.Steps = append(p.plan.Steps, step) }
 
 // disrupt adds a shard's one disruptive step.
 func (p *planner) disrupt(step Step) {
+	if p.disrupted == nil {
+		p.disrupted = map[int]bool{}
+	}
 	p.disrupted[step.Member.Shard] = true
 	p.tell(step)
 	p.progress("%s", step.Why)

@@ -128,3 +128,38 @@ func (p *planner) callOffHandovers() {
 		}
 	}
 }
+
+// unstartedHandover returns a shard's primary if the state names a successor that is fit to take over and has not.
+func (p *planner) unstartedHandover(shard Set) (Member, bool) {
+	record := p.State.Shards[shard.Index]
+	if !record.Planned || p.disrupted[shard.Index] {
+		return Member{}, false
+	}
+	primary, hasPrimary := shard.Primary()
+	if !hasPrimary || record.Announced != primary.Report.Copy.Term || record.Term <= record.Announced {
+		return Member{}, false
+	}
+	isFit := slices.ContainsFunc(p.successors(shard), func(m Member) bool { return m.Name == record.Primary })
+	return primary, isFit
+}
+
+// keepUnstartedHandovers leaves it to Converge to withdraw a handover that it may be about to order again. Otherwise an
+// operator that dies after each write would withdraw it and record it by turns, and never get to the order.
+func (p *planner) keepUnstartedHandovers() {
+	for i, shard := range p.Shards {
+		if _, unstarted := p.unstartedHandover(shard); unstarted {
+			record, stored := &p.plan.State.Shards[i], p.State.Shards[i]
+			record.Primary, record.Term, record.Predecessor, record.Planned = stored.Primary, stored.Term, stored.Predecessor, true
+		}
+	}
+}
+
+// withdrawUnstartedHandovers records the primary again. A later rule that still wants the handover puts it back.
+func (p *planner) withdrawUnstartedHandovers() {
+	for i, shard := range p.Shards {
+		if primary, unstarted := p.unstartedHandover(shard); unstarted {
+			record := &p.plan.State.Shards[i]
+			record.Primary, record.Term, record.Predecessor, record.Planned = primary.Name, primary.Report.Copy.Term, "", false
+		}
+	}
+}

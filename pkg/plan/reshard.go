@@ -119,6 +119,7 @@ func (p *planner) export(source Member, export protocol.Export, why string) {
 		p.progress("%s; the last attempt, from %s, failed and will be made again: %s", why, source.Name, last.Error)
 	}
 	if !last.BackingOff {
+		p.exporting = true
 		p.disrupt(Step{Member: source, Action: Order{Order: protocol.Order{Export: &export}}, Reason: reasonResharding, Why: why})
 	}
 }

@@ -149,8 +149,7 @@ func (s *Snapshot) openSlots() []int {
 
 // slotsMoving reports whether a move runs, or this plan starts one.
 func (p *planner) slotsMoving() bool {
-	return slices.ContainsFunc(p.Members(), func(m Member) bool { return m.cluster().Move.Running }) ||
-		slices.ContainsFunc(p.plan.Steps, func(step Step) bool { order, ok := step.Action.(Order); return ok && order.Export != nil })
+	return p.exporting || slices.ContainsFunc(p.Members(), func(m Member) bool { return m.cluster().Move.Running })
 }
 
 // finishOpenSlots completes a key-by-key move that was cut short. Keys may be on both sides, so it always goes forward.
