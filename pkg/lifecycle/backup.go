@@ -17,9 +17,9 @@ const (
 )
 
 var backups = table[api.BackupPhase, BackupEvent]{
-	{BackupCleared, []api.BackupPhase{api.BackupPending}, api.BackupRunning},
-	{BackupSaved, []api.BackupPhase{api.BackupRunning}, api.BackupCompleted},
-	{BackupGivenUp, []api.BackupPhase{api.BackupPending, api.BackupRunning}, api.BackupFailed},
+	{BackupCleared, []api.BackupPhase{api.BackupPending}, api.BackupRunning, nil},
+	{BackupSaved, []api.BackupPhase{api.BackupRunning}, api.BackupCompleted, nil},
+	{BackupGivenUp, []api.BackupPhase{api.BackupPending, api.BackupRunning}, api.BackupFailed, nil},
 }
 
 // NextBackup returns a backup's phase after an event. The reported phase may be anything, since the status can be edited.

@@ -31,13 +31,52 @@ const (
 	deleting     = api.PhaseDeleting
 )
 
+// The effects that only instances have.
+const (
+	// CreateUsers waits until every valid user has its account in the bundle.
+	CreateUsers   Effect = "createUsers"
+	OpenServices  Effect = "openServices"
+	CloseServices Effect = "closeServices"
+	// ReleaseUsers waits until no user of the instance carries a finalizer.
+	ReleaseUsers Effect = "releaseUsers"
+)
+
 var instances = table[api.Phase, Event]{
-	{Usable, []api.Phase{pending}, initializing},
-	{Whole, []api.Phase{initializing, updating, degraded, stopped}, ready},
-	{Changing, []api.Phase{ready, degraded, stopped}, updating},
-	{Broken, []api.Phase{ready, updating, stopped}, degraded},
-	{Halted, []api.Phase{initializing, ready, updating, degraded}, stopped},
-	{Deleted, []api.Phase{pending, initializing, ready, updating, degraded, stopped}, deleting},
+	{Usable, []api.Phase{pending}, initializing, nil},
+	{Whole, []api.Phase{initializing}, ready, []Effect{AddFinalizer, CreateUsers, OpenServices}},
+	{Whole, []api.Phase{updating, degraded}, ready, nil},
+	{Changing, []api.Phase{ready, degraded}, updating, nil},
+	{Broken, []api.Phase{ready, updating}, degraded, nil},
+	{Halted, []api.Phase{initializing, ready, updating, degraded}, stopped, []Effect{CloseServices}},
+	{Whole, []api.Phase{stopped}, ready, []Effect{OpenServices}},
+	{Changing, []api.Phase{stopped}, updating, []Effect{OpenServices}},
+	{Broken, []api.Phase{stopped}, degraded, []Effect{OpenServices}},
+	{Deleted, []api.Phase{pending, initializing, ready, updating, degraded, stopped}, deleting, []Effect{CloseServices, ReleaseUsers, RemoveFinalizer}},
+}
+
+// Facts are what the machine of an instance goes by.
+type Facts struct {
+	// Reported is the phase in the status. It only tells apart phases on the same side of forming.
+	Reported api.Phase
+	// Formed is true once the instance has been whole.
+	Formed bool
+	// Pending are the effects of the move from Initializing to Ready that are still to be carried out.
+	Pending []Effect
+	Event   Event
+}
+
+// Step returns the transition that the facts call for. An instance is in To once the effects are done, and in From
+// until then.
+func Step(facts Facts) Transition[api.Phase] {
+	from := Resume(facts.Reported, facts.Formed)
+	if facts.Formed && len(facts.Pending) > 0 {
+		// The move into Ready goes on whatever befalls a member meanwhile, or the Services could open before the users exist.
+		if facts.Event != Halted && facts.Event != Deleted {
+			return Transition[api.Phase]{From: initializing, To: ready, Effects: facts.Pending}
+		}
+		from = initializing
+	}
+	return instances.step(from, facts.Event)
 }
 
 // Next returns an instance's phase after an event.
@@ -46,7 +85,7 @@ func Next(phase api.Phase, event Event) api.Phase { return instances.next(phase,
 // Diagram draws the machine of instances in Mermaid.
 func Diagram() (string, error) { return instances.diagram(pending) }
 
-// Resume returns the phase that a pass starts from. The status is only a report and may be stale or erased, so whether
+// Resume returns the phase that a reconcile starts from. The status is only a report and may be stale or erased, so whether
 // the instance has formed decides on which side of Ready it is.
 func Resume(reported api.Phase, formed bool) api.Phase {
 	afterForming := reported == ready || reported == updating || reported == degraded || reported == stopped

@@ -17,10 +17,10 @@ const (
 )
 
 var users = table[api.UserPhase, UserEvent]{
-	{UserWaiting, []api.UserPhase{api.UserReady, api.UserFailed}, api.UserPending},
-	{UserVerified, []api.UserPhase{api.UserPending, api.UserFailed}, api.UserReady},
-	{UserRefused, []api.UserPhase{api.UserPending, api.UserReady}, api.UserFailed},
-	{UserDeleted, []api.UserPhase{api.UserPending, api.UserReady, api.UserFailed}, api.UserDeleting},
+	{UserWaiting, []api.UserPhase{api.UserReady, api.UserFailed}, api.UserPending, nil},
+	{UserVerified, []api.UserPhase{api.UserPending, api.UserFailed}, api.UserReady, nil},
+	{UserRefused, []api.UserPhase{api.UserPending, api.UserReady}, api.UserFailed, nil},
+	{UserDeleted, []api.UserPhase{api.UserPending, api.UserReady, api.UserFailed}, api.UserDeleting, nil},
 }
 
 // NextUser returns a user's phase after an event. The reported phase may be anything, since the status can be edited.
