@@ -10,38 +10,39 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/e2e/internal/wire"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
 // checkBackup holds the status, the manifest and the objects against each other, and returns the folder.
-func checkBackup(t testing.TB, store bucket, in *instance, made backup, digest wire.Digest) string {
+func checkBackup(t testing.TB, store fw.Bucket, in *fw.Instance, made fw.Backup, digest wire.Digest) string {
 	t.Helper()
-	status := made.awaitCompleted(t)
+	status := made.AwaitCompleted(t)
 	folder := status.Location.Path
-	m, files := store.manifest(t, folder), []string{folder + manifestFile}
+	m, files := store.Manifest(t, folder), []string{folder + fw.ManifestFile}
 	size, keys := 0, 0
 	for i, shard := range m.Shards {
-		require(t, errors.Join(
-			matches("the file's name", shard.File, fmt.Sprintf(`^shard-%d-\w+\.rdb\.zst$`, i)),
-			matches("the start of the snapshot", string(store.snapshot(t, folder, i)[:9]), `^(REDIS|VALKEY)\d+$`),
-			matches("its version", shard.Version, "^"+defaultRelease)))
+		fw.Require(t, errors.Join(
+			fw.Matches("the file's name", shard.File, fmt.Sprintf(`^shard-%d-\w+\.rdb\.zst$`, i)),
+			fw.Matches("the start of the snapshot", string(store.Snapshot(t, folder, i)[:9]), `^(REDIS|VALKEY)\d+$`),
+			fw.Matches("its version", shard.Version, "^"+fw.DefaultRelease)))
 		size, keys, files = size+shard.Size, keys+shard.Keys, append(files, folder+"/"+shard.File)
 	}
 	const libraries = 1
-	require(t, errors.Join(
-		matches("the folder", folder, fmt.Sprintf("^%s/%s/%s-[0-9a-f]{8}$", in.ns.name, in.name, made.name)),
-		equal("what it holds", fmt.Sprint(store.list(t, folder)), fmt.Sprint(files)),
-		equal("the format", m.Format, 1),
-		equal("the instance", m.Instance, in.name),
-		equal("the number of keys", keys, len(digest)-libraries),
-		equal("the number of shards", len(m.Shards), len(in.primaries(t))),
-		equal("that in the status", int(status.Shards), len(m.Shards)),
-		equal("the size in the status", int(status.Size), size),
-		equal("the bucket in the status", status.Location.S3.Bucket, store.access.Name),
-		equal("Ready", condition(status.Conditions, v1alpha1.ConditionReady).Status, metav1.ConditionTrue),
-		equal("that it ended before it began", status.CompletionTime.Before(status.StartTime), false)))
-	for _, line := range in.ns.operatorLog() {
+	fw.Require(t, errors.Join(
+		fw.Matches("the folder", folder, fmt.Sprintf("^%s/%s/%s-[0-9a-f]{8}$", in.NS.Name, in.Name, made.Name)),
+		fw.Equal("what it holds", fmt.Sprint(store.List(t, folder)), fmt.Sprint(files)),
+		fw.Equal("the format", m.Format, 1),
+		fw.Equal("the instance", m.Instance, in.Name),
+		fw.Equal("the number of keys", keys, len(digest)-libraries),
+		fw.Equal("the number of shards", len(m.Shards), len(in.Primaries(t))),
+		fw.Equal("that in the status", int(status.Shards), len(m.Shards)),
+		fw.Equal("the size in the status", int(status.Size), size),
+		fw.Equal("the bucket in the status", status.Location.S3.Bucket, store.Access.Name),
+		fw.Equal("Ready", fw.Condition(status.Conditions, v1alpha1.ConditionReady).Status, metav1.ConditionTrue),
+		fw.Equal("that it ended before it began", status.CompletionTime.Before(status.StartTime), false)))
+	for _, line := range in.NS.OperatorLog() {
 		if strings.Contains(line, `"level":"error"`) {
 			t.Fatalf("the operator logged %s", line)
 		}
@@ -51,159 +52,159 @@ func checkBackup(t testing.TB, store bucket, in *instance, made backup, digest w
 
 func TestBackupOfCluster(t *testing.T) {
 	t.Parallel()
-	ns := newNamespace(t)
-	source := ns.createInstance(t, "source", "arch: cluster", onePod, withTLS)
-	ca := newAuthority(t, "S3")
-	ns.setCertificate(t, "s3-ca", ca.keyPair, ca.certificate)
-	untrusted, _ := ns.newBucket(t).behindGate(t, &ca)
+	ns := fw.NewNamespace(t)
+	source := ns.CreateInstance(t, "source", "arch: cluster", fw.OnePod, fw.WithTLS)
+	ca := fw.NewAuthority(t, "S3")
+	ns.SetCertificate(t, "s3-ca", ca.KeyPair, ca.Certificate)
+	untrusted, _ := ns.NewBucket(t).BehindGate(t, &ca)
 	store := untrusted
-	store.caSecret = "s3-ca"
-	digest := source.writeSample(t, wire.Sample{FieldTTLs: true})
-	made := source.createBackup(t, "first", store.s3Spec())
+	store.CASecret = "s3-ca"
+	digest := source.WriteSample(t, wire.Sample{FieldTTLs: true})
+	made := source.CreateBackup(t, "first", store.S3Spec())
 
-	step(t, "is as documented", func(t *testing.T) { checkBackup(t, store, source, made, digest) })
-	step(t, "goes to no server that it cannot trust", func(t *testing.T) {
-		source.createBackup(t, "untrusted", untrusted.s3Spec()).await(t, v1alpha1.BackupFailed, "certificate")
+	fw.Step(t, "is as documented", func(t *testing.T) { checkBackup(t, store, source, made, digest) })
+	fw.Step(t, "goes to no server that it cannot trust", func(t *testing.T) {
+		source.CreateBackup(t, "untrusted", untrusted.S3Spec()).Await(t, v1alpha1.BackupFailed, "certificate")
 	})
-	ns.delete(t, valkeys, source.name)
+	ns.Delete(t, fw.Valkeys, source.Name)
 
-	step(t, "is refused by an instance of one shard", func(t *testing.T) {
+	fw.Step(t, "is refused by an instance of one shard", func(t *testing.T) {
 		for _, arch := range []v1alpha1.Arch{v1alpha1.ArchReplica, v1alpha1.ArchFailover} {
-			ns.createInstance(t, string(arch), archSpec(arch), made.restoreSpec()).expectRefused(t, "3 shards")
+			ns.CreateInstance(t, string(arch), fw.ArchSpec(arch), made.RestoreSpec()).ExpectRefused(t, "3 shards")
 		}
 	})
-	step(t, "is restored into more shards, with storage", func(t *testing.T) {
-		restored := ns.createInstance(t, "restored", "{arch: cluster, shards: 4}", onePod, withTLS, withStorage, made.restoreSpec())
-		restored.awaitReady(t)
+	fw.Step(t, "is restored into more shards, with storage", func(t *testing.T) {
+		restored := ns.CreateInstance(t, "restored", "{arch: cluster, shards: 4}", fw.OnePod, fw.WithTLS, fw.WithStorage, made.RestoreSpec())
+		restored.AwaitReady(t)
 		checkShards(t, restored, 4)
-		restored.expectDigest(t, digest)
+		restored.ExpectDigest(t, digest)
 
-		restored.crash(t, killContainer, restored.primaries(t)...)
-		restored.expectDigest(t, digest)
+		restored.Crash(t, fw.KillContainer, restored.Primaries(t)...)
+		restored.ExpectDigest(t, digest)
 	})
 }
 
 func TestBackupOfOneShard(t *testing.T) {
 	t.Parallel()
-	ns, elsewhere := newNamespace(t), newNamespace(t)
-	store := elsewhere.newBucket(t)
-	ns.grantS3(t)
-	source := ns.createInstance(t, "source", store.backupSpec())
-	dataset{in: source, prefix: "large:", count: 100, size: 100_000}.write(t)
-	digest := source.writeSample(t, wire.Sample{FieldTTLs: true, SecondDatabase: true})
+	ns, elsewhere := fw.NewNamespace(t), fw.NewNamespace(t)
+	store := elsewhere.NewBucket(t)
+	ns.GrantS3(t)
+	source := ns.CreateInstance(t, "source", store.BackupSpec())
+	fw.Dataset{Instance: source, Prefix: "large:", Count: 100, Size: 100_000}.Write(t)
+	digest := source.WriteSample(t, wire.Sample{FieldTTLs: true, SecondDatabase: true})
 	var (
-		made   backup
+		made   fw.Backup
 		folder string
 	)
 
-	step(t, "is taken from the replica", func(t *testing.T) {
-		primary, replica := source.primary(t, 0), source.replica(t, 0)
-		syncs := source.infoNumber(t, primary, "sync_full")
-		made = source.createBackup(t, "first")
+	fw.Step(t, "is taken from the replica", func(t *testing.T) {
+		primary, replica := source.Primary(t, 0), source.Replica(t, 0)
+		syncs := source.InfoNumber(t, primary, "sync_full")
+		made = source.CreateBackup(t, "first")
 		folder = checkBackup(t, store, source, made, digest)
-		require(t, errors.Join(
-			equal("the snapshots sent by the primary", source.infoNumber(t, primary, "sync_full"), syncs),
-			equal("those sent by the replica", source.infoNumber(t, replica, "sync_full"), 1)))
+		fw.Require(t, errors.Join(
+			fw.Equal("the snapshots sent by the primary", source.InfoNumber(t, primary, "sync_full"), syncs),
+			fw.Equal("those sent by the replica", source.InfoNumber(t, replica, "sync_full"), 1)))
 	})
-	step(t, "fails with its cause", func(t *testing.T) { checkBackupFailures(t, store, source, made) })
-	step(t, "is refused where it cannot work", func(t *testing.T) {
-		ns.createInstance(t, "cluster", "arch: cluster", made.restoreSpec()).expectRefused(t, "database")
-		ns.createInstance(t, "small", "config: {maxmemory: 4mb}", made.restoreSpec()).expectRefused(t, "memory")
-		ns.createInstance(t, "lost", "restoreFrom: {backupName: wrong-key}").expectRefused(t, "wrong-key")
+	fw.Step(t, "fails with its cause", func(t *testing.T) { checkBackupFailures(t, store, source, made) })
+	fw.Step(t, "is refused where it cannot work", func(t *testing.T) {
+		ns.CreateInstance(t, "cluster", "arch: cluster", made.RestoreSpec()).ExpectRefused(t, "database")
+		ns.CreateInstance(t, "small", "config: {maxmemory: 4mb}", made.RestoreSpec()).ExpectRefused(t, "memory")
+		ns.CreateInstance(t, "lost", "restoreFrom: {backupName: wrong-key}").ExpectRefused(t, "wrong-key")
 	})
 
-	made.remove(t)
-	ns.startDeletion(t)
-	restored := elsewhere.createInstance(t, "restored", store.restoreSpec(folder))
-	step(t, "is restored by its path alone", func(t *testing.T) { restored.expectDigest(t, digest) })
-	step(t, "is restored once", func(t *testing.T) { checkRestoredOnce(t, restored) })
+	made.Remove(t)
+	ns.StartDeletion(t)
+	restored := elsewhere.CreateInstance(t, "restored", store.RestoreSpec(folder))
+	fw.Step(t, "is restored by its path alone", func(t *testing.T) { restored.ExpectDigest(t, digest) })
+	fw.Step(t, "is restored once", func(t *testing.T) { checkRestoredOnce(t, restored) })
 }
 
-func checkBackupFailures(t *testing.T, store bucket, in *instance, good backup) {
+func checkBackupFailures(t *testing.T, store fw.Bucket, in *fw.Instance, good fw.Backup) {
 	t.Helper()
-	in.ns.createS3Secret(t, "wrong", "not-the-secret")
-	in.createBackup(t, "wrong-key", store.s3Spec(), "s3: {credentialsSecret: wrong}").await(t, v1alpha1.BackupFailed, "SignatureDoesNotMatch")
-	in.createBackup(t, "no-bucket", store.s3Spec(), "s3: {bucket: absent}").await(t, v1alpha1.BackupFailed, "absent does not exist")
-	in.awaitStatus(t, "to tell of its backups", func(status v1alpha1.ValkeyStatus) error {
+	in.NS.CreateS3Secret(t, "wrong", "not-the-secret")
+	in.CreateBackup(t, "wrong-key", store.S3Spec(), "s3: {credentialsSecret: wrong}").Await(t, v1alpha1.BackupFailed, "SignatureDoesNotMatch")
+	in.CreateBackup(t, "no-bucket", store.S3Spec(), "s3: {bucket: absent}").Await(t, v1alpha1.BackupFailed, "absent does not exist")
+	in.AwaitStatus(t, "to tell of its backups", func(status v1alpha1.ValkeyStatus) error {
 		if status.Backup == nil || status.Backup.LastSuccess == nil || status.Backup.LastFailure == nil {
 			return fmt.Errorf("it has %+v", status.Backup)
 		}
-		return errors.Join(isReady(status),
-			equal("the last success", status.Backup.LastSuccess.Name, good.name),
-			equal("the last failure", status.Backup.LastFailure.Name, "no-bucket"),
-			matches("its cause", status.Backup.LastFailure.Message, "absent does not exist"))
+		return errors.Join(fw.IsReady(status),
+			fw.Equal("the last success", status.Backup.LastSuccess.Name, good.Name),
+			fw.Equal("the last failure", status.Backup.LastFailure.Name, "no-bucket"),
+			fw.Matches("its cause", status.Backup.LastFailure.Message, "absent does not exist"))
 	})
-	in.ns.awaitNone(t, jobs, "")
-	require(t, equal("the objects of the failed backups", len(store.list(t, "")), len(store.list(t, good.get(t).Status.Location.Path))))
+	in.NS.AwaitNone(t, fw.Jobs, "")
+	fw.Require(t, fw.Equal("the objects of the failed backups", len(store.List(t, "")), len(store.List(t, good.Get(t).Status.Location.Path))))
 
-	in.createBackup(t, "no-secret", store.s3Spec(), "s3: {credentialsSecret: unwritten}").await(t, v1alpha1.BackupPending, "unwritten")
-	(&instance{ns: in.ns, name: "unborn"}).createBackup(t, "no-instance", store.s3Spec()).await(t, v1alpha1.BackupPending, "unborn")
+	in.CreateBackup(t, "no-secret", store.S3Spec(), "s3: {credentialsSecret: unwritten}").Await(t, v1alpha1.BackupPending, "unwritten")
+	(&fw.Instance{NS: in.NS, Name: "unborn"}).CreateBackup(t, "no-instance", store.S3Spec()).Await(t, v1alpha1.BackupPending, "unborn")
 }
 
 // checkRestoredOnce empties a memory-only instance, and then takes away all that remembers its restore.
-func checkRestoredOnce(t *testing.T, in *instance) {
+func checkRestoredOnce(t *testing.T, in *fw.Instance) {
 	t.Helper()
-	require(t, in.ns.client(t).answers(in.service(t, in.defaultLogin(t)), "SET string changed", okay))
-	changed := in.digest(t)
-	in.eraseStatus(t)
-	in.ns.awaitReplacement(t, configMaps, in.name+"-state", func() { in.ns.delete(t, configMaps, in.name+"-state") })
-	in.expectDigest(t, changed)
+	fw.Require(t, in.NS.Client(t).Answers(in.Service(t, in.DefaultLogin(t)), "SET string changed", fw.OK))
+	changed := in.Digest(t)
+	in.EraseStatus(t)
+	in.NS.AwaitReplacement(t, fw.ConfigMaps, in.Name+"-state", func() { in.NS.Delete(t, fw.ConfigMaps, in.Name+"-state") })
+	in.ExpectDigest(t, changed)
 
-	members := in.memberNames(t)
-	in.deletePods(t, byForce, members...)
-	in.awaitWhole(t)
-	require(t, errors.Join(
-		equal("the number of keys after all copies were lost", len(in.digest(t)), 0),
-		equal("the number of Jobs", len(in.ns.list(t, jobs)), 0)))
+	members := in.MemberNames(t)
+	in.DeletePods(t, fw.ByForce, members...)
+	in.AwaitWhole(t)
+	fw.Require(t, errors.Join(
+		fw.Equal("the number of keys after all copies were lost", len(in.Digest(t)), 0),
+		fw.Equal("the number of Jobs", len(in.NS.List(t, fw.Jobs)), 0)))
 }
 
 // scheduled returns the instance's scheduled backups, oldest first.
-func (in *instance) scheduled(t testing.TB) []v1alpha1.ValkeyBackup {
+func scheduled(t testing.TB, in *fw.Instance) []v1alpha1.ValkeyBackup {
 	t.Helper()
-	options := metav1.ListOptions{LabelSelector: v1alpha1.LabelScheduledBy + "=" + string(in.get(t).UID)}
-	return must(valkeeper.ValkeeperV1alpha1().ValkeyBackups(in.ns.name).List(ctx, options))(t).Items
+	options := metav1.ListOptions{LabelSelector: v1alpha1.LabelScheduledBy + "=" + string(in.Get(t).UID)}
+	return fw.Must(fw.Valkeeper.ValkeeperV1alpha1().ValkeyBackups(in.NS.Name).List(ctx, options))(t).Items
 }
 
 func TestBackupSchedule(t *testing.T) {
 	t.Parallel()
 	// The bucket belongs to a namespace that outlives the instance's.
-	store, ns := newNamespace(t).newBucket(t), newNamespace(t)
-	ns.grantS3(t)
-	in := ns.createInstance(t, "cache", onePod, store.backupSpec())
-	in.awaitReady(t)
-	manual := in.createBackup(t, "manual", "deletionPolicy: Delete")
-	folders := []string{manual.awaitCompleted(t).Location.Path}
+	store, ns := fw.NewNamespace(t).NewBucket(t), fw.NewNamespace(t)
+	ns.GrantS3(t)
+	in := ns.CreateInstance(t, "cache", fw.OnePod, store.BackupSpec())
+	in.AwaitReady(t)
+	manual := in.CreateBackup(t, "manual", "deletionPolicy: Delete")
+	folders := []string{manual.AwaitCompleted(t).Location.Path}
 	stored := func() error {
 		var found []string
-		for _, path := range store.list(t, "") {
+		for _, path := range store.List(t, "") {
 			found = append(found, path[:strings.LastIndex(path, "/")])
 		}
-		return equal("the folders in the bucket", fmt.Sprint(slices.Compact(found)), fmt.Sprint(slices.Sorted(slices.Values(folders))))
+		return fw.Equal("the folders in the bucket", fmt.Sprint(slices.Compact(found)), fmt.Sprint(slices.Sorted(slices.Values(folders))))
 	}
 
-	step(t, "keeps the newest, and spares a manual backup", func(t *testing.T) {
-		in.edit(t, "backup: {schedule: '@every 2s', keep: 2}")
+	fw.Step(t, "keeps the newest, and spares a manual backup", func(t *testing.T) {
+		in.Edit(t, "backup: {schedule: '@every 2s', keep: 2}")
 		completed := map[string]bool{}
-		eventually(t, "three scheduled backups", func() error {
+		fw.Eventually(t, "three scheduled backups", func() error {
 			unfinished := 0
-			for _, b := range in.scheduled(t) {
-				require(t, matches("the name", b.Name, `^cache-\d{8}-\d{6}$`))
+			for _, b := range scheduled(t, in) {
+				fw.Require(t, fw.Matches("the name", b.Name, `^cache-\d{8}-\d{6}$`))
 				if b.Status.Phase == v1alpha1.BackupCompleted {
 					completed[b.Name] = true
 				} else if unfinished++; unfinished > 1 || b.Status.Phase == v1alpha1.BackupFailed {
 					t.Fatalf("%s overlaps another or has failed: %+v", b.Name, b.Status)
 				}
 			}
-			return equal("the number that have completed, up to three", min(len(completed), 3), 3)
+			return fw.Equal("the number that have completed, up to three", min(len(completed), 3), 3)
 		})
-		in.change(t, "backup: {schedule: '@yearly'}")
+		in.Change(t, "backup: {schedule: '@yearly'}")
 
 		var kept []v1alpha1.ValkeyBackup
-		eventually(t, "two to be left", func() error {
-			kept = in.scheduled(t)
-			errs := []error{equal("their number", len(kept), 2)}
+		fw.Eventually(t, "two to be left", func() error {
+			kept = scheduled(t, in)
+			errs := []error{fw.Equal("their number", len(kept), 2)}
 			for _, b := range kept {
-				errs = append(errs, equal("the phase of "+b.Name, b.Status.Phase, v1alpha1.BackupCompleted))
+				errs = append(errs, fw.Equal("the phase of "+b.Name, b.Status.Phase, v1alpha1.BackupCompleted))
 			}
 			return errors.Join(errs...)
 		})
@@ -213,25 +214,25 @@ func TestBackupSchedule(t *testing.T) {
 			}
 		}
 		folders = append(folders, kept[0].Status.Location.Path, kept[1].Status.Location.Path)
-		require(t, errors.Join(stored(), equal("that the manual backup stays", manual.get(t).DeletionTimestamp == nil, true)))
+		fw.Require(t, errors.Join(stored(), fw.Equal("that the manual backup stays", manual.Get(t).DeletionTimestamp == nil, true)))
 	})
-	step(t, "outlives its instance", func(t *testing.T) {
-		deleteInstance(t, in)
-		left := ns.list(t, valkeyBackups)
-		require(t, equal("the number of backups", len(left), len(folders)))
+	fw.Step(t, "outlives its instance", func(t *testing.T) {
+		fw.DeleteInstance(t, in)
+		left := ns.List(t, fw.ValkeyBackups)
+		fw.Require(t, fw.Equal("the number of backups", len(left), len(folders)))
 		for _, b := range left {
-			require(t, equal("that "+b.GetName()+" stays", b.GetDeletionTimestamp() == nil && len(b.GetOwnerReferences()) == 0, true))
+			fw.Require(t, fw.Equal("that "+b.GetName()+" stays", b.GetDeletionTimestamp() == nil && len(b.GetOwnerReferences()) == 0, true))
 		}
-		manual.remove(t)
+		manual.Remove(t)
 		folders = slices.DeleteFunc(folders, regexp.MustCompile("/manual-").MatchString)
-		require(t, stored())
+		fw.Require(t, stored())
 	})
-	step(t, "does not hold up its namespace, and stays in the bucket", func(t *testing.T) {
-		for _, b := range ns.list(t, valkeyBackups) {
-			require(t, ns.hasFinalizer(valkeyBackups, b.GetName(), true))
+	fw.Step(t, "does not hold up its namespace, and stays in the bucket", func(t *testing.T) {
+		for _, b := range ns.List(t, fw.ValkeyBackups) {
+			fw.Require(t, ns.HasFinalizer(fw.ValkeyBackups, b.GetName(), true))
 		}
-		ns.startDeletion(t)
-		ns.awaitDeletion(t)
-		require(t, stored())
+		ns.StartDeletion(t)
+		ns.AwaitDeletion(t)
+		fw.Require(t, stored())
 	})
 }

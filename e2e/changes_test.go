@@ -7,98 +7,84 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
-func memorySpec(limit string) string {
-	return fmt.Sprintf("resources: {requests: {memory: 64Mi}, limits: {memory: %s}}", limit)
-}
-
-func restartSpec() string { return fmt.Sprintf("restartedAt: %q", time.Now().Format(time.RFC3339Nano)) }
-
 func TestLiveChanges(t *testing.T) {
 	t.Parallel()
-	forArchs(t, sampled(v1alpha1.ArchFailover, v1alpha1.ArchCluster), func(t *testing.T, arch v1alpha1.Arch) {
-		in := newInstance(t, archSpec(arch), memorySpec("256Mi"))
-		seeded, admin, original := in.seed(t), in.admin(t), in.incarnations(t)
+	fw.ForArchs(t, fw.Sampled(v1alpha1.ArchFailover, v1alpha1.ArchCluster), func(t *testing.T, arch v1alpha1.Arch) {
+		in := fw.NewInstance(t, fw.ArchSpec(arch), fw.MemorySpec("256Mi"))
+		seeded, admin, original := in.Seed(t), in.Admin(t), in.Incarnations(t)
 
-		step(t, "labels and annotations", func(t *testing.T) {
-			require(t, in.ns.patch(t, valkeys, in.name, "metadata: {labels: {team: shop}, annotations: {note: hello}}"))
+		fw.Step(t, "labels and annotations", func(t *testing.T) {
+			fw.Require(t, in.NS.Patch(t, fw.Valkeys, in.Name, "metadata: {labels: {team: shop}, annotations: {note: hello}}"))
 			// An edit to the spec shows when the operator has seen this one too.
-			in.change(t, "failureTimeout: "+failureTimeout.String())
-			require(t, in.notRestartedSince(t, original))
-			for _, k := range []kind{statefulSets, pods, services, secrets} {
-				for _, object := range in.ns.list(t, k) {
-					require(t, equal("the copied metadata of "+object.GetName(), object.GetLabels()["team"]+object.GetAnnotations()["note"], ""))
+			in.Change(t, "failureTimeout: "+fw.FailureTimeout.String())
+			fw.Require(t, in.NotRestartedSince(t, original))
+			for _, k := range []fw.Kind{fw.StatefulSets, fw.Pods, fw.Services, fw.Secrets} {
+				for _, object := range in.NS.List(t, k) {
+					fw.Require(t, fw.Equal("the copied metadata of "+object.GetName(), object.GetLabels()["team"]+object.GetAnnotations()["note"], ""))
 				}
 			}
 		})
-		step(t, "a live option", func(t *testing.T) {
-			in.underLedger(t, neverFails, func() {
-				in.change(t, "config: {hz: 20}")
-				require(t, in.hasOption(t, admin, "hz", "20"))
-				in.change(t, "config: {hz: null}")
-				require(t, in.hasOption(t, admin, "hz", "10"))
+		fw.Step(t, "a live option", func(t *testing.T) {
+			in.UnderLedger(t, fw.NeverFails, func() {
+				in.Change(t, "config: {hz: 20}")
+				fw.Require(t, in.HasOption(t, admin, "hz", "20"))
+				in.Change(t, "config: {hz: null}")
+				fw.Require(t, in.HasOption(t, admin, "hz", "10"))
 			})
-			require(t, in.notRestartedSince(t, original))
+			fw.Require(t, in.NotRestartedSince(t, original))
 		})
-		step(t, "the memory limit", func(t *testing.T) {
-			in.underLedger(t, neverFails, func() {
+		fw.Step(t, "the memory limit", func(t *testing.T) {
+			in.UnderLedger(t, fw.NeverFails, func() {
 				for _, limit := range []string{"512Mi", "192Mi"} {
-					in.change(t, memorySpec(limit))
+					in.Change(t, fw.MemorySpec(limit))
 					checkMemory(t, in, limit)
 				}
 			})
-			require(t, in.notRestartedSince(t, original))
+			fw.Require(t, in.NotRestartedSince(t, original))
 		})
-		step(t, "CPU", func(t *testing.T) {
-			in.change(t, "resources: {requests: {cpu: 2m}, limits: {cpu: 1500m}}")
-			for _, name := range in.memberNames(t) {
-				require(t, equal("the CPU limit of "+name, actualLimits(t, in, name).Cpu().String(), "1500m"))
+		fw.Step(t, "CPU", func(t *testing.T) {
+			in.Change(t, "resources: {requests: {cpu: 2m}, limits: {cpu: 1500m}}")
+			for _, name := range in.MemberNames(t) {
+				fw.Require(t, fw.Equal("the CPU limit of "+name, actualLimits(t, in, name).Cpu().String(), "1500m"))
 			}
-			require(t, in.notRestartedSince(t, original))
+			fw.Require(t, in.NotRestartedSince(t, original))
 		})
-		step(t, "a roll", func(t *testing.T) {
-			members := in.memberNames(t)
-			in.underLedger(t, keepsAcknowledged, func() { in.change(t, restartSpec()) })
-			require(t, in.replacedSince(t, original, members...))
+		fw.Step(t, "a roll", func(t *testing.T) {
+			members := in.MemberNames(t)
+			in.UnderLedger(t, fw.KeepsAcknowledged, func() { in.Change(t, fw.RestartSpec()) })
+			fw.Require(t, in.ReplacedSince(t, original, members...))
 
-			rolled := in.incarnations(t)
-			in.change(t, "restartedAt: null")
-			require(t, in.notRestartedSince(t, rolled))
+			rolled := in.Incarnations(t)
+			in.Change(t, "restartedAt: null")
+			fw.Require(t, in.NotRestartedSince(t, rolled))
 		})
-		step(t, "fewer replicas and more", func(t *testing.T) {
+		fw.Step(t, "fewer replicas and more", func(t *testing.T) {
 			fewest, most := 0, 1
 			if arch == v1alpha1.ArchFailover {
 				fewest, most = 1, 2
 			}
-			in.underLedger(t, keepsAcknowledged, func() {
+			in.UnderLedger(t, fw.KeepsAcknowledged, func() {
 				scaleReplicas(t, in, most)
 				// The pod that has to go is the primary.
-				in.promote(t, fmt.Sprintf("cache-0-%d", most))
+				in.Promote(t, fmt.Sprintf("cache-0-%d", most))
 				scaleReplicas(t, in, fewest)
 				scaleReplicas(t, in, most)
 			})
-			require(t, in.allAnswer(t, admin, "PING", pong))
+			fw.Require(t, in.AllAnswer(t, admin, "PING", fw.Pong))
 		})
-		seeded.verify(t)
+		seeded.Verify(t)
 	})
 }
 
-func (in *instance) memberNames(t testing.TB) []string {
-	t.Helper()
-	var names []string
-	for _, member := range in.get(t).Status.Members {
-		names = append(names, member.Pod)
-	}
-	return names
-}
-
 // actualLimits returns those that the kubelet says a server runs under.
-func actualLimits(t testing.TB, in *instance, pod string) *corev1.ResourceList {
+func actualLimits(t testing.TB, in *fw.Instance, pod string) *corev1.ResourceList {
 	t.Helper()
-	for _, container := range must(in.pod(pod))(t).Status.ContainerStatuses {
-		if container.Name == serverContainer && container.Resources != nil {
+	for _, container := range fw.Must(in.Pod(pod))(t).Status.ContainerStatuses {
+		if container.Name == fw.ServerContainer && container.Resources != nil {
 			return &container.Resources.Limits
 		}
 	}
@@ -106,89 +92,89 @@ func actualLimits(t testing.TB, in *instance, pod string) *corev1.ResourceList {
 }
 
 // checkMemory shows that each server runs under the limit, with a maxmemory that leaves headroom.
-func checkMemory(t testing.TB, in *instance, limit string) {
+func checkMemory(t testing.TB, in *fw.Instance, limit string) {
 	t.Helper()
-	for _, name := range in.memberNames(t) {
+	for _, name := range in.MemberNames(t) {
 		actual := actualLimits(t, in, name)
-		require(t, equal("the memory limit of "+name, actual.Memory().String(), limit))
-		if maxmemory, bytes := in.infoNumber(t, name, "maxmemory"), actual.Memory().Value(); maxmemory < bytes*2/5 || maxmemory >= bytes {
+		fw.Require(t, fw.Equal("the memory limit of "+name, actual.Memory().String(), limit))
+		if maxmemory, bytes := in.InfoNumber(t, name, "maxmemory"), actual.Memory().Value(); maxmemory < bytes*2/5 || maxmemory >= bytes {
 			t.Fatalf("%s has a maxmemory of %d under a limit of %d", name, maxmemory, bytes)
 		}
 	}
 }
 
-func scaleReplicas(t testing.TB, in *instance, replicas int) {
+func scaleReplicas(t testing.TB, in *fw.Instance, replicas int) {
 	t.Helper()
-	in.change(t, fmt.Sprintf("replicasPerShard: %d", replicas))
-	_, have := in.shard(t, 0)
-	require(t, equal("the number of replicas", len(have), replicas))
-	beyond := fmt.Sprintf("%s-0-%d", in.name, replicas+1)
-	in.ns.awaitAbsent(t, pods, beyond)
-	in.ns.awaitAbsent(t, services, beyond)
+	in.Change(t, fmt.Sprintf("replicasPerShard: %d", replicas))
+	_, have := in.Shard(t, 0)
+	fw.Require(t, fw.Equal("the number of replicas", len(have), replicas))
+	beyond := fmt.Sprintf("%s-0-%d", in.Name, replicas+1)
+	in.NS.AwaitAbsent(t, fw.Pods, beyond)
+	in.NS.AwaitAbsent(t, fw.Services, beyond)
 }
 
 func TestOnlyMemberKeepsItsDataThroughRolls(t *testing.T) {
 	t.Parallel()
-	in := newInstance(t, onePod)
-	seeded, admin := in.seed(t), in.admin(t)
+	in := fw.NewInstance(t, fw.OnePod)
+	seeded, admin := in.Seed(t), in.Admin(t)
 	roll := func(t *testing.T, spec string) {
-		before := in.incarnations(t)
-		in.underLedger(t, keepsAcknowledged, func() { in.change(t, spec) })
-		require(t, in.replacedSince(t, before, "cache-0-0"))
-		in.ns.awaitAbsent(t, pods, "cache-0-1")
-		seeded.verify(t)
+		before := in.Incarnations(t)
+		in.UnderLedger(t, fw.KeepsAcknowledged, func() { in.Change(t, spec) })
+		fw.Require(t, in.ReplacedSince(t, before, "cache-0-0"))
+		in.NS.AwaitAbsent(t, fw.Pods, "cache-0-1")
+		seeded.Verify(t)
 	}
 
-	step(t, "an option that needs a restart", func(t *testing.T) {
+	fw.Step(t, "an option that needs a restart", func(t *testing.T) {
 		roll(t, "config: {databases: 4}")
-		require(t, in.hasOption(t, admin, "databases", "4"))
+		fw.Require(t, in.HasOption(t, admin, "databases", "4"))
 	})
-	step(t, "its removal, with another QoS class", func(t *testing.T) {
+	fw.Step(t, "its removal, with another QoS class", func(t *testing.T) {
 		roll(t, "{config: null, resources: {requests: {cpu: 500m, memory: 128Mi}, limits: {cpu: 500m, memory: 128Mi}}}")
-		require(t, in.hasOption(t, admin, "databases", "16"))
+		fw.Require(t, in.HasOption(t, admin, "databases", "16"))
 		checkMemory(t, in, "128Mi")
 	})
 }
 
 func TestArchitectureConverts(t *testing.T) {
 	t.Parallel()
-	in := newInstance(t)
-	seeded := in.seed(t)
+	in := fw.NewInstance(t)
+	seeded := in.Seed(t)
 
-	step(t, "to failover", func(t *testing.T) {
-		in.underLedger(t, keepsAcknowledged, func() { in.change(t, "arch: failover") })
-		require(t, in.ns.client(t).answers(in.throughSentinels(t), "SET a 1", okay))
+	fw.Step(t, "to failover", func(t *testing.T) {
+		in.UnderLedger(t, fw.KeepsAcknowledged, func() { in.Change(t, "arch: failover") })
+		fw.Require(t, in.NS.Client(t).Answers(in.ThroughSentinels(t), "SET a 1", fw.OK))
 	})
-	step(t, "more Sentinels and fewer", func(t *testing.T) {
-		in.underLedger(t, neverFails, func() {
-			in.change(t, "sentinel: {replicas: 5}")
-			in.awaitWhole(t)
-			in.change(t, "sentinel: null")
-			in.ns.awaitAbsent(t, pods, "cache-sentinel-3")
-			in.ns.awaitAbsent(t, services, "cache-sentinel-3")
+	fw.Step(t, "more Sentinels and fewer", func(t *testing.T) {
+		in.UnderLedger(t, fw.NeverFails, func() {
+			in.Change(t, "sentinel: {replicas: 5}")
+			in.AwaitWhole(t)
+			in.Change(t, "sentinel: null")
+			in.NS.AwaitAbsent(t, fw.Pods, "cache-sentinel-3")
+			in.NS.AwaitAbsent(t, fw.Services, "cache-sentinel-3")
 		})
-		failPrimary(t, in, serverKilled)
+		fw.FailPrimary(t, in, fw.ServerKilled)
 	})
-	step(t, "to replica", func(t *testing.T) {
-		in.underLedger(t, keepsAcknowledged, func() { in.change(t, "arch: replica") })
-		for _, k := range []kind{statefulSets, services, budgets} {
-			in.ns.awaitAbsent(t, k, "cache-sentinel")
+	fw.Step(t, "to replica", func(t *testing.T) {
+		in.UnderLedger(t, fw.KeepsAcknowledged, func() { in.Change(t, "arch: replica") })
+		for _, k := range []fw.Kind{fw.StatefulSets, fw.Services, fw.Budgets} {
+			in.NS.AwaitAbsent(t, k, "cache-sentinel")
 		}
-		require(t, equal("sentinelHost", string(in.ns.secret(t, "cache-connection")["sentinelHost"]), ""))
-		failPrimary(t, in, serverKilled)
+		fw.Require(t, fw.Equal("sentinelHost", string(in.NS.Secret(t, "cache-connection")["sentinelHost"]), ""))
+		fw.FailPrimary(t, in, fw.ServerKilled)
 	})
-	step(t, "budgets can be turned off", func(t *testing.T) {
-		must(in.ns.get(budgets, "cache-0"))(t)
-		in.change(t, "disruptionBudget: {enabled: false}")
-		in.ns.awaitAbsent(t, budgets, "cache-0")
+	fw.Step(t, "budgets can be turned off", func(t *testing.T) {
+		fw.Must(in.NS.Get(fw.Budgets, "cache-0"))(t)
+		in.Change(t, "disruptionBudget: {enabled: false}")
+		in.NS.AwaitAbsent(t, fw.Budgets, "cache-0")
 	})
-	seeded.verify(t)
+	seeded.Verify(t)
 }
 
 func TestBadSpecHurtsNothing(t *testing.T) {
 	t.Parallel()
-	in := newInstance(t, "arch: cluster")
-	seeded := in.seed(t)
+	in := fw.NewInstance(t, "arch: cluster")
+	seeded := in.Seed(t)
 
 	tests := []struct {
 		name, spec, revert string
@@ -198,19 +184,19 @@ func TestBadSpecHurtsNothing(t *testing.T) {
 	}{
 		{"unknown option", "config: {no-such-option: 1}", "config: null", v1alpha1.ReasonInvalidConfig, "(?i)no-such-option", 0},
 		{"bad value", "config: {maxmemory-policy: sometimes}", "config: null", v1alpha1.ReasonInvalidConfig, "must be one of", 0},
-		{"image", absentImage, "image: null", v1alpha1.ReasonMemberFailed, "(?i)pull", 1},
-		{"affinity", nowhere, "podTemplate: null", v1alpha1.ReasonMemberFailed, noNodeFits, 1},
+		{"image", fw.AbsentImage, "image: null", v1alpha1.ReasonMemberFailed, "(?i)pull", 1},
+		{"affinity", fw.Nowhere, "podTemplate: null", v1alpha1.ReasonMemberFailed, noNodeFits, 1},
 		{"module", "modules: [{path: /no-such-module.so}]", "modules: null", v1alpha1.ReasonInvalidConfig, "(?i)module", 0},
 	}
 	for _, test := range tests {
-		step(t, test.name, func(t *testing.T) {
-			in.underLedger(t, keepsAcknowledged, func() {
-				before, primaries := in.incarnations(t), in.primaries(t)
-				in.edit(t, test.spec)
-				in.awaitStalled(t, test.reason, test.message)
-				consistently(t, time.Second, "the change to go no further", func() error {
+		fw.Step(t, test.name, func(t *testing.T) {
+			in.UnderLedger(t, fw.KeepsAcknowledged, func() {
+				before, primaries := in.Incarnations(t), in.Primaries(t)
+				in.Edit(t, test.spec)
+				in.AwaitStalled(t, test.reason, test.message)
+				fw.Consistently(t, time.Second, "the change to go no further", func() error {
 					var stopped []string
-					now := in.incarnations(t)
+					now := in.Incarnations(t)
 					for pod := range before {
 						if now[pod] != before[pod] {
 							stopped = append(stopped, pod)
@@ -219,35 +205,35 @@ func TestBadSpecHurtsNothing(t *testing.T) {
 					if len(stopped) > test.mayStop {
 						return fmt.Errorf("it reached %v", stopped)
 					}
-					return in.notRestartedSince(t, before, primaries...)
+					return in.NotRestartedSince(t, before, primaries...)
 				})
-				in.change(t, test.revert)
+				in.Change(t, test.revert)
 			})
 		})
 	}
 
-	step(t, "a bad option reaches no boot file", func(t *testing.T) {
-		in.edit(t, "config: {no-such-option: 1}")
-		in.awaitStalled(t, v1alpha1.ReasonInvalidConfig, "no-such-option")
-		replica := in.replica(t, 0)
-		in.deletePods(t, gracefully, replica)
-		eventually(t, replica+" to rejoin", func() error { return in.answers(t, in.defaultLogin(t), replica, "ROLE", asReplica) })
+	fw.Step(t, "a bad option reaches no boot file", func(t *testing.T) {
+		in.Edit(t, "config: {no-such-option: 1}")
+		in.AwaitStalled(t, v1alpha1.ReasonInvalidConfig, "no-such-option")
+		replica := in.Replica(t, 0)
+		in.DeletePods(t, fw.Gracefully, replica)
+		fw.Eventually(t, replica+" to rejoin", func() error { return in.Answers(t, in.DefaultLogin(t), replica, "ROLE", fw.AsReplica) })
 	})
-	seeded.verify(t)
+	seeded.Verify(t)
 }
 
 func TestMemoryCutIsHeld(t *testing.T) {
 	t.Parallel()
-	in := newInstance(t, onePod, memorySpec("256Mi"))
-	seeded := dataset{in: in, prefix: "big:", count: 20_000, size: 4000}.write(t)
-	before := in.incarnations(t)
+	in := fw.NewInstance(t, fw.OnePod, fw.MemorySpec("256Mi"))
+	seeded := fw.Dataset{Instance: in, Prefix: "big:", Count: 20_000, Size: 4000}.Write(t)
+	before := in.Incarnations(t)
 
-	in.underLedger(t, neverFails, func() {
-		in.edit(t, memorySpec("64Mi"))
-		in.awaitStalled(t, v1alpha1.ReasonDataDoesNotFit, `\d.*\d`)
+	in.UnderLedger(t, fw.NeverFails, func() {
+		in.Edit(t, fw.MemorySpec("64Mi"))
+		in.AwaitStalled(t, v1alpha1.ReasonDataDoesNotFit, `\d.*\d`)
 		checkMemory(t, in, "256Mi")
-		in.change(t, memorySpec("256Mi"))
+		in.Change(t, fw.MemorySpec("256Mi"))
 	})
-	seeded.verify(t)
-	require(t, in.notRestartedSince(t, before))
+	seeded.Verify(t)
+	fw.Require(t, in.NotRestartedSince(t, before))
 }

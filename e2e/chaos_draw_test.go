@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 )
 
 // aim is whom a blow is meant for. Which pod or node that is shows only when the blow falls.
@@ -71,19 +73,19 @@ func drawRound(random *rand.Rand, size int, storage bool) round {
 		return time.Duration(random.Int64N(int64(limit))).Round(100 * time.Millisecond)
 	}
 	families := [][]hazard{nodeHazards, nodeHazards, nodeHazards, podHazards, podHazards, changeHazards}
-	r := round{ends: random.Perm(size), focus: random.IntN(len(architectures)), shard: random.IntN(3)}
+	r := round{ends: random.Perm(size), focus: random.IntN(len(fw.Architectures)), shard: random.IntN(3)}
 	for len(r.blows) < size {
 		h, first := pick(random, pick(random, families)), len(r.blows) == 0
-		b := blow{hazard: h, aim: pick(random, h.aims), endDelay: upTo(2 * failureTimeout), choice: random.IntN(60)}
+		b := blow{hazard: h, aim: pick(random, h.aims), endDelay: upTo(2 * fw.FailureTimeout), choice: random.IntN(60)}
 		twice := h.once && slices.ContainsFunc(r.blows, func(other blow) bool { return other.name == h.name })
 		if h.needsStorage && !storage || h.onlyFirst && !first || first && b.aim == atPromoted || twice {
 			continue
 		}
 		if slices.ContainsFunc(r.blows, func(earlier blow) bool { return earlier.lasts }) {
-			b.delay = upTo(3 * failureTimeout)
+			b.delay = upTo(3 * fw.FailureTimeout)
 		} else if !first {
 			// What has no end is repaired within seconds, and the next blow has to fall before that.
-			b.delay = upTo(failureTimeout / 2)
+			b.delay = upTo(fw.FailureTimeout / 2)
 		}
 		r.blows = append(r.blows, b)
 	}

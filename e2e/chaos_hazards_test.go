@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/e2e/internal/audit"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
@@ -56,15 +57,15 @@ var nodeHazards = []hazard{
 }
 
 var podHazards = []hazard{
-	{name: "server killed", kind: audit.Crash, aims: anyServer, begin: runScript(signalServer("KILL"))},
-	{name: "container killed", kind: audit.Crash, aims: anyServer, begin: runScript(killContainer)},
+	{name: "server killed", kind: audit.Crash, aims: anyServer, begin: runScript(fw.SignalServer("KILL"))},
+	{name: "container killed", kind: audit.Crash, aims: anyServer, begin: runScript(fw.KillContainer)},
 	{name: "server frozen", kind: audit.Crash, aims: anyServer, lasts: true, begin: freezeServers},
-	{name: "pod deleted", kind: audit.Deletion, aims: anyServer, begin: removePods(gracefully)},
+	{name: "pod deleted", kind: audit.Deletion, aims: anyServer, begin: removePods(fw.Gracefully)},
 	{name: "pod evicted", kind: audit.Deletion, aims: anyMember, begin: evictPods},
-	{name: "pod force-deleted", kind: audit.ForceDeletion, aims: anyServer, begin: removePods(byForce)},
+	{name: "pod force-deleted", kind: audit.ForceDeletion, aims: anyServer, begin: removePods(fw.ByForce)},
 	{name: "volume wiped", kind: audit.DiskLoss, aims: []aim{atPrimary, atReplica}, needsStorage: true, onlyFirst: true, begin: wipeVolumes},
 	{name: "AOF damaged", kind: audit.DiskLoss, aims: []aim{atPrimary, atReplica}, needsStorage: true, onlyFirst: true,
-		begin: runScript(`for log in /data/appendonlydir/*.incr.aof; do echo damaged 1<>"$log"; done; ` + killContainer)},
+		begin: runScript(`for log in /data/appendonlydir/*.incr.aof; do echo damaged 1<>"$log"; done; ` + fw.KillContainer)},
 	{name: "Sentinels lost", aims: []aim{atAll}, begin: loseSentinels},
 	{name: "operator killed", aims: []aim{atOperator}, begin: killOperator},
 	{name: "operator stopped", aims: []aim{atOperator}, lasts: true, once: true, begin: suspendOperator},
@@ -75,21 +76,21 @@ var changeHazards = []hazard{
 	{name: "cordon", aims: anyMember, lasts: true, once: true, begin: cordonNode},
 	{name: "status erased", aims: []aim{atAll}, begin: func(t *testing.T, s *strike) {
 		for _, in := range s.instances {
-			in.eraseStatus(t)
+			in.EraseStatus(t)
 		}
 	}},
-	{name: "roll", kind: audit.Change, aims: []aim{atAll}, begin: func(t *testing.T, s *strike) { s.edit(t, restartSpec(), architectures) }},
+	{name: "roll", kind: audit.Change, aims: []aim{atAll}, begin: func(t *testing.T, s *strike) { s.edit(t, fw.RestartSpec(), fw.Architectures) }},
 	{name: "volumes grown", kind: audit.Change, aims: []aim{atAll}, needsStorage: true, begin: func(t *testing.T, s *strike) {
-		s.edit(t, fmt.Sprintf("storage: {size: %dGi}", s.instances[0].get(t).Spec.Storage.Size.Value()>>30+1), architectures)
+		s.edit(t, fmt.Sprintf("storage: {size: %dGi}", s.instances[0].Get(t).Spec.Storage.Size.Value()>>30+1), fw.Architectures)
 	}},
 	{name: "stopped and started", kind: audit.Change, aims: []aim{atAll}, needsStorage: true, lasts: true, once: true, begin: func(t *testing.T, s *strike) {
-		s.edit(t, "stopped: true", architectures)
-		s.end = func() { s.edit(t, "stopped: false", architectures) }
+		s.edit(t, "stopped: true", fw.Architectures)
+		s.end = func() { s.edit(t, "stopped: false", fw.Architectures) }
 	}},
-	thereAndBack("live option", audit.Harmless, "config: {hz: 20}", "config: {hz: null}", architectures...),
-	thereAndBack("option that needs a restart", audit.Change, "config: {tcp-backlog: 600}", "config: {tcp-backlog: null}", architectures...),
-	thereAndBack("memory resized", audit.Change, memorySpec("384Mi"), memorySpec("256Mi"), architectures...),
-	thereAndBack("replicas scaled", audit.Change, "replicasPerShard: 2", "replicasPerShard: null", architectures...),
+	thereAndBack("live option", audit.Harmless, "config: {hz: 20}", "config: {hz: null}", fw.Architectures...),
+	thereAndBack("option that needs a restart", audit.Change, "config: {tcp-backlog: 600}", "config: {tcp-backlog: null}", fw.Architectures...),
+	thereAndBack("memory resized", audit.Change, fw.MemorySpec("384Mi"), fw.MemorySpec("256Mi"), fw.Architectures...),
+	thereAndBack("replicas scaled", audit.Change, "replicasPerShard: 2", "replicasPerShard: null", fw.Architectures...),
 	thereAndBack("reshard", audit.Harmless, "shards: 4", "shards: null", v1alpha1.ArchCluster),
 	thereAndBack("converted", audit.Change, "arch: failover", "arch: replica", v1alpha1.ArchReplica),
 	thereAndBack("Sentinels scaled", audit.Harmless, "sentinel: {replicas: 5}", "sentinel: null", v1alpha1.ArchFailover),
@@ -104,9 +105,9 @@ func thereAndBack(name string, kind audit.Kind, there, back string, archs ...v1a
 
 func (s *strike) edit(t *testing.T, spec string, archs []v1alpha1.Arch) {
 	for _, in := range s.instances {
-		if slices.Contains(archs, v1alpha1.Arch(in.name)) {
-			in.edit(t, spec)
-			s.hit(in.pods(t)...)
+		if slices.Contains(archs, v1alpha1.Arch(in.Name)) {
+			in.Edit(t, spec)
+			s.hit(in.Pods(t)...)
 		}
 	}
 }
@@ -114,36 +115,36 @@ func (s *strike) edit(t *testing.T, spec string, archs []v1alpha1.Arch) {
 func cutPower(t *testing.T, s *strike) {
 	node := s.claimNode(t, unreachable)
 	s.outage(t, "power-on", node)
-	testCluster(t, "power-off", node)
+	fw.TestCluster(t, "power-off", node)
 }
 
 func cutFromAll(flags ...string) func(*testing.T, *strike) {
 	return func(t *testing.T, s *strike) {
 		node := s.claimNode(t, unreachable)
 		s.outage(t, "heal", node)
-		testCluster(t, append([]string{"partition", node}, flags...)...)
+		fw.TestCluster(t, append([]string{"partition", node}, flags...)...)
 	}
 }
 
 func cutFromPeer(t *testing.T, s *strike) {
 	node := s.claimNode(t, reachable)
-	peer := workers[(slices.Index(workers, node)+1+s.choice%2)%len(workers)]
+	peer := fw.Workers[(slices.Index(fw.Workers, node)+1+s.choice%2)%len(fw.Workers)]
 	flags := [][]string{nil, {"--one-way"}, {"--reject"}}[s.choice%3]
 	s.note("from %s %v", peer, flags)
 	s.outage(t, "heal", node, peer)
-	testCluster(t, append([]string{"partition", node, "--from", peer}, flags...)...)
+	fw.TestCluster(t, append([]string{"partition", node, "--from", peer}, flags...)...)
 }
 
 func cutFromAPI(t *testing.T, s *strike) {
 	node := s.claimNode(t, unreachable)
 	s.outage(t, "heal", node)
-	testCluster(t, "partition", node, "--from", "control-plane")
+	fw.TestCluster(t, "partition", node, "--from", "control-plane")
 }
 
 func cordonNode(t *testing.T, s *strike) {
 	node := s.node(t)
 	s.note("on %s", node)
-	s.end = cordon(t, node)
+	s.end = fw.Cordon(t, node)
 }
 
 // shellIn runs a script in those of the pods that the API server can reach, and returns them. The shell may die with
@@ -158,7 +159,7 @@ func (s *strike) shellIn(all []corev1.Pod, script string) []corev1.Pod {
 	var running sync.WaitGroup
 	for i, pod := range reached {
 		running.Go(func() {
-			errs[i] = exec.CommandContext(limited, os.Getenv("VALKEEPER_KUBECTL"), "--kubeconfig", kubeconfig, "--cache-dir", kubectlHome,
+			errs[i] = exec.CommandContext(limited, os.Getenv("VALKEEPER_KUBECTL"), "--kubeconfig", fw.Kubeconfig, "--cache-dir", fw.KubectlHome,
 				"exec", "--namespace", pod.Namespace, pod.Name, "--container", pod.Spec.Containers[0].Name, "--", "sh", "-c", script).Run()
 		})
 	}
@@ -185,19 +186,19 @@ func runScript(script string) func(*testing.T, *strike) {
 }
 
 func freezeServers(t *testing.T, s *strike) {
-	frozen := s.kill(s.targets(t), signalServer("STOP"))
+	frozen := s.kill(s.targets(t), fw.SignalServer("STOP"))
 	var late []corev1.Pod
 	s.end = func() {
 		late = slices.DeleteFunc(slices.Clone(frozen), func(pod corev1.Pod) bool { return s.struck[pod.Spec.NodeName] != unreachable })
-		s.shellIn(frozen, signalServer("CONT"))
+		s.shellIn(frozen, fw.SignalServer("CONT"))
 	}
-	s.afterAll = func() { s.shellIn(late, signalServer("CONT")) }
+	s.afterAll = func() { s.shellIn(late, fw.SignalServer("CONT")) }
 }
 
 func (s *strike) remove(t *testing.T, how metav1.DeleteOptions, targets []corev1.Pod) {
 	for _, pod := range targets {
-		if err := kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, how); !apierrors.IsNotFound(err) {
-			require(t, err)
+		if err := fw.Kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, how); !apierrors.IsNotFound(err) {
+			fw.Require(t, err)
 			s.hit(pod)
 		}
 	}
@@ -210,13 +211,13 @@ func removePods(how metav1.DeleteOptions) func(*testing.T, *strike) {
 func evictPods(t *testing.T, s *strike) {
 	for _, pod := range s.targets(t) {
 		// A refusal comes with a Retry-After, for which the client would otherwise wait ten times.
-		err := kube.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+		err := fw.Kube.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 			MaxRetries(0).SetHeader("Content-Type", "application/json").Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}}).Do(ctx).Error()
 		if apierrors.IsTooManyRequests(err) || apierrors.IsNotFound(err) {
 			s.note("(%s: %v)", pod.Name, err)
 			continue
 		}
-		require(t, err)
+		fw.Require(t, err)
 		s.hit(pod)
 	}
 }
@@ -224,31 +225,31 @@ func evictPods(t *testing.T, s *strike) {
 func wipeVolumes(t *testing.T, s *strike) {
 	targets := s.targets(t)
 	for _, pod := range targets {
-		s.ns.delete(t, claims, claimOf(pod.Name))
+		s.ns.Delete(t, fw.Claims, fw.ClaimOf(pod.Name))
 	}
-	s.remove(t, byForce, targets)
+	s.remove(t, fw.ByForce, targets)
 }
 
 func loseSentinels(t *testing.T, s *strike) {
-	s.remove(t, byForce, slices.DeleteFunc(s.servers(t), func(pod corev1.Pod) bool { return !isSentinel(pod) }))
+	s.remove(t, fw.ByForce, slices.DeleteFunc(s.servers(t), func(pod corev1.Pod) bool { return !isSentinel(pod) }))
 }
 
 func killOperator(t *testing.T, s *strike) {
 	s.Blinds = true
-	s.remove(t, byForce, s.leader(t))
+	s.remove(t, fw.ByForce, s.leader(t))
 }
 
 func suspendOperator(t *testing.T, s *strike) {
 	s.Blinds = true
-	s.end = func() { patchOperator(t, fmt.Sprintf(`{"spec": {"replicas": %d}}`, operatorReplicas)) }
-	patchOperator(t, `{"spec": {"replicas": 0}}`)
+	s.end = func() { fw.PatchOperator(t, fmt.Sprintf(`{"spec": {"replicas": %d}}`, fw.OperatorReplicas)) }
+	fw.PatchOperator(t, `{"spec": {"replicas": 0}}`)
 }
 
 func askForHandover(t *testing.T, s *strike) {
 	for _, pod := range s.targets(t) {
-		err := s.ns.patch(t, pods, pod.Name, fmt.Sprintf("metadata: {annotations: {%q: 'true'}}", v1alpha1.AnnotationPromote))
+		err := s.ns.Patch(t, fw.Pods, pod.Name, fmt.Sprintf("metadata: {annotations: {%q: 'true'}}", v1alpha1.AnnotationPromote))
 		if !apierrors.IsNotFound(err) {
-			require(t, err)
+			fw.Require(t, err)
 			s.hit(pod)
 		}
 	}

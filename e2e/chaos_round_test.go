@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/e2e/internal/audit"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
@@ -24,29 +25,29 @@ const (
 	// longOutage leaves the operator some seconds to act on a lost node.
 	longOutage = nodeGrace + lostNodeTimeout + 6*time.Second
 	// leadIn gives each round writes that are too old to pass for a tail.
-	leadIn = failureTimeout
+	leadIn = fw.FailureTimeout
 )
 
 // arena is an instance of each architecture, named after it. They meet every blow together, as blows are slow.
 type arena struct {
-	ns        *namespace
+	ns        *fw.Namespace
 	storage   bool
-	instances []*instance
-	seeded    map[*instance]dataset
+	instances []*fw.Instance
+	seeded    map[*fw.Instance]fw.Dataset
 	kills     map[types.UID]int
 }
 
 func newArena(t *testing.T, data string) *arena {
-	a := &arena{ns: newNamespace(t), storage: data == withStorage, seeded: map[*instance]dataset{}, kills: map[types.UID]int{}}
-	for _, arch := range architectures {
+	a := &arena{ns: fw.NewNamespace(t), storage: data == fw.WithStorage, seeded: map[*fw.Instance]fw.Dataset{}, kills: map[types.UID]int{}}
+	for _, arch := range fw.Architectures {
 		// With both copies of a shard on one node, a single fault would rightly lose data.
-		a.instances = append(a.instances, a.ns.createInstance(t, string(arch), archSpec(arch), data, memorySpec("256Mi"), "spread: Required"))
+		a.instances = append(a.instances, a.ns.CreateInstance(t, string(arch), fw.ArchSpec(arch), data, fw.MemorySpec("256Mi"), "spread: Required"))
 	}
-	for _, node := range workers {
-		a.ns.startJournalClient(t, node)
+	for _, node := range fw.Workers {
+		startJournalClient(t, a.ns, node)
 	}
 	for _, in := range a.instances {
-		a.seeded[in] = in.seed(t)
+		a.seeded[in] = in.Seed(t)
 	}
 	return a
 }
@@ -54,10 +55,10 @@ func newArena(t *testing.T, data string) *arena {
 // renewBruised replaces the pods whose next restart the kubelet would delay by more than ten seconds.
 func (a *arena) renewBruised(t *testing.T) {
 	for _, in := range a.instances {
-		for _, pod := range in.pods(t) {
+		for _, pod := range in.Pods(t) {
 			if a.kills[pod.UID] >= 2 {
-				in.deletePods(t, gracefully, pod.Name)
-				in.awaitWhole(t)
+				in.DeletePods(t, fw.Gracefully, pod.Name)
+				in.AwaitWhole(t)
 			}
 		}
 	}
@@ -83,8 +84,8 @@ func (a *arena) play(t *testing.T, name string, r round) (whole bool) {
 		b, began := &bout{arena: a, round: r, struck: map[string]reach{}}, time.Now()
 		var witnesses []*witness
 		for _, in := range a.instances {
-			witnesses = append(witnesses, in.startWitness(t, workers[r.shard]))
-			b.primaries = append(b.primaries, in.primaries(t)...)
+			witnesses = append(witnesses, startWitness(t, in, fw.Workers[r.shard]))
+			b.primaries = append(b.primaries, in.Primaries(t)...)
 		}
 		t.Cleanup(func() { b.report(t, began) })
 		time.Sleep(leadIn)
@@ -144,51 +145,51 @@ func (b *bout) inflict(t *testing.T) {
 }
 
 func (b *bout) awaitRecovery(t *testing.T) {
-	for _, node := range workers {
-		awaitNode(t, node)
-		b.ns.clientOn(t, node).awaitAnswer(t)
+	for _, node := range fw.Workers {
+		fw.AwaitNode(t, node)
+		awaitAnswer(t, b.ns.ClientOn(t, node))
 	}
-	awaitLeader(t)
+	fw.AwaitLeader(t)
 	b.recovery = append(b.recovery, audit.Clock(time.Now())+"  the nodes and the operator are back")
 	for _, in := range b.instances {
-		in.awaitWhole(t)
-		b.recovery = append(b.recovery, audit.Clock(time.Now())+"  "+in.name+" is found whole")
+		in.AwaitWhole(t)
+		b.recovery = append(b.recovery, audit.Clock(time.Now())+"  "+in.Name+" is found whole")
 	}
 }
 
 func (b *bout) judge(t *testing.T, w *witness, began time.Time) {
 	history := audit.History{
-		Cluster: w.arch(t) == v1alpha1.ArchCluster, Storage: b.storage, FailureTimeout: failureTimeout,
+		Cluster: w.Arch(t) == v1alpha1.ArchCluster, Storage: b.storage, FailureTimeout: fw.FailureTimeout,
 		Members: w.members, Writes: w.testify(t),
 	}
 	for _, s := range b.strikes {
 		history.Faults = append(history.Faults, s.Fault)
 	}
 	history.DataLost = slices.ContainsFunc(b.events(t, began), func(e corev1.Event) bool {
-		return e.InvolvedObject.Name == w.name && e.Reason == v1alpha1.EventDataLost && e.Type == corev1.EventTypeWarning
+		return e.InvolvedObject.Name == w.Name && e.Reason == v1alpha1.EventDataLost && e.Type == corev1.EventTypeWarning
 	})
 	losses, err := audit.Judge(history)
-	summary := fmt.Sprintf("%s acknowledged %d writes", w.name, len(history.Writes))
+	summary := fmt.Sprintf("%s acknowledged %d writes", w.Name, len(history.Writes))
 	for _, loss := range losses {
 		summary += "\nlost " + loss.String()
 	}
 	t.Log(summary)
 	if err != nil {
-		t.Errorf("%s: %v", w.name, err)
+		t.Errorf("%s: %v", w.Name, err)
 	}
 
 	// Keys from before the round can go only with a whole shard.
-	if missing := b.seeded[w.instance].missing(t); missing > 0 {
+	if missing := b.seeded[w.Instance].Missing(t); missing > 0 {
 		if !slices.ContainsFunc(losses, func(l audit.Loss) bool { return l.Cause == audit.EveryCopy }) {
-			t.Errorf("%s has lost %d keys from before the round", w.name, missing)
+			t.Errorf("%s has lost %d keys from before the round", w.Name, missing)
 		}
-		b.seeded[w.instance].write(t)
+		b.seeded[w.Instance].Write(t)
 	}
 }
 
 // events returns the operator's Events since a time, which they tell to the second.
 func (a *arena) events(t *testing.T, since time.Time) []corev1.Event {
-	all := must(kube.CoreV1().Events(a.ns.name).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.kind=Valkey"}))(t).Items
+	all := fw.Must(fw.Kube.CoreV1().Events(a.ns.Name).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.kind=Valkey"}))(t).Items
 	all = slices.DeleteFunc(all, func(e corev1.Event) bool { return e.LastTimestamp.Time.Before(since.Truncate(time.Second)) })
 	slices.SortStableFunc(all, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
 	return all

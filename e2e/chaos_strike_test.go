@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/e2e/internal/audit"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
@@ -64,23 +65,23 @@ func isPrimary(pod corev1.Pod) bool {
 // servers returns the members and Sentinels of every instance.
 func (a *arena) servers(t *testing.T) []corev1.Pod {
 	t.Helper()
-	return must(kube.CoreV1().Pods(a.ns.name).List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.LabelInstance}))(t).Items
+	return fw.Must(fw.Kube.CoreV1().Pods(a.ns.Name).List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.LabelInstance}))(t).Items
 }
 
 // leader returns the operator's pod that holds the Lease, if there is one.
 func (a *arena) leader(t *testing.T) []corev1.Pod {
 	t.Helper()
-	holder := leaseHolder(t)
-	return slices.DeleteFunc(operatorPods(t), func(pod corev1.Pod) bool { return pod.Name != holder })
+	holder := fw.LeaseHolder(t)
+	return slices.DeleteFunc(fw.OperatorPods(t), func(pod corev1.Pod) bool { return pod.Name != holder })
 }
 
 // target goes by the roles at the start of the round, so that two blows at the primary meet the same member.
-func (s *strike) target(t *testing.T, in *instance) (corev1.Pod, bool) {
+func (s *strike) target(t *testing.T, in *fw.Instance) (corev1.Pod, bool) {
 	shard := "0"
-	if in.name == string(v1alpha1.ArchCluster) {
+	if in.Name == string(v1alpha1.ArchCluster) {
 		shard = strconv.Itoa(s.shard)
 	}
-	all := slices.DeleteFunc(in.pods(t), func(pod corev1.Pod) bool {
+	all := slices.DeleteFunc(in.Pods(t), func(pod corev1.Pod) bool {
 		if s.aim == atSentinel || isSentinel(pod) {
 			return s.aim != atSentinel || !isSentinel(pod)
 		}
@@ -108,9 +109,9 @@ func (s *strike) targets(t *testing.T) (all []corev1.Pod) {
 // awaitPromotion gives a failover the time that it usually takes. None need come: the blows so far may have spared
 // the primary, or a shard may rightly wait for it. The blow then meets the replica.
 func (s *strike) awaitPromotion(t *testing.T) {
-	limit := failureTimeout / 2
+	limit := fw.FailureTimeout / 2
 	if slices.ContainsFunc(s.strikes, func(earlier *strike) bool { return earlier.end != nil }) {
-		limit = 2 * failureTimeout
+		limit = 2 * fw.FailureTimeout
 	}
 	for start := time.Now(); time.Since(start) < limit; time.Sleep(200 * time.Millisecond) {
 		if pod, _ := s.target(t, s.instances[s.focus]); isPrimary(pod) {
@@ -130,7 +131,7 @@ func (s *strike) node(t *testing.T) string {
 		found = s.targets(t)
 	}
 	if len(found) == 0 || found[0].Spec.NodeName == "" {
-		return workers[s.choice%len(workers)]
+		return fw.Workers[s.choice%len(fw.Workers)]
 	}
 	return found[0].Spec.NodeName
 }
@@ -139,7 +140,7 @@ func (s *strike) node(t *testing.T) string {
 func (s *strike) claimNode(t *testing.T, state reach) string {
 	node := s.node(t)
 	for s.struck[node] != 0 {
-		node = workers[(slices.Index(workers, node)+1)%len(workers)]
+		node = fw.Workers[(slices.Index(fw.Workers, node)+1)%len(fw.Workers)]
 	}
 	s.struck[node] = state
 	s.note("on %s", node)
@@ -156,7 +157,7 @@ func (s *strike) outage(t *testing.T, command string, nodes ...string) {
 	record()
 	s.end = func() {
 		record()
-		testCluster(t, command, nodes[0])
+		fw.TestCluster(t, command, nodes[0])
 		delete(s.struck, nodes[0])
 	}
 }

@@ -14,29 +14,30 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/rand"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/e2e/internal/audit"
 	"valkeeper.dev/valkeeper/e2e/internal/wire"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
 // startJournalClient gives the node's client a volume for journals. It has to come before the client's first use.
-func (ns *namespace) startJournalClient(t testing.TB, node string) {
+func startJournalClient(t testing.TB, ns *fw.Namespace, node string) {
 	t.Helper()
-	c := &client{namespace: ns.name, pod: "client-" + node}
-	require(t, ns.create(t, pods, c.pod, fmt.Sprintf(`{nodeName: %s, terminationGracePeriodSeconds: 1,
+	c := &fw.Client{Namespace: ns.Name, Pod: "client-" + node}
+	fw.Require(t, ns.Create(t, fw.Pods, c.Pod, fmt.Sprintf(`{nodeName: %s, terminationGracePeriodSeconds: 1,
 volumes: [{name: journals, emptyDir: {}}],
 containers: [{name: client, image: "valkeeper.dev/e2e-client:dev", imagePullPolicy: IfNotPresent, command: [/client],
-  volumeMounts: [{name: journals, mountPath: %s}], securityContext: %s}]}`, node, wire.JournalDir, restrictedContainer)))
-	ns.clients[c.pod] = c
-	c.awaitAnswer(t)
+  volumeMounts: [{name: journals, mountPath: %s}], securityContext: %s}]}`, node, wire.JournalDir, fw.RestrictedContainer)))
+	ns.Clients[c.Pod] = c
+	awaitAnswer(t, c)
 }
 
 // awaitAnswer gives each call a short time. Just after a power cut the pod's status still has its old IP, where a call
 // would hang for a minute.
-func (c *client) awaitAnswer(t testing.TB) {
+func awaitAnswer(t testing.TB, c *fw.Client) {
 	t.Helper()
-	eventually(t, c.pod+" to answer", func() error {
-		_, err := kube.CoreV1().RESTClient().Post().Namespace(c.namespace).Resource("pods").Name(fmt.Sprintf("%s:%d", c.pod, wire.Port)).
+	fw.Eventually(t, c.Pod+" to answer", func() error {
+		_, err := fw.Kube.CoreV1().RESTClient().Post().Namespace(c.Namespace).Resource("pods").Name(fmt.Sprintf("%s:%d", c.Pod, wire.Port)).
 			SubResource("proxy").Suffix(wire.PathPing).Body([]byte("{}")).Timeout(2 * time.Second).DoRaw(ctx)
 		return err
 	})
@@ -44,7 +45,7 @@ func (c *client) awaitAnswer(t testing.TB) {
 
 // journal is a writer in a client pod.
 type journal struct {
-	client *client
+	client *fw.Client
 	spec   wire.Journal
 	// member is the pod that it writes to or, through the client Service, an unknown one of the shard.
 	member string
@@ -54,21 +55,21 @@ type journal struct {
 // witness is the writers of one instance: for each member one on its own node, which is on its side of any cut, and
 // for each shard one through the client Service.
 type witness struct {
-	*instance
+	*fw.Instance
 	members  []string
 	journals []journal
 	names    map[string]string // by run_id
 }
 
-func (in *instance) startWitness(t *testing.T, serviceNode string) *witness {
+func startWitness(t *testing.T, in *fw.Instance, serviceNode string) *witness {
 	t.Helper()
-	in.awaitWhole(t)
-	w := &witness{instance: in, names: map[string]string{}}
+	in.AwaitWhole(t)
+	w := &witness{Instance: in, names: map[string]string{}}
 	w.learnNames(t)
-	service, members, tags := in.service(t, in.defaultLogin(t)), in.get(t).Status.Members, map[int32]string{}
+	service, members, tags := in.Service(t, in.DefaultLogin(t)), in.Get(t).Status.Members, map[int32]string{}
 	start := func(node string, target wire.Target, shard int32, j journal) {
-		j.client, j.spec = in.ns.clientOn(t, node), wire.Journal{ID: rand.String(8), Tag: tags[shard], Target: target}
-		require(t, j.client.order(wire.PathJournalStart, j.spec))
+		j.client, j.spec = in.NS.ClientOn(t, node), wire.Journal{ID: rand.String(8), Tag: tags[shard], Target: target}
+		fw.Require(t, j.client.Order(wire.PathJournalStart, j.spec))
 		w.journals = append(w.journals, j)
 	}
 	for _, member := range members {
@@ -80,7 +81,7 @@ func (in *instance) startWitness(t *testing.T, serviceNode string) *witness {
 	for _, member := range members {
 		// A member's own Service follows it to a new pod, and still leads to it on a node that is cut off.
 		target := service
-		target.Mode, target.Address = wire.Plain, net.JoinHostPort(in.ns.serviceIP(t, member.Pod), serverPort)
+		target.Mode, target.Address = wire.Plain, net.JoinHostPort(in.NS.ServiceIP(t, member.Pod), fw.ServerPort)
 		start(member.Node, target, member.Shard, journal{member: member.Pod, direct: true})
 		w.members = append(w.members, member.Pod)
 	}
@@ -95,7 +96,7 @@ func (w *witness) tagIn(t *testing.T, service wire.Target, ranges string) string
 	}
 	for i := range 100 {
 		tag := fmt.Sprintf("{%d}", i)
-		slot := must(strconv.Atoi(must(w.ns.client(t).do(service, "CLUSTER", "KEYSLOT", tag))(t)[0]))(t)
+		slot := fw.Must(strconv.Atoi(fw.Must(w.NS.Client(t).Do(service, "CLUSTER", "KEYSLOT", tag))(t)[0]))(t)
 		for span := range strings.FieldsFuncSeq(ranges, func(r rune) bool { return r == ',' || r == ' ' }) {
 			var first, last int
 			if _, err := fmt.Sscanf(span, "%d-%d", &first, &last); err == nil && first <= slot && slot <= last {
@@ -109,8 +110,8 @@ func (w *witness) tagIn(t *testing.T, service wire.Target, ranges string) string
 
 func (w *witness) learnNames(t *testing.T) {
 	t.Helper()
-	for _, member := range w.get(t).Status.Members {
-		w.names[must(w.info(t, member.Pod, "run_id"))(t)] = member.Pod
+	for _, member := range w.Get(t).Status.Members {
+		w.names[fw.Must(w.Info(t, member.Pod, "run_id"))(t)] = member.Pod
 	}
 }
 
@@ -118,9 +119,9 @@ func (w *witness) learnNames(t *testing.T) {
 func (w *witness) testify(t *testing.T) (writes []audit.Write) {
 	t.Helper()
 	acks := make([][]wire.Ack, len(w.journals))
-	lookup := wire.Lookup{Target: w.service(t, w.defaultLogin(t))}
+	lookup := wire.Lookup{Target: w.Service(t, w.DefaultLogin(t))}
 	for i, j := range w.journals {
-		acks[i] = must(call[[]wire.Ack](j.client, wire.PathJournalStop, j.spec.ID))(t)
+		acks[i] = fw.Must(fw.Call[[]wire.Ack](j.client, wire.PathJournalStop, j.spec.ID))(t)
 		for _, ack := range acks[i] {
 			lookup.Keys = append(lookup.Keys, ack.Key)
 			if j.direct {
@@ -130,8 +131,8 @@ func (w *witness) testify(t *testing.T) (writes []audit.Write) {
 	}
 	w.learnNames(t)
 	var lost []string
-	eventually(t, w.name+" to be readable", func() (err error) {
-		lost, err = call[[]string](w.ns.client(t), wire.PathAbsent, lookup)
+	fw.Eventually(t, w.Name+" to be readable", func() (err error) {
+		lost, err = fw.Call[[]string](w.NS.Client(t), wire.PathAbsent, lookup)
 		return err
 	})
 	slices.Sort(lost)

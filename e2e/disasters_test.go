@@ -8,92 +8,93 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
 func TestClusterLosesSeveralMembers(t *testing.T) {
 	t.Parallel()
-	in := newInstance(t, "arch: cluster")
-	seeded := in.seed(t)
+	in := fw.NewInstance(t, "arch: cluster")
+	seeded := in.Seed(t)
 
-	step(t, "most primaries", func(t *testing.T) {
-		in.underLedger(t, keepsReplicated, func() {
+	fw.Step(t, "most primaries", func(t *testing.T) {
+		in.UnderLedger(t, fw.KeepsReplicated, func() {
 			// Frozen servers cannot hand their role over on the way out.
-			lost := in.primaries(t)[:2]
-			in.freeze(t, lost...)
-			in.deletePods(t, byForce, lost...)
+			lost := in.Primaries(t)[:2]
+			in.Freeze(t, lost...)
+			in.DeletePods(t, fw.ByForce, lost...)
 		})
-		seeded.verify(t)
+		seeded.Verify(t)
 	})
 
-	step(t, "both copies of a shard", func(t *testing.T) {
-		survivor := in.ns.client(t).newLedger(in.service(t, in.defaultLogin(t)), neverFails)
-		survivor.spec.ID = in.keyTag(t, in.primary(t, 0)) + survivor.spec.ID
-		survivor.start(t).awaitWrites(t)
+	fw.Step(t, "both copies of a shard", func(t *testing.T) {
+		survivor := in.NS.Client(t).NewLedger(in.Service(t, in.DefaultLogin(t)), fw.NeverFails)
+		survivor.Spec.ID = in.KeyTag(t, in.Primary(t, 0)) + survivor.Spec.ID
+		survivor.Start(t).AwaitWrites(t)
 
 		// Once frozen, neither can give its data to the other, whichever comes back first.
 		shard := []string{"cache-2-0", "cache-2-1"}
-		in.freeze(t, shard...)
-		in.crash(t, killContainer, shard...)
-		require(t, equal("the type of the Event", in.ns.awaitEvent(t, v1alpha1.EventDataLost, "shard 2").Type, "Warning"))
-		in.awaitWhole(t)
+		in.Freeze(t, shard...)
+		in.Crash(t, fw.KillContainer, shard...)
+		fw.Require(t, fw.Equal("the type of the Event", in.NS.AwaitEvent(t, v1alpha1.EventDataLost, "shard 2").Type, "Warning"))
+		in.AwaitWhole(t)
 
-		survivor.verify(t)
-		if missing := seeded.missing(t); missing < seeded.count/4 || missing > seeded.count/2 {
-			t.Fatalf("%d of %d keys are gone, want the third that was on the shard", missing, seeded.count)
+		survivor.Verify(t)
+		if missing := seeded.Missing(t); missing < seeded.Count/4 || missing > seeded.Count/2 {
+			t.Fatalf("%d of %d keys are gone, want the third that was on the shard", missing, seeded.Count)
 		}
-		in.seed(t).verify(t)
+		in.Seed(t).Verify(t)
 	})
 }
 
 // Two packets that pass each other on the bus leave a node with this view. Here it finds it in its nodes.conf.
 func TestNodeThatTakesAReplicaForAPrimaryIsPutRight(t *testing.T) {
 	t.Parallel()
-	in := newInstance(t, "arch: cluster", withStorage)
-	seeded, admin := in.seed(t), in.admin(t)
-	mistaken, observer := in.replica(t, 0), in.replica(t, 1)
-	id := in.nodeID(t, admin, mistaken)
+	in := fw.NewInstance(t, "arch: cluster", fw.WithStorage)
+	seeded, admin := in.Seed(t), in.Admin(t)
+	mistaken, observer := in.Replica(t, 0), in.Replica(t, 1)
+	id := in.NodeID(t, admin, mistaken)
 
-	in.underLedger(t, keepsAcknowledged, func() {
-		in.freeze(t, observer)
-		must(in.shell(observer, `sed -i -E '/^`+id+`/s/ slave \S+ (\S+ \S+) \S+/ master - \1 1000/' /data/nodes.conf`))(t)
-		in.crash(t, killContainer, observer)
-		eventually(t, "the primary to outrank the stale epoch", func() error {
-			return in.answers(t, admin, in.primary(t, 0), "CLUSTER INFO", `cluster_my_epoch:1\d\d\d`)
+	in.UnderLedger(t, fw.KeepsAcknowledged, func() {
+		in.Freeze(t, observer)
+		fw.Must(in.Shell(observer, `sed -i -E '/^`+id+`/s/ slave \S+ (\S+ \S+) \S+/ master - \1 1000/' /data/nodes.conf`))(t)
+		in.Crash(t, fw.KillContainer, observer)
+		fw.Eventually(t, "the primary to outrank the stale epoch", func() error {
+			return in.Answers(t, admin, in.Primary(t, 0), "CLUSTER INFO", `cluster_my_epoch:1\d\d\d`)
 		})
-		in.awaitWhole(t)
+		in.AwaitWhole(t)
 	})
-	require(t, in.answers(t, admin, observer, "CLUSTER NODES", id+` \S+ slave `))
-	seeded.verify(t)
+	fw.Require(t, in.Answers(t, admin, observer, "CLUSTER NODES", id+` \S+ slave `))
+	seeded.Verify(t)
 }
 
 // The subtests take turns, because each runs two instances.
 func TestEveryPodRestartsAtOnce(t *testing.T) {
 	t.Parallel()
-	for _, arch := range sampled(v1alpha1.ArchCluster) {
+	for _, arch := range fw.Sampled(v1alpha1.ArchCluster) {
 		t.Run(string(arch), func(t *testing.T) {
-			ns := newNamespace(t)
-			left := ns.createInstance(t, "left", archSpec(arch), withStorage)
-			right := ns.createInstance(t, "right", archSpec(arch), withStorage)
-			leftKeys, rightKeys := left.seed(t), right.seed(t)
+			ns := fw.NewNamespace(t)
+			left := ns.CreateInstance(t, "left", fw.ArchSpec(arch), fw.WithStorage)
+			right := ns.CreateInstance(t, "right", fw.ArchSpec(arch), fw.WithStorage)
+			leftKeys, rightKeys := left.Seed(t), right.Seed(t)
 			// The best copy is then not the first pod.
-			left.promote(t, "left-0-1")
+			left.Promote(t, "left-0-1")
 
-			writer := left.startLedger(t, keepsAcknowledged)
-			before := map[*instance]incarnations{left: left.incarnations(t), right: right.incarnations(t)}
-			require(t, ns.objects(pods).DeleteCollection(ctx, gracefully, metav1.ListOptions{LabelSelector: v1alpha1.LabelInstance}))
+			writer := left.StartLedger(t, fw.KeepsAcknowledged)
+			before := map[*fw.Instance]fw.Incarnations{left: left.Incarnations(t), right: right.Incarnations(t)}
+			fw.Require(t, ns.Objects(fw.Pods).DeleteCollection(ctx, fw.Gracefully, metav1.ListOptions{LabelSelector: v1alpha1.LabelInstance}))
 			for in, old := range before {
-				eventually(t, "new pods", func() error { return in.replacedSince(t, old, slices.Collect(maps.Keys(old))...) })
-				in.awaitWhole(t)
+				fw.Eventually(t, "new pods", func() error { return in.ReplacedSince(t, old, slices.Collect(maps.Keys(old))...) })
+				in.AwaitWhole(t)
 			}
 
-			writer.verify(t)
-			leftKeys.verify(t)
-			rightKeys.verify(t)
-			leftKeys.in, rightKeys.in = right, left
-			require(t, errors.Join(
-				equal("the number of left's keys in right", leftKeys.count-leftKeys.missing(t), 0),
-				equal("the number of right's keys in left", rightKeys.count-rightKeys.missing(t), 0)))
+			writer.Verify(t)
+			leftKeys.Verify(t)
+			rightKeys.Verify(t)
+			leftKeys.Instance, rightKeys.Instance = right, left
+			fw.Require(t, errors.Join(
+				fw.Equal("the number of left's keys in right", leftKeys.Count-leftKeys.Missing(t), 0),
+				fw.Equal("the number of right's keys in left", rightKeys.Count-rightKeys.Missing(t), 0)))
 		})
 	}
 }
@@ -102,21 +103,21 @@ func TestOnlyCopy(t *testing.T) {
 	t.Parallel()
 	const pod = "cache-0-0"
 	// With the default, a server acknowledges writes that it holds back while the disk is busy.
-	in := newInstance(t, onePod, withStorage, "config: {appendfsync: always}")
-	seeded := in.seed(t)
+	in := fw.NewInstance(t, fw.OnePod, fw.WithStorage, "config: {appendfsync: always}")
+	seeded := in.Seed(t)
 
-	step(t, "survives a crash", func(t *testing.T) {
-		in.underLedger(t, keepsAcknowledged, func() { serverKilled.inject(t, in, pod) })
-		seeded.verify(t)
+	fw.Step(t, "survives a crash", func(t *testing.T) {
+		in.UnderLedger(t, fw.KeepsAcknowledged, func() { fw.ServerKilled.Inject(t, in, pod) })
+		seeded.Verify(t)
 	})
-	step(t, "is not truncated unasked", func(t *testing.T) {
-		damageAOF(t, in, pod)
-		in.deletePods(t, gracefully, pod)
-		in.awaitUnready(t, "(?i)AOF|append.only")
-		consistently(t, failureTimeout, "the member to stay down", func() error { return isUnready(in.get(t).Status) })
+	fw.Step(t, "is not truncated unasked", func(t *testing.T) {
+		fw.DamageAOF(t, in, pod)
+		in.DeletePods(t, fw.Gracefully, pod)
+		in.AwaitUnready(t, "(?i)AOF|append.only")
+		fw.Consistently(t, fw.FailureTimeout, "the member to stay down", func() error { return fw.IsUnready(in.Get(t).Status) })
 	})
-	step(t, "is given up when asked", func(t *testing.T) {
-		in.acceptDataLoss(t)
-		in.seed(t).verify(t)
+	fw.Step(t, "is given up when asked", func(t *testing.T) {
+		in.AcceptDataLoss(t)
+		in.Seed(t).Verify(t)
 	})
 }

@@ -6,7 +6,7 @@
 //	VALKEEPER_KUBECTL      the kubectl program
 //	VALKEEPER_TESTCLUSTER  the program that powers nodes off, partitions them and prints the audit log
 //
-// The files named harness_*_test.go hold what the tests share. Each test has a namespace of its own, which is
+// The package framework holds what the tests share. Each test has a namespace of its own, which is
 // described in the log if the test fails. Tests that stop the operator or disturb a node are not parallel, so that
 // they have the cluster to themselves.
 //

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
@@ -19,10 +20,10 @@ type fieldEdit struct{ field, from, to string }
 // failoverEdits can be made one at a time or all at once, on a failover instance with storage.
 var failoverEdits = []fieldEdit{
 	{"replicasPerShard", "", "replicasPerShard: 2"},
-	{"image", versionSpec(oldestVersion), versionSpec(newestVersion)},
+	{"image", fw.VersionSpec(fw.OldestVersion), fw.VersionSpec(fw.NewestVersion)},
 	{"imagePullPolicy", "", "imagePullPolicy: Never"},
 	{"imagePullSecrets", "", "imagePullSecrets: [{name: registry}]"},
-	{"resources", memorySpec("256Mi"), memorySpec("384Mi")},
+	{"resources", fw.MemorySpec("256Mi"), fw.MemorySpec("384Mi")},
 	{"config", "config: {timeout: 300}", "config: {timeout: null, hz: 20, databases: 4}"},
 	{"modules", "", withModule},
 	{"failureTimeout", "", "failureTimeout: 5s"},
@@ -38,7 +39,7 @@ var failoverEdits = []fieldEdit{
 
 func TestEditedEqualsCreated(t *testing.T) {
 	t.Parallel()
-	checkEditedEqualsCreated(t, []string{"arch: failover", withStorage}, failoverEdits...)
+	checkEditedEqualsCreated(t, []string{"arch: failover", fw.WithStorage}, failoverEdits...)
 }
 
 func checkEditedEqualsCreated(t *testing.T, base []string, edits ...fieldEdit) {
@@ -46,20 +47,20 @@ func checkEditedEqualsCreated(t *testing.T, base []string, edits ...fieldEdit) {
 	for _, edit := range edits {
 		from, to = append(from, edit.from), append(to, edit.to)
 	}
-	build := func(spec ...string) *instance {
-		ns := newNamespace(t)
-		ns.provideModule(t)
-		return ns.createInstance(t, "cache", spec...)
+	build := func(spec ...string) *fw.Instance {
+		ns := fw.NewNamespace(t)
+		provideModule(t, ns)
+		return ns.CreateInstance(t, "cache", spec...)
 	}
 
 	edited := build(slices.Concat(base, from)...)
-	edited.underLedger(t, keepsAcknowledged, func() { edited.change(t, to...) })
+	edited.UnderLedger(t, fw.KeepsAcknowledged, func() { edited.Change(t, to...) })
 
 	// The spec is read back, so that what the edit removed is absent rather than null.
-	created := build(string(must(json.Marshal(edited.get(t).Spec))(t)))
-	created.awaitWhole(t)
+	created := build(string(fw.Must(json.Marshal(edited.Get(t).Spec))(t)))
+	created.AwaitWhole(t)
 
-	eventually(t, "the instances to be alike", func() error {
+	fw.Eventually(t, "the instances to be alike", func() error {
 		got, want := describe(t, edited), describe(t, created)
 		paths := maps.Clone(got)
 		maps.Copy(paths, want)
@@ -88,26 +89,26 @@ var (
 // description maps the path of each value in an instance's objects, and in its primary's config, to that value.
 type description map[string]string
 
-func describe(t testing.TB, in *instance) description {
+func describe(t testing.TB, in *fw.Instance) description {
 	t.Helper()
 	d := description{}
-	for _, k := range []kind{statefulSets, pods, services, budgets, claims} {
-		for _, object := range in.ns.list(t, k) {
-			if !strings.Contains(object.GetName(), in.name) {
+	for _, k := range []fw.Kind{fw.StatefulSets, fw.Pods, fw.Services, fw.Budgets, fw.Claims} {
+		for _, object := range in.NS.List(t, k) {
+			if !strings.Contains(object.GetName(), in.Name) {
 				continue
 			}
-			path, metadata := k.name+" "+object.GetName(), object.Object["metadata"].(map[string]any)
+			path, metadata := k.Name+" "+object.GetName(), object.Object["metadata"].(map[string]any)
 			d.add(path+"/spec", object.Object["spec"])
 			d.add(path+"/labels", metadata["labels"])
 			d.add(path+"/annotations", metadata["annotations"])
 			d.add(path+"/owners", len(object.GetOwnerReferences()))
 		}
 	}
-	for option := range slices.Chunk(must(in.ask(t, in.admin(t), in.primary(t, 0), "CONFIG", "GET", "*"))(t), 2) {
+	for option := range slices.Chunk(fw.Must(in.Ask(t, in.Admin(t), in.Primary(t, 0), "CONFIG", "GET", "*"))(t), 2) {
 		d.add("server/"+option[0], option[1])
 	}
 
-	identity := strings.NewReplacer(in.ns.name, "NAMESPACE", string(in.get(t).UID), "UID")
+	identity := strings.NewReplacer(in.NS.Name, "NAMESPACE", string(in.Get(t).UID), "UID")
 	for path, value := range d {
 		d[path] = ipv4.ReplaceAllString(identity.Replace(value), "IP")
 	}

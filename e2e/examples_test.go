@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"testing"
+
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 )
 
 // namesABucket matches the examples that need an object store of the reader's own.
@@ -13,8 +15,8 @@ var namesABucket = regexp.MustCompile(`(?m)\b(s3|restoreFrom):|^kind: ValkeyBack
 // examples returns kubectl's flags for the manifests that run as they are, and for the others.
 func examples(t testing.TB) (runnable, others []string) {
 	t.Helper()
-	for _, file := range must(filepath.Glob("../deploy/examples/*.yaml"))(t) {
-		if namesABucket.Match(must(os.ReadFile(file))(t)) {
+	for _, file := range fw.Must(filepath.Glob("../deploy/examples/*.yaml"))(t) {
+		if namesABucket.Match(fw.Must(os.ReadFile(file))(t)) {
 			others = append(others, "--filename="+file)
 		} else {
 			runnable = append(runnable, "--filename="+file)
@@ -26,20 +28,16 @@ func examples(t testing.TB) (runnable, others []string) {
 	return runnable, others
 }
 
-func (ns *namespace) kubectl(args ...string) (string, error) {
-	return kubectl(append([]string{"--namespace", ns.name}, args...)...)
-}
-
 // TestExamplesAreAccepted starts no pods: TestPackagingExamples does.
 func TestExamplesAreAccepted(t *testing.T) {
 	t.Parallel()
-	ns := newNamespace(t)
-	must(ns.kubectl("create", "quota", "no-pods", "--hard=pods=0"))(t)
+	ns := fw.NewNamespace(t)
+	fw.Must(ns.Kubectl("create", "quota", "no-pods", "--hard=pods=0"))(t)
 
 	apply := []string{"apply", "--validate=strict", "--warnings-as-errors"}
 	runnable, others := examples(t)
-	must(ns.kubectl(append(apply, runnable...)...))(t)
+	fw.Must(ns.Kubectl(append(apply, runnable...)...))(t)
 	if len(others) > 0 {
-		must(ns.kubectl(append(append(apply, "--dry-run=server"), others...)...))(t)
+		fw.Must(ns.Kubectl(append(append(apply, "--dry-run=server"), others...)...))(t)
 	}
 }

@@ -7,61 +7,62 @@ import (
 	"sync/atomic"
 	"testing"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
 func TestSecretsAreHeldAndReleased(t *testing.T) {
 	t.Parallel()
-	in := newInstance(t, onePod)
-	ns := in.ns
+	in := fw.NewInstance(t, fw.OnePod)
+	ns := in.NS
 	for _, name := range []string{"shared", "dropped", "deleted", "kept"} {
-		ns.setPassword(t, name, name+"-password")
+		ns.SetPassword(t, name, name+"-password")
 	}
-	alice := in.createUser(t, "alice", "passwordSecrets: [shared]")
-	bob := in.createUser(t, "bob", "passwordSecrets: [shared, dropped, deleted, kept]")
+	alice := in.CreateUser(t, "alice", "passwordSecrets: [shared]")
+	bob := in.CreateUser(t, "bob", "passwordSecrets: [shared, dropped, deleted, kept]")
 
-	step(t, "held, but neither owned nor changed", func(t *testing.T) {
-		alice.awaitReady(t)
-		bob.awaitReady(t)
-		for _, name := range bob.get(t).Spec.PasswordSecrets {
-			ns.awaitFinalizer(t, secrets, name, true)
-			data := ns.secret(t, name)
-			require(t, errors.Join(
-				equal("the number of owners", len(must(ns.get(secrets, name))(t).GetOwnerReferences()), 0),
-				equal("the number of keys", len(data), 1),
-				equal("the password", string(data["password"]), name+"-password")))
+	fw.Step(t, "held, but neither owned nor changed", func(t *testing.T) {
+		alice.AwaitReady(t)
+		bob.AwaitReady(t)
+		for _, name := range bob.Get(t).Spec.PasswordSecrets {
+			ns.AwaitFinalizer(t, fw.Secrets, name, true)
+			data := ns.Secret(t, name)
+			fw.Require(t, errors.Join(
+				fw.Equal("the number of owners", len(fw.Must(ns.Get(fw.Secrets, name))(t).GetOwnerReferences()), 0),
+				fw.Equal("the number of keys", len(data), 1),
+				fw.Equal("the password", string(data["password"]), name+"-password")))
 		}
 	})
-	step(t, "released when dropped from the list", func(t *testing.T) {
-		bob.edit(t, "passwordSecrets: [shared, deleted, kept]")
-		ns.awaitFinalizer(t, secrets, "dropped", false)
+	fw.Step(t, "released when dropped from the list", func(t *testing.T) {
+		bob.Edit(t, "passwordSecrets: [shared, deleted, kept]")
+		ns.AwaitFinalizer(t, fw.Secrets, "dropped", false)
 	})
-	step(t, "a deletion is told who holds it", func(t *testing.T) {
-		ns.delete(t, secrets, "deleted")
-		ns.awaitEvent(t, v1alpha1.EventSecretHeld, "bob")
-		bob.edit(t, "passwordSecrets: [shared, kept]")
-		ns.awaitAbsent(t, secrets, "deleted")
+	fw.Step(t, "a deletion is told who holds it", func(t *testing.T) {
+		ns.Delete(t, fw.Secrets, "deleted")
+		ns.AwaitEvent(t, v1alpha1.EventSecretHeld, "bob")
+		bob.Edit(t, "passwordSecrets: [shared, kept]")
+		ns.AwaitAbsent(t, fw.Secrets, "deleted")
 	})
-	step(t, "released with the last of two users", func(t *testing.T) {
-		alice.remove(t)
-		require(t, ns.hasFinalizer(secrets, "shared", true))
-		bob.remove(t)
-		require(t, errors.Join(ns.hasFinalizer(secrets, "shared", false), ns.hasFinalizer(secrets, "kept", false)))
+	fw.Step(t, "released with the last of two users", func(t *testing.T) {
+		alice.Remove(t)
+		fw.Require(t, ns.HasFinalizer(fw.Secrets, "shared", true))
+		bob.Remove(t)
+		fw.Require(t, errors.Join(ns.HasFinalizer(fw.Secrets, "shared", false), ns.HasFinalizer(fw.Secrets, "kept", false)))
 	})
 
-	carol := in.createUser(t, "carol", "passwordSecrets: [kept]")
-	step(t, "released with the instance", func(t *testing.T) {
-		ns.awaitFinalizer(t, secrets, "kept", true)
-		deleteInstance(t, in)
-		require(t, errors.Join(ns.hasFinalizer(valkeyUsers, carol.name, false), ns.hasFinalizer(secrets, "kept", false)))
-		carol.await(t, v1alpha1.UserPending, v1alpha1.ReasonInstanceMissing, "")
+	carol := in.CreateUser(t, "carol", "passwordSecrets: [kept]")
+	fw.Step(t, "released with the instance", func(t *testing.T) {
+		ns.AwaitFinalizer(t, fw.Secrets, "kept", true)
+		fw.DeleteInstance(t, in)
+		fw.Require(t, errors.Join(ns.HasFinalizer(fw.ValkeyUsers, carol.Name, false), ns.HasFinalizer(fw.Secrets, "kept", false)))
+		carol.Await(t, v1alpha1.UserPending, v1alpha1.ReasonInstanceMissing, "")
 	})
-	step(t, "a namespace in full use can be deleted", func(t *testing.T) {
-		ns.createInstance(t, in.name)
-		carol.awaitReady(t)
-		ns.awaitFinalizer(t, secrets, "kept", true)
-		ns.startDeletion(t)
-		ns.awaitDeletion(t)
+	fw.Step(t, "a namespace in full use can be deleted", func(t *testing.T) {
+		ns.CreateInstance(t, in.Name)
+		carol.AwaitReady(t)
+		ns.AwaitFinalizer(t, fw.Secrets, "kept", true)
+		ns.StartDeletion(t)
+		ns.AwaitDeletion(t)
 	})
 }
 
@@ -75,7 +76,7 @@ func sweepCrashes(t *testing.T, stride int32) {
 		sideBySide = 8
 		mostWrites = 120
 	)
-	stopOperator(t)
+	fw.StopOperator(t)
 
 	var (
 		last     atomic.Int32
@@ -92,7 +93,7 @@ func sweepCrashes(t *testing.T, stride int32) {
 				t.Run(fmt.Sprint(writes), func(t *testing.T) {
 					if !crashThenDeleteNamespace(t, writes) {
 						complete.Store(true)
-						require(t, equal("that the operator got through without a write", writes == stride, false))
+						fw.Require(t, fw.Equal("that the operator got through without a write", writes == stride, false))
 					}
 				})
 			}
@@ -105,44 +106,44 @@ func sweepCrashes(t *testing.T, stride int32) {
 }
 
 func crashThenDeleteNamespace(t *testing.T, writes int32) (crashed bool) {
-	ns := newNamespace(t)
-	ns.setPassword(t, "app", "app-password")
-	in := ns.createInstance(t, "cache", onePod)
-	app := in.createUser(t, "app", "passwordSecrets: [app]")
-	doomed := ns.runOperator(t, "", fmt.Sprintf("--crash-after-writes=%d", writes), "--crash-mode=exit")
+	ns := fw.NewNamespace(t)
+	ns.SetPassword(t, "app", "app-password")
+	in := ns.CreateInstance(t, "cache", fw.OnePod)
+	app := in.CreateUser(t, "app", "passwordSecrets: [app]")
+	doomed := ns.RunOperator(t, "", fmt.Sprintf("--crash-after-writes=%d", writes), "--crash-mode=exit")
 
 	reached := func(what string, check func() error) bool {
-		eventually(t, what+", or the crash", func() error {
-			if crashed = doomed.crashed(t); crashed {
+		fw.Eventually(t, what+", or the crash", func() error {
+			if crashed = doomed.Crashed(t); crashed {
 				return nil
 			}
 			return check()
 		})
 		return !crashed
 	}
-	if reached("the Secret to be held", func() error { return ns.hasFinalizer(secrets, "app", true) }) {
-		ns.delete(t, valkeyUsers, app.name)
-		if reached("the user to go", func() error { return absent(ns.get(valkeyUsers, app.name)) }) {
-			ns.delete(t, valkeys, in.name)
-			if reached("the instance to go", func() error { return absent(ns.get(valkeys, in.name)) }) {
+	if reached("the Secret to be held", func() error { return ns.HasFinalizer(fw.Secrets, "app", true) }) {
+		ns.Delete(t, fw.ValkeyUsers, app.Name)
+		if reached("the user to go", func() error { return fw.Absent(ns.Get(fw.ValkeyUsers, app.Name)) }) {
+			ns.Delete(t, fw.Valkeys, in.Name)
+			if reached("the instance to go", func() error { return fw.Absent(ns.Get(fw.Valkeys, in.Name)) }) {
 				return false
 			}
 		}
 	}
 
 	// The next operator starts only when Kubernetes has taken all that no finalizer holds.
-	ns.startDeletion(t)
-	eventually(t, "the deletion to reach every object", func() error {
-		for _, k := range []kind{valkeys, valkeyUsers, secrets, configMaps, statefulSets} {
-			for _, object := range ns.list(t, k) {
+	ns.StartDeletion(t)
+	fw.Eventually(t, "the deletion to reach every object", func() error {
+		for _, k := range []fw.Kind{fw.Valkeys, fw.ValkeyUsers, fw.Secrets, fw.ConfigMaps, fw.StatefulSets} {
+			for _, object := range ns.List(t, k) {
 				if object.GetDeletionTimestamp() == nil {
-					return fmt.Errorf("%s %s is untouched", k.name, object.GetName())
+					return fmt.Errorf("%s %s is untouched", k.Name, object.GetName())
 				}
 			}
 		}
 		return nil
 	})
-	ns.runOperator(t, "")
-	ns.awaitDeletion(t)
+	ns.RunOperator(t, "")
+	ns.AwaitDeletion(t)
 	return true
 }

@@ -2,16 +2,15 @@ package e2e
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"net/url"
 	"slices"
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/e2e/internal/wire"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
@@ -25,79 +24,79 @@ func TestForm(t *testing.T) {
 		// quiet adds the check for silence at rest, which takes long.
 		quiet bool
 	}{
-		{"one pod", []string{onePod}, 1, false},
+		{"one pod", []string{fw.OnePod}, 1, false},
 		{"replica", nil, 2, false},
-		{"replica with storage", []string{withStorage}, 2, true},
+		{"replica with storage", []string{fw.WithStorage}, 2, true},
 		{"failover", []string{"arch: failover"}, 2, false},
-		{"failover with storage", []string{"arch: failover", withStorage}, 2, true},
+		{"failover with storage", []string{"arch: failover", fw.WithStorage}, 2, true},
 		{"cluster", []string{"arch: cluster"}, 6, false},
-		{"cluster with storage", []string{"arch: cluster", withStorage}, 6, true},
+		{"cluster with storage", []string{"arch: cluster", fw.WithStorage}, 6, true},
 	}
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
-			ns := newNamespace(t)
+			ns := fw.NewNamespace(t)
 			// The client is there first, so that the servers are checked the moment that Ready appears.
-			ns.client(t)
-			in := ns.createInstance(t, "cache", test.spec...)
-			status := in.awaitReady(t)
+			ns.Client(t)
+			in := ns.CreateInstance(t, "cache", test.spec...)
+			status := in.AwaitReady(t)
 
-			step(t, "Ready is true", func(t *testing.T) {
-				require(t, in.serversMatch(t, in.get(t)))
-				require(t, errors.Join(
-					equal("the phase", status.Phase, v1alpha1.PhaseReady),
-					equal("the ready members", status.ReadyMembers, test.members),
-					equal("the desired members", status.DesiredMembers, test.members),
-					matches("the version", status.Version, "^"+defaultRelease),
-					equal("Available", condition(status.Conditions, v1alpha1.ConditionAvailable).Status, metav1.ConditionTrue),
-					ns.hasFinalizer(valkeys, in.name, true)))
+			fw.Step(t, "Ready is true", func(t *testing.T) {
+				fw.Require(t, in.ServersMatch(t, in.Get(t)))
+				fw.Require(t, errors.Join(
+					fw.Equal("the phase", status.Phase, v1alpha1.PhaseReady),
+					fw.Equal("the ready members", status.ReadyMembers, test.members),
+					fw.Equal("the desired members", status.DesiredMembers, test.members),
+					fw.Matches("the version", status.Version, "^"+fw.DefaultRelease),
+					fw.Equal("Available", fw.Condition(status.Conditions, v1alpha1.ConditionAvailable).Status, metav1.ConditionTrue),
+					ns.HasFinalizer(fw.Valkeys, in.Name, true)))
 			})
-			step(t, "the connection Secret works", func(t *testing.T) { checkConnection(t, in) })
-			step(t, "it is closed by default", func(t *testing.T) { checkClosed(t, in) })
-			step(t, "its Services are ClusterIP", func(t *testing.T) { checkServices(t, in) })
+			fw.Step(t, "the connection Secret works", func(t *testing.T) { checkConnection(t, in) })
+			fw.Step(t, "it is closed by default", func(t *testing.T) { checkClosed(t, in) })
+			fw.Step(t, "its Services are ClusterIP", func(t *testing.T) { checkServices(t, in) })
 			if test.quiet {
-				step(t, "it is quiet at rest", func(t *testing.T) {
-					ns.setPassword(t, "app", "app-password")
-					in.createUser(t, "app", "passwordSecrets: [app]").awaitReady(t)
-					ns.awaitFinalizer(t, secrets, "app", true)
-					ns.expectQuiet(t)
+				fw.Step(t, "it is quiet at rest", func(t *testing.T) {
+					ns.SetPassword(t, "app", "app-password")
+					in.CreateUser(t, "app", "passwordSecrets: [app]").AwaitReady(t)
+					ns.AwaitFinalizer(t, fw.Secrets, "app", true)
+					ns.ExpectQuiet(t)
 				})
 			}
-			step(t, "deletion finishes", func(t *testing.T) { deleteInstance(t, in) })
+			fw.Step(t, "deletion finishes", func(t *testing.T) { fw.DeleteInstance(t, in) })
 		})
 	}
 }
 
 // checkConnection uses nothing but the Secret that the status names, as an application would.
-func checkConnection(t *testing.T, in *instance) {
-	valkey := in.get(t)
+func checkConnection(t *testing.T, in *fw.Instance) {
+	valkey := in.Get(t)
 	if valkey.Status.Binding == nil {
 		t.Fatal("the status has no binding")
 	}
-	require(t, equal("the binding", valkey.Status.Binding.Name, in.name+"-connection"))
-	data, client := in.ns.secret(t, valkey.Status.Binding.Name), in.ns.client(t)
+	fw.Require(t, fw.Equal("the binding", valkey.Status.Binding.Name, in.Name+"-connection"))
+	data, client := in.NS.Secret(t, valkey.Status.Binding.Name), in.NS.Client(t)
 	address := func(host, port string) string { return net.JoinHostPort(string(data[host]), string(data[port])) }
 
-	target := in.service(t, in.defaultLogin(t))
+	target := in.Service(t, in.DefaultLogin(t))
 	target.Address = address("host", "port")
-	require(t, client.answers(target, "SET greeting hello", okay))
-	require(t, client.answers(target, "GET greeting", "^hello$"))
+	fw.Require(t, client.Answers(target, "SET greeting hello", fw.OK))
+	fw.Require(t, client.Answers(target, "GET greeting", "^hello$"))
 
-	uri := must(url.Parse(string(data["uri"])))(t)
+	uri := fw.Must(url.Parse(string(data["uri"])))(t)
 	password, _ := uri.User.Password()
-	require(t, errors.Join(
-		matches("the type", string(data["type"]), "."),
-		equal("the host of the URI", uri.Host, target.Address),
-		equal("the password of the URI", password, string(data["password"]))))
+	fw.Require(t, errors.Join(
+		fw.Matches("the type", string(data["type"]), "."),
+		fw.Equal("the host of the URI", uri.Host, target.Address),
+		fw.Equal("the password of the URI", password, string(data["password"]))))
 
 	switch valkey.Spec.Arch {
 	case v1alpha1.ArchFailover:
-		target = in.throughSentinels(t)
+		target = in.ThroughSentinels(t)
 		target.Address = address("sentinelHost", "sentinelPort")
-		require(t, client.answers(target, "GET greeting", "^hello$"))
+		fw.Require(t, client.Answers(target, "GET greeting", "^hello$"))
 	case v1alpha1.ArchCluster:
-		announced := must(in.ask(t, in.defaultLogin(t), in.primary(t, 0), "CLUSTER", "SLOTS"))(t)
-		for _, pod := range in.pods(t) {
+		announced := fw.Must(in.Ask(t, in.DefaultLogin(t), in.Primary(t, 0), "CLUSTER", "SLOTS"))(t)
+		for _, pod := range in.Pods(t) {
 			if pod.Labels[v1alpha1.LabelRole] == string(v1alpha1.RolePrimary) && !slices.Contains(announced, pod.Status.PodIP) {
 				t.Errorf("CLUSTER SLOTS lacks %s, the IP of %s: %v", pod.Status.PodIP, pod.Name, announced)
 			}
@@ -105,21 +104,21 @@ func checkConnection(t *testing.T, in *instance) {
 	}
 }
 
-func checkClosed(t *testing.T, in *instance) {
-	who := in.defaultLogin(t)
-	require(t, errors.Join(
-		in.allAnswer(t, login{}, "PING", "^NOAUTH"),
-		in.allAnswer(t, login{who.username, "not-the-password"}, "PING", wrongPassword),
-		in.allAnswer(t, who, "CONFIG GET hz", noPermission)))
-	if valkey := in.get(t); valkey.Spec.Arch == v1alpha1.ArchFailover {
-		via := in.throughSentinels(t)
-		sentinel := must(in.direct(login{}, sentinelPods(valkey)[0], sentinelPort))(t)
-		require(t, errors.Join(
-			in.ns.client(t).answers(sentinel, "PING", "^NOAUTH"),
-			in.ns.client(t).answers(sentinel.As("", via.SentinelPassword), "SENTINEL FAILOVER "+via.SentinelGroup, noPermission)))
+func checkClosed(t *testing.T, in *fw.Instance) {
+	who := in.DefaultLogin(t)
+	fw.Require(t, errors.Join(
+		in.AllAnswer(t, fw.Login{}, "PING", "^NOAUTH"),
+		in.AllAnswer(t, fw.Login{Username: who.Username, Password: "not-the-password"}, "PING", fw.WrongPassword),
+		in.AllAnswer(t, who, "CONFIG GET hz", fw.NoPermission)))
+	if valkey := in.Get(t); valkey.Spec.Arch == v1alpha1.ArchFailover {
+		via := in.ThroughSentinels(t)
+		sentinel := fw.Must(in.Direct(fw.Login{}, fw.SentinelPods(valkey)[0], fw.SentinelPort))(t)
+		fw.Require(t, errors.Join(
+			in.NS.Client(t).Answers(sentinel, "PING", "^NOAUTH"),
+			in.NS.Client(t).Answers(sentinel.As("", via.SentinelPassword), "SENTINEL FAILOVER "+via.SentinelGroup, fw.NoPermission)))
 	}
 
-	for _, pod := range in.pods(t) {
+	for _, pod := range in.Pods(t) {
 		if mount := pod.Spec.AutomountServiceAccountToken; mount == nil || *mount {
 			t.Errorf("%s has an API token", pod.Name)
 		}
@@ -129,78 +128,40 @@ func checkClosed(t *testing.T, in *instance) {
 			}
 		}
 	}
-	in.ns.expectUndisclosed(t, who.password)
+	in.NS.ExpectUndisclosed(t, who.Password)
 }
 
-// expectUndisclosed looks for the passwords in every log, and in every object that is not a Secret.
-func (ns *namespace) expectUndisclosed(t *testing.T, passwords ...string) {
-	t.Helper()
-	places := map[string]string{"the operator's log": strings.Join(ns.operatorLog(), "\n")}
-	for _, log := range podLogs(ns.name, corev1.PodLogOptions{}) {
-		places["the log of "+log.source] = log.text
+func checkServices(t *testing.T, in *fw.Instance) {
+	names := []string{in.Name, in.Name + "-replicas"}
+	if in.Arch(t) == v1alpha1.ArchFailover {
+		names = append(names, in.Name+"-sentinel")
 	}
-	for _, k := range []kind{valkeys, valkeyUsers, statefulSets, pods, configMaps, events} {
-		for _, object := range ns.list(t, k) {
-			places[k.name+" "+object.GetName()] = string(must(object.MarshalJSON())(t))
-		}
-	}
-	for place, text := range places {
-		for _, password := range passwords {
-			if strings.Contains(text, password) {
-				t.Errorf("%s holds a password", place)
-			}
-		}
-	}
-}
-
-func checkServices(t *testing.T, in *instance) {
-	names := []string{in.name, in.name + "-replicas"}
-	if in.arch(t) == v1alpha1.ArchFailover {
-		names = append(names, in.name+"-sentinel")
-	}
-	for _, pod := range in.pods(t) {
+	for _, pod := range in.Pods(t) {
 		names = append(names, pod.Name)
 	}
 	for _, name := range names {
-		spec := must(kube.CoreV1().Services(in.ns.name).Get(ctx, name, metav1.GetOptions{}))(t).Spec
+		spec := fw.Must(fw.Kube.CoreV1().Services(in.NS.Name).Get(ctx, name, metav1.GetOptions{}))(t).Spec
 		if spec.Type != corev1.ServiceTypeClusterIP || net.ParseIP(spec.ClusterIP) == nil {
 			t.Errorf("Service %s has the type %s and the IP %q", name, spec.Type, spec.ClusterIP)
 		}
 	}
 
-	who := in.defaultLogin(t)
+	who := in.DefaultLogin(t)
 	through := func(service string) wire.Target {
-		address := net.JoinHostPort(in.ns.serviceIP(t, service), serverPort)
-		return wire.Target{Mode: wire.Plain, Address: address, Retry: true}.As(who.username, who.password)
+		address := net.JoinHostPort(in.NS.ServiceIP(t, service), fw.ServerPort)
+		return wire.Target{Mode: wire.Plain, Address: address, Retry: true}.As(who.Username, who.Password)
 	}
-	primary, replicas := in.shard(t, 0)
-	require(t, in.ns.client(t).answers(through(primary), "ROLE", asPrimary))
+	primary, replicas := in.Shard(t, 0)
+	fw.Require(t, in.NS.Client(t).Answers(through(primary), "ROLE", fw.AsPrimary))
 	if len(replicas) > 0 {
-		require(t, in.ns.client(t).answers(through(in.name+"-replicas"), "ROLE", asReplica))
-	}
-}
-
-// deleteInstance waits until the instance is gone with all that it made, volumes aside.
-func deleteInstance(t *testing.T, in *instance) {
-	t.Helper()
-	in.ns.delete(t, valkeys, in.name)
-	in.ns.awaitAbsent(t, valkeys, in.name)
-	for _, k := range []kind{statefulSets, services, budgets, configMaps, pods} {
-		eventually(t, "each "+k.name+" to go", func() error {
-			for _, object := range in.ns.list(t, k) {
-				if object.GetLabels()[v1alpha1.LabelInstance] == in.name {
-					return fmt.Errorf("%s is left", object.GetName())
-				}
-			}
-			return nil
-		})
+		fw.Require(t, in.NS.Client(t).Answers(through(in.Name+"-replicas"), "ROLE", fw.AsReplica))
 	}
 }
 
 func TestSpecWorksAsTyped(t *testing.T) {
 	t.Parallel()
 	const uid = "1000590000"
-	in := newInstance(t, withStorage, `
+	in := fw.NewInstance(t, fw.WithStorage, `
 config:
   appendonly: yes
   maxmemory: 1Gi
@@ -209,20 +170,20 @@ config:
 podTemplate:
   metadata: {labels: {team: shop}}
   spec: {securityContext: {runAsUser: `+uid+`, runAsGroup: 0, fsGroup: `+uid+`}}`)
-	admin, primary := in.admin(t), in.primary(t, 0)
+	admin, primary := in.Admin(t), in.Primary(t, 0)
 
-	require(t, errors.Join(
-		in.hasOption(t, admin, "appendonly", "yes"),
-		in.hasOption(t, admin, "maxmemory", "1073741824"),
-		in.hasOption(t, admin, "hz", "20"),
-		in.hasOption(t, admin, "maxmemory-policy", "allkeys-lru"),
-		equal("the label of the pod", must(in.pod(primary))(t).Labels["team"], "shop")))
+	fw.Require(t, errors.Join(
+		in.HasOption(t, admin, "appendonly", "yes"),
+		in.HasOption(t, admin, "maxmemory", "1073741824"),
+		in.HasOption(t, admin, "hz", "20"),
+		in.HasOption(t, admin, "maxmemory-policy", "allkeys-lru"),
+		fw.Equal("the label of the pod", fw.Must(in.Pod(primary))(t).Labels["team"], "shop")))
 
-	firstProcess := must(in.shell(primary, `while read -r line; do echo "$line"; done < /proc/1/status`))(t)
-	require(t, matches("PID 1", firstProcess, `(?s)Name:\s+\S*(valkeeper|agent).*Uid:\s+`+uid))
+	firstProcess := fw.Must(in.Shell(primary, `while read -r line; do echo "$line"; done < /proc/1/status`))(t)
+	fw.Require(t, fw.Matches("PID 1", firstProcess, `(?s)Name:\s+\S*(valkeeper|agent).*Uid:\s+`+uid))
 
-	node := must(kube.CoreV1().Nodes().Get(ctx, must(in.pod(primary))(t).Spec.NodeName, metav1.GetOptions{}))(t)
-	eventually(t, "the server to know its zone", func() error {
-		return in.answers(t, admin, primary, "CONFIG GET availability-zone", " "+node.Labels[corev1.LabelTopologyZone]+"$")
+	node := fw.Must(fw.Kube.CoreV1().Nodes().Get(ctx, fw.Must(in.Pod(primary))(t).Spec.NodeName, metav1.GetOptions{}))(t)
+	fw.Eventually(t, "the server to know its zone", func() error {
+		return in.Answers(t, admin, primary, "CONFIG GET availability-zone", " "+node.Labels[corev1.LabelTopologyZone]+"$")
 	})
 }

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"bytes"
-	_ "embed"
 	"errors"
 	"fmt"
 	"net"
@@ -15,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/e2e/internal/wire"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
@@ -26,28 +26,28 @@ const (
 )
 
 var (
-	issuers      = newKind("Issuer", "cert-manager.io", "v1", "issuers")
-	certificates = newKind("Certificate", "cert-manager.io", "v1", "certificates")
+	issuers      = fw.NewKind("Issuer", "cert-manager.io", "v1", "issuers")
+	certificates = fw.NewKind("Certificate", "cert-manager.io", "v1", "certificates")
 )
 
 //go:embed testdata/client.py
 var pythonClient string
 
 // runCertManager installs cert-manager's CRDs, which then stay, and runs its controllers until the test ends.
-func (ns *namespace) runCertManager(t *testing.T) {
+func runCertManager(t *testing.T, ns *fw.Namespace) {
 	t.Helper()
-	module := must(runCommand("go", "-C", "../hack/certmanager", "list", "-m", "-f", "{{.Dir}}", "github.com/cert-manager/cert-manager"))(t)
+	module := fw.Must(fw.RunCommand("go", "-C", "../hack/certmanager", "list", "-m", "-f", "{{.Dir}}", "github.com/cert-manager/cert-manager"))(t)
 	crds := filepath.Join(strings.TrimSpace(module), "deploy", "crds")
-	must(kubectl("apply", "--server-side", "--filename", crds))(t)
-	eventually(t, "the CRDs to be established", func() error {
-		_, err := kubectl("wait", "--for", "condition=Established", "--filename", crds)
+	fw.Must(fw.Kubectl("apply", "--server-side", "--filename", crds))(t)
+	fw.Eventually(t, "the CRDs to be established", func() error {
+		_, err := fw.Kubectl("wait", "--for", "condition=Established", "--filename", crds)
 		return err
 	})
 
 	var log bytes.Buffer
-	cmd := exec.CommandContext(t.Context(), certManagerProgram, kubeconfig, ns.name)
+	cmd := exec.CommandContext(t.Context(), certManagerProgram, fw.Kubeconfig, ns.Name)
 	cmd.Stdout, cmd.Stderr = &log, &log
-	require(t, cmd.Start())
+	fw.Require(t, cmd.Start())
 	t.Cleanup(func() {
 		if err := cmd.Wait(); t.Failed() {
 			t.Logf("log of cert-manager (%v):\n%s", err, &log)
@@ -57,55 +57,57 @@ func (ns *namespace) runCertManager(t *testing.T) {
 
 func TestInteropCertManager(t *testing.T) {
 	t.Parallel()
-	ns := newNamespace(t)
-	ns.runCertManager(t)
-	require(t, errors.Join(
-		ns.create(t, issuers, "bootstrap", "selfSigned: {}"),
-		ns.create(t, certificates, "root", "{isCA: true, commonName: root, secretName: root, issuerRef: {name: bootstrap}}"),
-		ns.create(t, issuers, "own", "ca: {secretName: root}")))
-	in := ns.createInstance(t, "cache", "arch: cluster", "tls: {issuerRef: {name: own, kind: Issuer}}")
-	seeded := in.seed(t)
-	issued := func(t *testing.T) keyPair { return keyPair{certificate: ns.secret(t, "cache-tls")[corev1.TLSCertKey]} }
+	ns := fw.NewNamespace(t)
+	runCertManager(t, ns)
+	fw.Require(t, errors.Join(
+		ns.Create(t, issuers, "bootstrap", "selfSigned: {}"),
+		ns.Create(t, certificates, "root", "{isCA: true, commonName: root, secretName: root, issuerRef: {name: bootstrap}}"),
+		ns.Create(t, issuers, "own", "ca: {secretName: root}")))
+	in := ns.CreateInstance(t, "cache", "arch: cluster", "tls: {issuerRef: {name: own, kind: Issuer}}")
+	seeded := in.Seed(t)
+	issued := func(t *testing.T) fw.KeyPair {
+		return fw.KeyPair{Certificate: ns.Secret(t, "cache-tls")[corev1.TLSCertKey]}
+	}
 
-	step(t, "issues", func(t *testing.T) {
-		root := bytes.TrimSpace(ns.secret(t, "root")[corev1.TLSCertKey])
-		require(t, errors.Join(
-			equal("ca.crt", string(bytes.TrimSpace(ns.secret(t, "cache-connection")[caKey])), string(root)),
-			in.serves(t, issued(t))))
-		in.checkReach(t, ns.client(t))
+	fw.Step(t, "issues", func(t *testing.T) {
+		root := bytes.TrimSpace(ns.Secret(t, "root")[corev1.TLSCertKey])
+		fw.Require(t, errors.Join(
+			fw.Equal("ca.crt", string(bytes.TrimSpace(ns.Secret(t, "cache-connection")[fw.CAKey])), string(root)),
+			in.Serves(t, issued(t))))
+		in.CheckReach(t, ns.Client(t))
 	})
-	step(t, "issues again when the Secret is deleted", func(t *testing.T) {
-		before, held := in.incarnations(t), ns.client(t).hold(t, in.listeners(t)[0])
-		in.underLedger(t, neverFails, func() {
-			ns.awaitReplacement(t, secrets, "cache-tls", func() { ns.delete(t, secrets, "cache-tls") })
-			in.awaitServed(t, issued(t))
+	fw.Step(t, "issues again when the Secret is deleted", func(t *testing.T) {
+		before, held := in.Incarnations(t), ns.Client(t).Hold(t, in.Listeners(t)[0])
+		in.UnderLedger(t, fw.NeverFails, func() {
+			ns.AwaitReplacement(t, fw.Secrets, "cache-tls", func() { ns.Delete(t, fw.Secrets, "cache-tls") })
+			in.AwaitServed(t, issued(t))
 		})
-		require(t, errors.Join(held.isOpen(), in.notRestartedSince(t, before)))
+		fw.Require(t, errors.Join(held.IsOpen(), in.NotRestartedSince(t, before)))
 	})
-	step(t, "covers load balancers", func(t *testing.T) {
-		in.expose(t, loadBalancer)
-		in.checkReach(t, ns.clientFor(t, loadBalancer))
+	fw.Step(t, "covers load balancers", func(t *testing.T) {
+		in.Expose(t, fw.LoadBalancer)
+		in.CheckReach(t, ns.ClientFor(t, fw.LoadBalancer))
 	})
-	step(t, "issues a client certificate", func(t *testing.T) {
-		in.change(t, "tls: {requireClientCert: true}")
-		eventually(t, "clients without one to be turned away", func() error {
-			return in.turnsAway(t, func(target *wire.Target) { target.TLS.Certificate, target.TLS.Key = nil, nil })
+	fw.Step(t, "issues a client certificate", func(t *testing.T) {
+		in.Change(t, "tls: {requireClientCert: true}")
+		fw.Eventually(t, "clients without one to be turned away", func() error {
+			return in.TurnsAway(t, func(target *wire.Target) { target.TLS.Certificate, target.TLS.Key = nil, nil })
 		})
 	})
-	seeded.verify(t)
+	seeded.Verify(t)
 }
 
 func TestInteropPython(t *testing.T) {
 	t.Parallel()
-	testCluster(t, "load", must(filepath.Abs(pythonArchive))(t))
-	forEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
-		in := newInstance(t, archSpec(arch))
-		for _, serviceType := range []corev1.ServiceType{clusterIP, nodePort, loadBalancer} {
-			step(t, string(serviceType), func(t *testing.T) {
-				in.expose(t, serviceType)
+	fw.TestCluster(t, "load", fw.Must(filepath.Abs(pythonArchive))(t))
+	fw.ForEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
+		in := fw.NewInstance(t, fw.ArchSpec(arch))
+		for _, serviceType := range []corev1.ServiceType{fw.ClusterIP, fw.NodePort, fw.LoadBalancer} {
+			fw.Step(t, string(serviceType), func(t *testing.T) {
+				in.Expose(t, serviceType)
 				// Once these ways are open, the script needs no retries.
-				in.checkReach(t, in.ns.clientFor(t, serviceType))
-				for _, target := range in.entrances(t) {
+				in.CheckReach(t, in.NS.ClientFor(t, serviceType))
+				for _, target := range in.Entrances(t) {
 					runPython(t, in, serviceType, target)
 				}
 			})
@@ -113,23 +115,23 @@ func TestInteropPython(t *testing.T) {
 	})
 }
 
-func runPython(t *testing.T, in *instance, serviceType corev1.ServiceType, target wire.Target) {
+func runPython(t *testing.T, in *fw.Instance, serviceType corev1.ServiceType, target wire.Target) {
 	t.Helper()
 	host, port, err := net.SplitHostPort(target.Address)
-	require(t, err)
+	fw.Require(t, err)
 	name, place := strings.ToLower(fmt.Sprintf("python-%s-%s", target.Mode, serviceType)), ""
-	if serviceType != clusterIP {
-		place = outsideSpec(t)
+	if serviceType != fw.ClusterIP {
+		place = fw.OutsideSpec(t)
 	}
-	require(t, in.ns.create(t, pods, name, place, fmt.Sprintf(`{nodeName: %s, restartPolicy: Never, containers: [
+	fw.Require(t, in.NS.Create(t, fw.Pods, name, place, fmt.Sprintf(`{nodeName: %s, restartPolicy: Never, containers: [
   {name: python, image: "valkeeper.dev/e2e-python:dev", imagePullPolicy: IfNotPresent, args: ["-c", %q, %q, %q, %q],
    envFrom: [{secretRef: {name: %s-connection}}], securityContext: %s}]}`,
-		workers[0], pythonClient, target.Mode, host, port, in.name, restrictedContainer)))
-	eventually(t, name+" to succeed", func() error {
-		phase := must(in.pod(name))(t).Status.Phase
+		fw.Workers[0], pythonClient, target.Mode, host, port, in.Name, fw.RestrictedContainer)))
+	fw.Eventually(t, name+" to succeed", func() error {
+		phase := fw.Must(in.Pod(name))(t).Status.Phase
 		if phase == corev1.PodFailed {
 			t.Fatalf("%s failed; its log is in the report", name)
 		}
-		return equal("its phase", phase, corev1.PodSucceeded)
+		return fw.Equal("its phase", phase, corev1.PodSucceeded)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/e2e/internal/wire"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
@@ -16,91 +17,91 @@ const forever = time.Hour
 // inTurn runs the test for each architecture, one after the other, since each keeps a core busy.
 func inTurn(t *testing.T, test func(t *testing.T, arch v1alpha1.Arch)) {
 	t.Helper()
-	for _, arch := range architectures {
+	for _, arch := range fw.Architectures {
 		t.Run(string(arch), func(t *testing.T) { test(t, arch) })
 	}
 }
 
 func TestLoadBusyTimeout(t *testing.T) {
 	inTurn(t, func(t *testing.T, arch v1alpha1.Arch) {
-		in := newInstance(t, archSpec(arch), "busyTimeout: 8s")
-		seeded, primary := in.seed(t), in.primary(t, 0)
-		step(t, "kills a script that has not written", func(t *testing.T) {
-			in.undisturbed(t, func() {
-				require(t, matches("the answer", orError("", <-in.begin(t, primary, spinning(forever))), "killed"))
+		in := fw.NewInstance(t, fw.ArchSpec(arch), "busyTimeout: 8s")
+		seeded, primary := in.Seed(t), in.Primary(t, 0)
+		fw.Step(t, "kills a script that has not written", func(t *testing.T) {
+			in.Undisturbed(t, func() {
+				fw.Require(t, fw.Matches("the answer", fw.OrError("", <-in.Begin(t, primary, fw.Spinning(forever))), "killed"))
 			})
-			in.ns.awaitEvent(t, v1alpha1.EventServerBusy, "SCRIPT KILL")
+			in.NS.AwaitEvent(t, v1alpha1.EventServerBusy, "SCRIPT KILL")
 		})
-		step(t, "replaces a server whose script has", func(t *testing.T) {
-			failPrimary(t, in, fault{"endless script", keepsReplicated, true, func(t testing.TB, in *instance, pod string) {
+		fw.Step(t, "replaces a server whose script has", func(t *testing.T) {
+			fw.FailPrimary(t, in, fw.Fault{Name: "endless script", Guarantee: fw.KeepsReplicated, KeepsPod: true, Inject: func(t testing.TB, in *fw.Instance, pod string) {
 				var ended error
-				if took := timed(func() { ended = <-in.begin(t, pod, spinning(forever, in.keyTag(t, pod))) }); ended == nil || took < 8*time.Second {
+				if took := fw.Timed(func() { ended = <-in.Begin(t, pod, fw.Spinning(forever, in.KeyTag(t, pod))) }); ended == nil || took < 8*time.Second {
 					t.Fatalf("the script ended after %s with %v", took, ended)
 				}
-				in.awaitSuccessor(t, pod)
+				in.AwaitSuccessor(t, pod)
 			}})
 		})
-		seeded.verify(t)
+		seeded.Verify(t)
 	})
 }
 
 func TestLoadMaxClients(t *testing.T) {
-	in := newInstance(t, "config: {maxclients: 20}")
-	primary := in.primary(t, 0)
-	target := must(in.direct(in.defaultLogin(t), primary, serverPort))(t)
-	in.undisturbed(t, func() {
+	in := fw.NewInstance(t, "config: {maxclients: 20}")
+	primary := in.Primary(t, 0)
+	target := fw.Must(in.Direct(in.DefaultLogin(t), primary, fw.ServerPort))(t)
+	in.Undisturbed(t, func() {
 		// Those that get no connection take any that comes free.
-		defer in.ns.client(t).startLoad(t, wire.Load{Clients: 60, Args: spinning(50 * time.Millisecond), Keys: wire.Keys{Target: target}})()
-		time.Sleep(2 * failureTimeout)
-		in.createUser(t, "app").awaitReady(t)
+		defer in.NS.Client(t).StartLoad(t, wire.Load{Clients: 60, Args: fw.Spinning(50 * time.Millisecond), Keys: wire.Keys{Target: target}})()
+		time.Sleep(2 * fw.FailureTimeout)
+		in.CreateUser(t, "app").AwaitReady(t)
 	})
-	require(t, in.answers(t, in.defaultLogin(t), primary, "INFO stats", "rejected_connections:[1-9]"))
+	fw.Require(t, in.Answers(t, in.DefaultLogin(t), primary, "INFO stats", "rejected_connections:[1-9]"))
 }
 
 func TestLoadLoneMemberNeedsNoLease(t *testing.T) {
-	in := newInstance(t, onePod)
-	in.underLedger(t, neverFails, func() {
-		in.freeze(t, "cache-0-0")
-		time.Sleep(2 * failureTimeout)
-		in.thaw(t, "cache-0-0")
+	in := fw.NewInstance(t, fw.OnePod)
+	in.UnderLedger(t, fw.NeverFails, func() {
+		in.Freeze(t, "cache-0-0")
+		time.Sleep(2 * fw.FailureTimeout)
+		in.Thaw(t, "cache-0-0")
 	})
 }
 
 // createPair returns the first shard of any architecture as a pair.
-func (ns *namespace) createPair(t testing.TB, arch v1alpha1.Arch, spec ...string) pair {
+func createPair(t testing.TB, ns *fw.Namespace, arch v1alpha1.Arch, spec ...string) fw.Pair {
 	t.Helper()
 	if arch == v1alpha1.ArchCluster {
-		return ns.createClusterPair(t, spec...)
+		return ns.CreateClusterPair(t, spec...)
 	}
-	return ns.createPairs(t, []v1alpha1.Arch{arch}, spec...)[0]
+	return ns.CreatePairs(t, []v1alpha1.Arch{arch}, spec...)[0]
 }
 
 func TestLoadBusyPrimaryAndACut(t *testing.T) {
 	inTurn(t, func(t *testing.T, arch v1alpha1.Arch) {
-		ns := newQuietNamespace(t)
-		p := ns.createPair(t, arch)
-		beside, target := ns.clientOn(t, workers[1]), must(p.direct(p.defaultLogin(t), p.a, serverPort))(t)
+		ns := fw.NewQuietNamespace(t)
+		p := createPair(t, ns, arch)
+		beside, target := ns.ClientOn(t, fw.Workers[1]), fw.Must(p.Direct(p.DefaultLogin(t), p.A, fw.ServerPort))(t)
 
-		step(t, "keeps its role without its replica", func(t *testing.T) {
-			p.undisturbed(t, func() {
-				defer partition(t, workers[2], "all")()
-				require(t, <-p.begin(t, p.a, spinning(8*time.Second)))
-				require(t, p.writes(t, p.a, inFirstShard+"after"))
+		fw.Step(t, "keeps its role without its replica", func(t *testing.T) {
+			p.Undisturbed(t, func() {
+				defer fw.Partition(t, fw.Workers[2], "all")()
+				fw.Require(t, <-p.Begin(t, p.A, fw.Spinning(8*time.Second)))
+				fw.Require(t, p.Writes(t, p.A, fw.InFirstShard+"after"))
 			})
 		})
-		step(t, "acknowledges nothing once it is replaced", func(t *testing.T) {
-			direct := p.startRivals(t, beside)
+		fw.Step(t, "acknowledges nothing once it is replaced", func(t *testing.T) {
+			direct := p.StartRivals(t, beside)
 			go func() {
 				// The cut takes the answer, if there is one.
-				_, _ = call[[]string](beside, wire.PathDo, wire.Command{Target: target, Args: spinning(15 * time.Second), Timeout: time.Minute})
+				_, _ = fw.Call[[]string](beside, wire.PathDo, wire.Command{Target: target, Args: fw.Spinning(15 * time.Second), Timeout: time.Minute})
 			}()
 			time.Sleep(time.Second)
-			heal := partition(t, workers[1], "all")
-			direct.successor.awaitWrites(t)
+			heal := fw.Partition(t, fw.Workers[1], "all")
+			direct.Successor.AwaitWrites(t)
 			time.Sleep(15 * time.Second)
 			heal()
-			p.awaitWhole(t)
-			require(t, errors.Join(direct.tookTurns(t), equal("the primary", p.primary(t, 0), p.b)))
+			p.AwaitWhole(t)
+			fw.Require(t, errors.Join(direct.TookTurns(t), fw.Equal("the primary", p.Primary(t, 0), p.B)))
 		})
 	})
 }

@@ -9,30 +9,31 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/e2e/internal/wire"
 )
 
 // A Sentinel rereads a certificate from 9.1 on. Before that its process is restarted.
 func TestMatrixRenewalReachesSentinels(t *testing.T) {
 	const secret, valid = "own-tls", 90 * 24 * time.Hour
-	for _, version := range []string{oldestVersion, newestVersion} {
+	for _, version := range []string{fw.OldestVersion, fw.NewestVersion} {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
-			ns, ca := newNamespace(t), newAuthority(t, "own")
-			ns.setCertificate(t, "own-ca", ca.keyPair, ca.certificate)
-			ns.setCertificate(t, secret, ca.issue(t, ns.hostname("*"), valid), nil)
-			in := ns.createInstance(t, "cache", "arch: failover", versionSpec(version), "tls: {secretName: "+secret+", caSecret: own-ca}")
-			seeded := in.seed(t)
-			before, held := in.incarnations(t), ns.client(t).hold(t, in.service(t, in.defaultLogin(t)))
+			ns, ca := fw.NewNamespace(t), fw.NewAuthority(t, "own")
+			ns.SetCertificate(t, "own-ca", ca.KeyPair, ca.Certificate)
+			ns.SetCertificate(t, secret, ca.Issue(t, ns.Hostname("*"), valid), nil)
+			in := ns.CreateInstance(t, "cache", "arch: failover", fw.VersionSpec(version), "tls: {secretName: "+secret+", caSecret: own-ca}")
+			seeded := in.Seed(t)
+			before, held := in.Incarnations(t), ns.Client(t).Hold(t, in.Service(t, in.DefaultLogin(t)))
 
-			renewed := ca.issue(t, ns.hostname("*"), valid)
-			in.underLedger(t, neverFails, func() {
-				ns.setCertificate(t, secret, renewed, nil)
-				in.awaitServed(t, renewed)
+			renewed := ca.Issue(t, ns.Hostname("*"), valid)
+			in.UnderLedger(t, fw.NeverFails, func() {
+				ns.SetCertificate(t, secret, renewed, nil)
+				in.AwaitServed(t, renewed)
 			})
-			require(t, errors.Join(held.isOpen(), in.notRestartedSince(t, before)))
-			failPrimary(t, in, serverKilled)
-			seeded.verify(t)
+			fw.Require(t, errors.Join(held.IsOpen(), in.NotRestartedSince(t, before)))
+			fw.FailPrimary(t, in, fw.ServerKilled)
+			seeded.Verify(t)
 		})
 	}
 }
@@ -40,38 +41,38 @@ func TestMatrixRenewalReachesSentinels(t *testing.T) {
 func TestMatrixAddedNameIsServedOnceReady(t *testing.T) {
 	t.Parallel()
 	const name = "cache.example.com"
-	in := newInstance(t, "arch: failover", withTLS)
+	in := fw.NewInstance(t, "arch: failover", fw.WithTLS)
 	byName := func(target *wire.Target) { target.TLS.ServerName = name }
-	require(t, in.turnsAway(t, byName))
+	fw.Require(t, in.TurnsAway(t, byName))
 
-	in.change(t, "tls: {dnsNames: ["+name+"]}")
-	require(t, in.serves(t, keyPair{certificate: in.ns.secret(t, "cache-tls")[corev1.TLSCertKey]}))
-	for _, target := range in.listeners(t) {
+	in.Change(t, "tls: {dnsNames: ["+name+"]}")
+	fw.Require(t, in.Serves(t, fw.KeyPair{Certificate: in.NS.Secret(t, "cache-tls")[corev1.TLSCertKey]}))
+	for _, target := range in.Listeners(t) {
 		byName(&target)
-		require(t, in.ns.client(t).answers(target, "PING", pong))
+		fw.Require(t, in.NS.Client(t).Answers(target, "PING", fw.Pong))
 	}
 }
 
 func TestMatrixSharedSentinelsTrustTheCAOfEachInstance(t *testing.T) {
 	t.Parallel()
-	ns := newNamespace(t)
-	require(t, ns.create(t, valkeySentinels, sharedName, withTLS))
-	both := []*instance{ns.createInstance(t, "carts", sharedSpec, withTLS), ns.createInstance(t, "orders", sharedSpec, withTLS)}
+	ns := fw.NewNamespace(t)
+	fw.Require(t, ns.Create(t, fw.ValkeySentinels, sharedName, fw.WithTLS))
+	both := []*fw.Instance{ns.CreateInstance(t, "carts", sharedSpec, fw.WithTLS), ns.CreateInstance(t, "orders", sharedSpec, fw.WithTLS)}
 	for _, in := range both {
-		in.awaitWhole(t)
+		in.AwaitWhole(t)
 	}
 	for _, in := range both {
-		failPrimary(t, in, serverKilled)
-		in.checkReach(t, ns.client(t))
+		fw.FailPrimary(t, in, fw.ServerKilled)
+		in.CheckReach(t, ns.Client(t))
 	}
 }
 
 func TestMatrixOldClusterWithTLS(t *testing.T) {
 	t.Parallel()
-	in := newInstance(t, "arch: cluster", versionSpec(oldestVersion), withTLS)
-	seeded := in.seed(t)
-	failOverFor(t, in, clusterIP)
-	in.expose(t, loadBalancer)
-	in.checkReach(t, in.ns.clientFor(t, loadBalancer))
-	seeded.verify(t)
+	in := fw.NewInstance(t, "arch: cluster", fw.VersionSpec(fw.OldestVersion), fw.WithTLS)
+	seeded := in.Seed(t)
+	failOverFor(t, in, fw.ClusterIP)
+	in.Expose(t, fw.LoadBalancer)
+	in.CheckReach(t, in.NS.ClientFor(t, fw.LoadBalancer))
+	seeded.Verify(t)
 }

@@ -17,6 +17,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
+
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 )
 
 const (
@@ -74,16 +76,16 @@ func relabelConfigs(relabelings []relabeling) (configs []relabelConfig) {
 
 // scrapeConfigs does the work of the Prometheus Operator, and of the discovery of pods, which Debian's build leaves out.
 // "Any namespace" stops at this one, because other tests' pods come and go.
-func (ns *namespace) scrapeConfigs(t *testing.T) (configs []scrapeConfig) {
+func scrapeConfigs(t *testing.T, ns *fw.Namespace) (configs []scrapeConfig) {
 	t.Helper()
-	for document := range strings.SplitSeq(string(must(os.ReadFile(shippedMonitoring+"podmonitors.yaml"))(t)), "\n---\n") {
+	for document := range strings.SplitSeq(string(fw.Must(os.ReadFile(shippedMonitoring+"podmonitors.yaml"))(t)), "\n---\n") {
 		var monitor podMonitor
-		require(t, yaml.UnmarshalStrict([]byte(document), &monitor))
+		fw.Require(t, yaml.UnmarshalStrict([]byte(document), &monitor))
 		where := monitor.Metadata.Namespace
 		if monitor.Spec.NamespaceSelector.Any {
-			where = ns.name
+			where = ns.Name
 		}
-		selected := must(kube.CoreV1().Pods(where).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(&monitor.Spec.Selector)}))(t)
+		selected := fw.Must(fw.Kube.CoreV1().Pods(where).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(&monitor.Spec.Selector)}))(t)
 		for i, e := range monitor.Spec.PodMetricsEndpoints {
 			configs = append(configs, scrapeConfig{
 				Name: fmt.Sprintf("podMonitor/%s/%d", monitor.Metadata.Name, i), Targets: discover(selected.Items, e.Port),
@@ -98,7 +100,7 @@ var notInLabelName = regexp.MustCompile(`\W`)
 
 func discover(selected []corev1.Pod, portName string) (groups []targetGroup) {
 	for _, pod := range selected {
-		container, port, found := namedPort(&pod, portName)
+		container, port, found := fw.NamedPort(&pod, portName)
 		if !found {
 			continue
 		}
@@ -112,31 +114,31 @@ func discover(selected []corev1.Pod, portName string) (groups []targetGroup) {
 }
 
 // prometheus is a pod with the shipped scrapes and rules.
-type prometheus struct{ ns *namespace }
+type prometheus struct{ ns *fw.Namespace }
 
-func (ns *namespace) runPrometheus(t *testing.T) prometheus {
+func runPrometheus(t *testing.T, ns *fw.Namespace) prometheus {
 	t.Helper()
 	var rules struct{ Spec json.RawMessage }
-	require(t, yaml.Unmarshal(must(os.ReadFile(shippedMonitoring+"alerts.yaml"))(t), &rules))
-	must(kube.CoreV1().ConfigMaps(ns.name).Create(ctx, &corev1.ConfigMap{
+	fw.Require(t, yaml.Unmarshal(fw.Must(os.ReadFile(shippedMonitoring+"alerts.yaml"))(t), &rules))
+	fw.Must(fw.Kube.CoreV1().ConfigMaps(ns.Name).Create(ctx, &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Name: "prometheus"},
 		Data: map[string]string{
 			"rules.yaml": string(rules.Spec),
 			"prometheus.yaml": fmt.Sprintf("{global: {scrape_interval: 2s, evaluation_interval: 2s}, rule_files: [rules.yaml], scrape_configs: %s}",
-				must(json.Marshal(ns.scrapeConfigs(t)))(t)),
+				fw.Must(json.Marshal(scrapeConfigs(t, ns)))(t)),
 		},
 	}, metav1.CreateOptions{}))(t)
-	require(t, ns.create(t, pods, "prometheus", fmt.Sprintf(`{nodeName: %s, terminationGracePeriodSeconds: 1, automountServiceAccountToken: false,
+	fw.Require(t, ns.Create(t, fw.Pods, "prometheus", fmt.Sprintf(`{nodeName: %s, terminationGracePeriodSeconds: 1, automountServiceAccountToken: false,
   volumes: [{name: config, configMap: {name: prometheus}}],
   containers: [{name: prometheus, image: "valkeeper.dev/e2e-prometheus:dev", imagePullPolicy: IfNotPresent,
     args: [--config.file=/config/prometheus.yaml, --storage.tsdb.path=/data],
-    volumeMounts: [{name: config, mountPath: /config}], securityContext: %s}]}`, workers[0], restrictedContainer)))
+    volumeMounts: [{name: config, mountPath: /config}], securityContext: %s}]}`, fw.Workers[0], fw.RestrictedContainer)))
 	return prometheus{ns}
 }
 
 func askPrometheus[Data any](p prometheus, path string, parameters map[string]string) (Data, error) {
 	var answer struct{ Data Data }
-	body, err := kube.CoreV1().Pods(p.ns.name).ProxyGet("http", "prometheus", "9090", "/api/v1/"+path, parameters).DoRaw(ctx)
+	body, err := fw.Kube.CoreV1().Pods(p.ns.Name).ProxyGet("http", "prometheus", "9090", "/api/v1/"+path, parameters).DoRaw(ctx)
 	if err != nil {
 		return answer.Data, fmt.Errorf("%w: %s", err, body)
 	}
@@ -158,7 +160,7 @@ func (p prometheus) hasData(query string) error {
 
 func (p prometheus) awaitData(t *testing.T, queries ...string) {
 	t.Helper()
-	eventually(t, "Prometheus to have data", func() error {
+	fw.Eventually(t, "Prometheus to have data", func() error {
 		var errs []error
 		for _, query := range queries {
 			errs = append(errs, p.hasData(query))
@@ -172,7 +174,7 @@ type loadedRule struct{ Name, Query, Health, LastError string }
 func (p prometheus) rules(t *testing.T) (all []loadedRule) {
 	t.Helper()
 	type group struct{ Rules []loadedRule }
-	for _, g := range must(askPrometheus[struct{ Groups []group }](p, "rules", nil))(t).Groups {
+	for _, g := range fw.Must(askPrometheus[struct{ Groups []group }](p, "rules", nil))(t).Groups {
 		all = append(all, g.Rules...)
 	}
 	return all
@@ -194,7 +196,7 @@ func dashboardQueries(t *testing.T, namespace, valkey string) (queries []string)
 			List []struct{ Type, Query string }
 		}
 	}
-	require(t, json.Unmarshal(must(os.ReadFile(shippedMonitoring+"grafana/valkeeper.json"))(t), &dashboard))
+	fw.Require(t, json.Unmarshal(fw.Must(os.ReadFile(shippedMonitoring+"grafana/valkeeper.json"))(t), &dashboard))
 	fill := strings.NewReplacer("$namespace", namespace, "$valkey", valkey, "$__rate_interval", "2m", "$__range", "1h").Replace
 	for _, variable := range dashboard.Templating.List {
 		if variable.Type == "query" {
@@ -216,48 +218,48 @@ var metricName = regexp.MustCompile(`\b(valkeeper|redis)_\w+`)
 
 func TestInteropPrometheus(t *testing.T) {
 	t.Parallel()
-	testCluster(t, "load", must(filepath.Abs(prometheusArchive))(t))
-	ns := newNamespace(t)
-	store := ns.newBucket(t)
-	cluster := ns.createInstance(t, "cluster", "arch: cluster", onePod, withExporter)
-	in := ns.createInstance(t, "cache", withExporter, "tls: {}", "config: {maxmemory: 64Mi}", store.backupSpec())
+	fw.TestCluster(t, "load", fw.Must(filepath.Abs(prometheusArchive))(t))
+	ns := fw.NewNamespace(t)
+	store := ns.NewBucket(t)
+	cluster := ns.CreateInstance(t, "cluster", "arch: cluster", fw.OnePod, fw.WithExporter)
+	in := ns.CreateInstance(t, "cache", fw.WithExporter, "tls: {}", "config: {maxmemory: 64Mi}", store.BackupSpec())
 	// This one has no exporter, and is there to be Stalled.
-	ns.createInstance(t, "stalled", onePod, "config: {no-such-option: 1}")
-	cluster.awaitWhole(t)
-	seeded := in.seed(t)
-	p, ours := ns.runPrometheus(t), ns.seriesLabel()
+	ns.CreateInstance(t, "stalled", fw.OnePod, "config: {no-such-option: 1}")
+	cluster.AwaitWhole(t)
+	seeded := in.Seed(t)
+	p, ours := runPrometheus(t, ns), ns.SeriesLabel()
 
-	step(t, "scrapes the operators and the members that have an exporter", func(t *testing.T) {
+	fw.Step(t, "scrapes the operators and the members that have an exporter", func(t *testing.T) {
 		p.awaitData(t,
-			fmt.Sprintf(`sum(up{job="valkeeper"}) == %d`, operatorReplicas),
+			fmt.Sprintf(`sum(up{job="valkeeper"}) == %d`, fw.OperatorReplicas),
 			`count(up{job="valkey"}) == 5`,
 			`sum(redis_up{job="valkey", `+ours+`}) == 5`,
 			`count(count by (shard) (redis_cluster_state{valkey="cluster"} == 1)) == 3`,
-			`valkeeper_instance_info{valkey="cache", namespace="`+ns.name+`"}`)
-		require(t, cluster.allAnswer(t, cluster.admin(t), "ACL LOG", "^$"))
+			`valkeeper_instance_info{valkey="cache", namespace="`+ns.Name+`"}`)
+		fw.Require(t, cluster.AllAnswer(t, cluster.Admin(t), "ACL LOG", "^$"))
 	})
 
 	// Some series exist only once something has happened.
-	in.createBackup(t, "good").awaitCompleted(t)
-	ns.createS3Secret(t, "wrong", "not-the-secret")
-	in.createBackup(t, "bad", store.s3Spec(), "s3: {credentialsSecret: wrong}")
-	serverKilled.inject(t, in, in.primary(t, 0))
-	in.awaitWhole(t)
-	seeded.verify(t)
-	require(t, in.answers(t, in.defaultLogin(t), in.primary(t, 0), "CONFIG GET hz", noPermission))
+	in.CreateBackup(t, "good").AwaitCompleted(t)
+	ns.CreateS3Secret(t, "wrong", "not-the-secret")
+	in.CreateBackup(t, "bad", store.S3Spec(), "s3: {credentialsSecret: wrong}")
+	fw.ServerKilled.Inject(t, in, in.Primary(t, 0))
+	in.AwaitWhole(t)
+	seeded.Verify(t)
+	fw.Require(t, in.Answers(t, in.DefaultLogin(t), in.Primary(t, 0), "CONFIG GET hz", fw.NoPermission))
 
-	step(t, "every query of the dashboard gives data", func(t *testing.T) {
-		p.awaitData(t, slices.Concat(dashboardQueries(t, ".+", ".+"), dashboardQueries(t, ns.name, in.name))...)
+	fw.Step(t, "every query of the dashboard gives data", func(t *testing.T) {
+		p.awaitData(t, slices.Concat(dashboardQueries(t, ".+", ".+"), dashboardQueries(t, ns.Name, in.Name))...)
 	})
-	step(t, "every rule runs on metrics that exist", func(t *testing.T) {
+	fw.Step(t, "every rule runs on metrics that exist", func(t *testing.T) {
 		for _, rule := range p.rules(t) {
-			require(t, errors.Join(equal("the health of "+rule.Name, rule.Health, "ok"), equal("its error", rule.LastError, "")))
+			fw.Require(t, errors.Join(fw.Equal("the health of "+rule.Name, rule.Health, "ok"), fw.Equal("its error", rule.LastError, "")))
 			p.awaitData(t, metricName.FindAllString(rule.Query, -1)...)
 		}
 	})
-	step(t, "alerts follow what happened", func(t *testing.T) {
+	fw.Step(t, "alerts follow what happened", func(t *testing.T) {
 		alert := func(name, valkey string) string {
-			return fmt.Sprintf(`ALERTS{alertname=%q, namespace=%q, valkey=%q}`, name, ns.name, valkey)
+			return fmt.Sprintf(`ALERTS{alertname=%q, namespace=%q, valkey=%q}`, name, ns.Name, valkey)
 		}
 		p.awaitData(t, alert("ValkeyFailedOver", "cache"), alert("ValkeyBackupFailed", "cache"), alert("ValkeyStalled", "stalled"),
 			`absent(ALERTS{valkey="cluster", `+ours+`})`, `absent(ALERTS{alertname="ValkeeperHasNoLeader"})`)

@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 )
 
 // withModule loads the module that provideModule has put in the namespace.
@@ -17,29 +19,29 @@ podTemplate:
     volumes: [{name: modules, configMap: {name: modules, defaultMode: 0555}}]
     containers: [{name: valkey, volumeMounts: [{name: modules, mountPath: /modules}]}]`
 
-func (ns *namespace) provideModule(t testing.TB) {
+func provideModule(t testing.TB, ns *fw.Namespace) {
 	t.Helper()
 	library := filepath.Join(t.TempDir(), "hello.so")
-	must(runCommand("cc", "-shared", "-fPIC", "-nostdlib", "-fno-stack-protector", "-o", library, "testdata/module.c"))(t)
-	must(kube.CoreV1().ConfigMaps(ns.name).Create(ctx, &corev1.ConfigMap{
+	fw.Must(fw.RunCommand("cc", "-shared", "-fPIC", "-nostdlib", "-fno-stack-protector", "-o", library, "testdata/module.c"))(t)
+	fw.Must(fw.Kube.CoreV1().ConfigMaps(ns.Name).Create(ctx, &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Name: "modules"},
-		BinaryData: map[string][]byte{"hello.so": must(os.ReadFile(library))(t)},
+		BinaryData: map[string][]byte{"hello.so": fw.Must(os.ReadFile(library))(t)},
 	}, metav1.CreateOptions{}))(t)
 }
 
 func TestModules(t *testing.T) {
 	t.Parallel()
-	in := newInstance(t)
-	in.ns.provideModule(t)
+	in := fw.NewInstance(t)
+	provideModule(t, in.NS)
 
-	in.underLedger(t, keepsAcknowledged, func() { in.change(t, withModule) })
-	require(t, in.allAnswer(t, in.defaultLogin(t), "hello.answer", "^42$"))
+	in.UnderLedger(t, fw.KeepsAcknowledged, func() { in.Change(t, withModule) })
+	fw.Require(t, in.AllAnswer(t, in.DefaultLogin(t), "hello.answer", "^42$"))
 
-	who := in.createUser(t, "app", rulesSpec("+ping +hello.answer")).awaitReady(t)
-	require(t, in.allAnswer(t, who, "hello.answer", "^42$"))
+	who := in.CreateUser(t, "app", fw.RulesSpec("+ping +hello.answer")).AwaitReady(t)
+	fw.Require(t, in.AllAnswer(t, who, "hello.answer", "^42$"))
 
-	replica := in.replica(t, 0)
-	in.deletePods(t, gracefully, replica)
-	require(t, matches("the first answer", in.firstAnswer(t, who, replica), pong))
-	require(t, in.answers(t, who, replica, "hello.answer", "^42$"))
+	replica := in.Replica(t, 0)
+	in.DeletePods(t, fw.Gracefully, replica)
+	fw.Require(t, fw.Matches("the first answer", in.FirstAnswer(t, who, replica), fw.Pong))
+	fw.Require(t, in.Answers(t, who, replica, "hello.answer", "^42$"))
 }

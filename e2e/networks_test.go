@@ -6,6 +6,7 @@ import (
 	"os"
 	"testing"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
@@ -13,31 +14,31 @@ import (
 // VALKEEPER_IP_FAMILY, if set, is the instances' access.ipFamily.
 func TestNetwork(t *testing.T) {
 	family := os.Getenv("VALKEEPER_IP_FAMILY")
-	forEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
-		spec := []string{archSpec(arch)}
+	fw.ForEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
+		spec := []string{fw.ArchSpec(arch)}
 		if arch == v1alpha1.ArchFailover {
-			spec = append(spec, withTLS)
+			spec = append(spec, fw.WithTLS)
 		}
 		if family != "" {
 			spec = append(spec, "access: {ipFamily: "+family+"}")
 		}
-		in := newInstance(t, spec...)
-		seeded := in.seed(t)
+		in := fw.NewInstance(t, spec...)
+		seeded := in.Seed(t)
 		if family != "" {
-			for _, name := range append(in.memberNames(t), in.name) {
-				require(t, equal("the family of Service "+name, string(must(in.ns.service(name))(t).Spec.IPFamilies[0]), family))
+			for _, name := range append(in.MemberNames(t), in.Name) {
+				fw.Require(t, fw.Equal("the family of Service "+name, string(fw.Must(in.NS.Service(name))(t).Spec.IPFamilies[0]), family))
 			}
 		}
-		step(t, "forms", func(t *testing.T) { in.checkReach(t, in.ns.client(t)) })
-		step(t, "fails over", func(t *testing.T) { failOverFor(t, in, clusterIP) })
-		step(t, "is reached on NodePort", func(t *testing.T) {
-			in.expose(t, nodePort)
-			in.checkReach(t, in.ns.clientFor(t, nodePort))
+		fw.Step(t, "forms", func(t *testing.T) { in.CheckReach(t, in.NS.Client(t)) })
+		fw.Step(t, "fails over", func(t *testing.T) { failOverFor(t, in, fw.ClusterIP) })
+		fw.Step(t, "is reached on NodePort", func(t *testing.T) {
+			in.Expose(t, fw.NodePort)
+			in.CheckReach(t, in.NS.ClientFor(t, fw.NodePort))
 		})
-		seeded.verify(t)
+		seeded.Verify(t)
 	})
 }
 
 func TestMatrixClusterFollowsPodsToAnotherNode(t *testing.T) {
-	moveMembers(t, newInstance(t, "arch: cluster", withTLS, accessSpec(nodePort)))
+	moveMembers(t, fw.NewInstance(t, "arch: cluster", fw.WithTLS, fw.AccessSpec(fw.NodePort)))
 }

@@ -6,91 +6,92 @@ import (
 	"testing"
 	"time"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
 // fleet is a set of instances that meet each node fault together, because such faults are slow and cannot overlap.
 // The clients run on the first worker and the operator on the second. The third is the victim.
 type fleet struct {
-	ns       *namespace
-	operator privateOperator
+	ns       *fw.Namespace
+	operator fw.PrivateOperator
 	victim   string
 	// replicated have two members a shard, one of them on the victim.
-	replicated []*instance
+	replicated []*fw.Instance
 }
 
 // newFleet makes an instance of each architecture, named after it. The cluster is first, so that it is checked
 // before the operator spreads its primaries again.
 func newFleet(t testing.TB) *fleet {
 	t.Helper()
-	stopOperator(t)
-	f := &fleet{ns: newNamespace(t), victim: workers[2]}
-	f.operator = f.ns.runOperator(t, workers[1])
+	fw.StopOperator(t)
+	f := &fleet{ns: fw.NewNamespace(t), victim: fw.Workers[2]}
+	f.operator = f.ns.RunOperator(t, fw.Workers[1])
 	for _, arch := range []v1alpha1.Arch{v1alpha1.ArchCluster, v1alpha1.ArchFailover, v1alpha1.ArchReplica} {
-		f.add(t, string(arch), archSpec(arch))
+		f.add(t, string(arch), fw.ArchSpec(arch))
 	}
 	return f
 }
 
-func (f *fleet) add(t testing.TB, name, spec string) *instance {
+func (f *fleet) add(t testing.TB, name, spec string) *fw.Instance {
 	t.Helper()
-	in := f.ns.createInstance(t, name, spec, preferNode(f.victim))
+	in := f.ns.CreateInstance(t, name, spec, fw.PreferNode(f.victim))
 	f.replicated = append(f.replicated, in)
 	return in
 }
 
 // aim puts the primary of each first shard on the node, and every other primary elsewhere. It returns the former.
-func (f *fleet) aim(t testing.TB, node string) map[*instance]string {
+func (f *fleet) aim(t testing.TB, node string) map[*fw.Instance]string {
 	t.Helper()
-	targets := map[*instance]string{}
+	targets := map[*fw.Instance]string{}
 	for _, in := range f.replicated {
-		in.awaitWhole(t)
+		in.AwaitWhole(t)
 		placed := map[int32]bool{}
-		for _, member := range in.get(t).Status.Members {
+		for _, member := range in.Get(t).Status.Members {
 			if placed[member.Shard] || (member.Node == node) != (member.Shard == 0) {
 				continue
 			}
 			placed[member.Shard] = true
 			if member.Role != v1alpha1.RolePrimary {
-				in.promote(t, member.Pod)
+				in.Promote(t, member.Pod)
 			}
 		}
 		if !placed[0] {
-			t.Fatalf("the first shard of %s has no member on %s", in.name, node)
+			t.Fatalf("the first shard of %s has no member on %s", in.Name, node)
 		}
-		targets[in] = in.primary(t, 0)
+		targets[in] = in.Primary(t, 0)
 	}
 	return targets
 }
 
-func (f *fleet) startLedgers(t testing.TB, held guarantee) map[*instance]*ledger {
+func (f *fleet) startLedgers(t testing.TB, held fw.Guarantee) map[*fw.Instance]*fw.Ledger {
 	t.Helper()
-	writers := map[*instance]*ledger{}
+	writers := map[*fw.Instance]*fw.Ledger{}
 	for _, in := range f.replicated {
-		writers[in] = in.startLedger(t, held)
+		writers[in] = in.StartLedger(t, held)
 	}
 	return writers
 }
 
-func (f *fleet) startRivals(t testing.TB) map[*instance]rivals {
+func (f *fleet) startRivals(t testing.TB) map[*fw.Instance]fw.Rivals {
 	t.Helper()
-	all := map[*instance]rivals{}
+	all := map[*fw.Instance]fw.Rivals{}
 	for _, in := range f.replicated {
-		all[in] = in.startRivals(t, f.ns.clientOn(t, f.victim))
+		all[in] = in.StartRivals(t, f.ns.ClientOn(t, f.victim))
 	}
 	return all
 }
 
 // awaitFailover waits until each instance has a new primary and takes writes through its Service.
-func (f *fleet) awaitFailover(t testing.TB, old map[*instance]string, writers map[*instance]*ledger) {
+func (f *fleet) awaitFailover(t testing.TB, old map[*fw.Instance]string, writers map[*fw.Instance]*fw.Ledger) {
 	t.Helper()
 	for _, in := range f.replicated {
-		in.awaitSuccessor(t, old[in])
-		writers[in].awaitWrites(t)
+		in.AwaitSuccessor(t, old[in])
+		writers[in].AwaitWrites(t)
 	}
 }
 
-func (f *fleet) verify(t testing.TB, demoted map[*instance]string, writers map[*instance]*ledger) {
+func (f *fleet) verify(t testing.TB, demoted map[*fw.Instance]string, writers map[*fw.Instance]*fw.Ledger) {
 	t.Helper()
 	for _, in := range f.replicated {
 		verifyHealed(t, in, demoted[in], writers[in])
@@ -98,54 +99,54 @@ func (f *fleet) verify(t testing.TB, demoted map[*instance]string, writers map[*
 }
 
 // verifyHealed waits until the instance is whole, with the demoted pod, if any, as a replica, and checks its ledger.
-func verifyHealed(t testing.TB, in *instance, demoted string, writer *ledger) {
+func verifyHealed(t testing.TB, in *fw.Instance, demoted string, writer *fw.Ledger) {
 	t.Helper()
-	in.awaitWhole(t)
+	in.AwaitWhole(t)
 	if demoted != "" {
-		require(t, in.answers(t, in.defaultLogin(t), demoted, "ROLE", asReplica))
+		fw.Require(t, in.Answers(t, in.DefaultLogin(t), demoted, "ROLE", fw.AsReplica))
 	}
-	writer.verify(t)
+	writer.Verify(t)
 }
 
 func TestNodeFaults(t *testing.T) {
 	f := newFleet(t)
 	unfenced := f.add(t, "unfenced", "fencing: 'Off'")
-	single := f.ns.createInstance(t, "single", onePod, withStorage, preferNode(f.victim))
-	var seeded []dataset
+	single := f.ns.CreateInstance(t, "single", fw.OnePod, fw.WithStorage, fw.PreferNode(f.victim))
+	var seeded []fw.Dataset
 	for _, in := range f.replicated {
-		seeded = append(seeded, in.seed(t))
+		seeded = append(seeded, in.Seed(t))
 	}
-	onlyCopy := single.seed(t)
-	require(t, equal("the node of the only copy", single.get(t).Status.Members[0].Node, f.victim))
+	onlyCopy := single.Seed(t)
+	fw.Require(t, fw.Equal("the node of the only copy", single.Get(t).Status.Members[0].Node, f.victim))
 
-	step(t, "cut off from the API server", func(t *testing.T) { f.loseAPIServer(t) })
-	step(t, "cut off from the operator", func(t *testing.T) { f.loseOperator(t, unfenced) })
-	step(t, "cut off from everything", func(t *testing.T) { f.isolate(t, unfenced) })
-	step(t, "powered off and on", func(t *testing.T) {
-		old, writers := f.aim(t, f.victim), f.startLedgers(t, keepsReplicated)
-		powerOn := powerOff(t, f.victim)
+	fw.Step(t, "cut off from the API server", func(t *testing.T) { f.loseAPIServer(t) })
+	fw.Step(t, "cut off from the operator", func(t *testing.T) { f.loseOperator(t, unfenced) })
+	fw.Step(t, "cut off from everything", func(t *testing.T) { f.isolate(t, unfenced) })
+	fw.Step(t, "powered off and on", func(t *testing.T) {
+		old, writers := f.aim(t, f.victim), f.startLedgers(t, fw.KeepsReplicated)
+		powerOn := fw.PowerOff(t, f.victim)
 		f.awaitFailover(t, old, writers)
 		powerOn()
 		f.verify(t, old, writers)
-		onlyCopy.verify(t)
+		onlyCopy.Verify(t)
 	})
 
-	f.operator.stop()
-	f.operator = f.ns.runOperator(t, workers[1], "--lost-node-timeout=5s")
-	step(t, "never returns", func(t *testing.T) { f.loseForGood(t, single) })
-	step(t, "drained", func(t *testing.T) { f.drain(t, single) })
+	f.operator.Stop()
+	f.operator = f.ns.RunOperator(t, fw.Workers[1], "--lost-node-timeout=5s")
+	fw.Step(t, "never returns", func(t *testing.T) { f.loseForGood(t, single) })
+	fw.Step(t, "drained", func(t *testing.T) { f.drain(t, single) })
 	for _, data := range seeded {
-		data.verify(t)
+		data.Verify(t)
 	}
 }
 
 func (f *fleet) loseAPIServer(t *testing.T) {
-	primaries, writers := f.aim(t, f.victim), f.startLedgers(t, neverFails)
-	heal := partition(t, f.victim, "control-plane")
-	consistently(t, 2*failureTimeout, "the primaries to stay", func() error {
+	primaries, writers := f.aim(t, f.victim), f.startLedgers(t, fw.NeverFails)
+	heal := fw.Partition(t, f.victim, "control-plane")
+	fw.Consistently(t, 2*fw.FailureTimeout, "the primaries to stay", func() error {
 		var errs []error
 		for in, pod := range primaries {
-			errs = append(errs, in.answers(t, in.defaultLogin(t), pod, "ROLE", asPrimary))
+			errs = append(errs, in.Answers(t, in.DefaultLogin(t), pod, "ROLE", fw.AsPrimary))
 		}
 		return errors.Join(errs...)
 	})
@@ -155,55 +156,55 @@ func (f *fleet) loseAPIServer(t *testing.T) {
 
 // loseOperator also parts the primaries from any replica beside the operator, so writes may stop or move. They must
 // never be taken in two places.
-func (f *fleet) loseOperator(t *testing.T, unfenced *instance) {
+func (f *fleet) loseOperator(t *testing.T, unfenced *fw.Instance) {
 	f.aim(t, f.victim)
-	writers, direct := f.startLedgers(t, keepsReplicated), f.startRivals(t)
-	heal := partition(t, f.victim, workers[1])
-	time.Sleep(3 * failureTimeout) // The window in which no second primary may appear.
+	writers, direct := f.startLedgers(t, fw.KeepsReplicated), f.startRivals(t)
+	heal := fw.Partition(t, f.victim, fw.Workers[1])
+	time.Sleep(3 * fw.FailureTimeout) // The window in which no second primary may appear.
 	heal()
 	for _, in := range f.replicated {
 		verifyHealed(t, in, "", writers[in])
-		if overlap := direct[in].overlap(t); in != unfenced {
+		if overlap := direct[in].Overlap(t); in != unfenced {
 			expectFenced(t, in, overlap)
 		}
 	}
 }
 
-func (f *fleet) isolate(t *testing.T, unfenced *instance) {
-	old, writers, direct := f.aim(t, f.victim), f.startLedgers(t, keepsReplicated), f.startRivals(t)
-	heal := partition(t, f.victim, "all")
+func (f *fleet) isolate(t *testing.T, unfenced *fw.Instance) {
+	old, writers, direct := f.aim(t, f.victim), f.startLedgers(t, fw.KeepsReplicated), f.startRivals(t)
+	heal := fw.Partition(t, f.victim, "all")
 	f.awaitFailover(t, old, writers)
 	// A primary that did not fence itself would go on acknowledging through this window.
-	time.Sleep(failureTimeout + time.Second)
+	time.Sleep(fw.FailureTimeout + time.Second)
 	heal()
 	for _, in := range f.replicated {
 		verifyHealed(t, in, old[in], writers[in])
-		if overlap := direct[in].overlap(t); in != unfenced {
+		if overlap := direct[in].Overlap(t); in != unfenced {
 			expectFenced(t, in, overlap)
-		} else if overlap < failureTimeout {
+		} else if overlap < fw.FailureTimeout {
 			t.Errorf("with fencing off, the old primary went on for only %s beside the new one", overlap)
 		}
 	}
 }
 
-func expectFenced(t *testing.T, in *instance, overlap time.Duration) {
+func expectFenced(t *testing.T, in *fw.Instance, overlap time.Duration) {
 	t.Helper()
 	var allowed time.Duration
-	if in.arch(t) == v1alpha1.ArchCluster {
-		allowed = failureTimeout
+	if in.Arch(t) == v1alpha1.ArchCluster {
+		allowed = fw.FailureTimeout
 	}
 	if overlap > allowed {
-		t.Errorf("two primaries of %s acknowledged writes for %s", in.name, overlap)
+		t.Errorf("two primaries of %s acknowledged writes for %s", in.Name, overlap)
 	}
 }
 
-func (f *fleet) loseForGood(t *testing.T, single *instance) {
-	old, writers := f.aim(t, f.victim), f.startLedgers(t, keepsReplicated)
-	powerOn := powerOff(t, f.victim)
+func (f *fleet) loseForGood(t *testing.T, single *fw.Instance) {
+	old, writers := f.aim(t, f.victim), f.startLedgers(t, fw.KeepsReplicated)
+	powerOn := fw.PowerOff(t, f.victim)
 	f.awaitFailover(t, old, writers)
 	// Ready has to wait for the node, as three Sentinels need three nodes here.
 	for _, in := range f.replicated {
-		in.awaitStatus(t, "to replace its members", func(status v1alpha1.ValkeyStatus) error {
+		in.AwaitStatus(t, "to replace its members", func(status v1alpha1.ValkeyStatus) error {
 			for _, member := range status.Members {
 				if member.Node == f.victim || !member.Ready {
 					return fmt.Errorf("a member is %+v", member)
@@ -213,9 +214,9 @@ func (f *fleet) loseForGood(t *testing.T, single *instance) {
 		})
 	}
 
-	single.awaitUnready(t, v1alpha1.AnnotationAcceptDataLoss)
-	must(f.ns.get(claims, claimOf("single-0-0")))(t)
-	single.acceptDataLoss(t)
+	single.AwaitUnready(t, v1alpha1.AnnotationAcceptDataLoss)
+	fw.Must(f.ns.Get(fw.Claims, fw.ClaimOf("single-0-0")))(t)
+	single.AcceptDataLoss(t)
 
 	powerOn()
 	f.verify(t, nil, writers)
@@ -223,22 +224,22 @@ func (f *fleet) loseForGood(t *testing.T, single *instance) {
 
 // drain empties the node of the one-pod instance. Each shard of the others has a member there too, since they have
 // left the victim.
-func (f *fleet) drain(t *testing.T, single *instance) {
-	seeded := single.seed(t)
-	node := single.get(t).Status.Members[0].Node
-	lone := f.ns.createInstance(t, "lone", onePod, preferNode(node))
-	inMemory := lone.seed(t)
-	require(t, equal("the node of the lone memory-only member", lone.get(t).Status.Members[0].Node, node))
-	old, writers := f.aim(t, node), f.startLedgers(t, keepsAcknowledged)
+func (f *fleet) drain(t *testing.T, single *fw.Instance) {
+	seeded := single.Seed(t)
+	node := single.Get(t).Status.Members[0].Node
+	lone := f.ns.CreateInstance(t, "lone", fw.OnePod, fw.PreferNode(node))
+	inMemory := lone.Seed(t)
+	fw.Require(t, fw.Equal("the node of the lone memory-only member", lone.Get(t).Status.Members[0].Node, node))
+	old, writers := f.aim(t, node), f.startLedgers(t, fw.KeepsAcknowledged)
 
-	uncordon := cordon(t, node)
+	uncordon := fw.Cordon(t, node)
 	f.awaitFailover(t, old, writers)
-	must(kubectl("drain", node, "--pod-selector", v1alpha1.LabelInstance, "--delete-emptydir-data", "--timeout", patience.String()))(t)
+	fw.Must(fw.Kubectl("drain", node, "--pod-selector", v1alpha1.LabelInstance, "--delete-emptydir-data", "--timeout", fw.Patience.String()))(t)
 	uncordon()
 
 	f.verify(t, nil, writers)
-	single.awaitWhole(t)
-	seeded.verify(t)
-	lone.awaitWhole(t)
-	inMemory.verify(t)
+	single.AwaitWhole(t)
+	seeded.Verify(t)
+	lone.AwaitWhole(t)
+	inMemory.Verify(t)
 }

@@ -8,121 +8,122 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
 func TestOperatorIsStopped(t *testing.T) {
-	ns := newNamespace(t)
+	ns := fw.NewNamespace(t)
 	// With no operator its lease rests on one replica, and must outlast the load of two others failing over.
 	const lease = 8 * time.Second
-	replica := ns.createInstance(t, "replica", withStorage, "failureTimeout: "+lease.String())
-	failover := ns.createInstance(t, "failover", "arch: failover", withStorage)
-	cluster := ns.createInstance(t, "cluster", "arch: cluster", withStorage)
-	all := []*instance{replica, failover, cluster}
+	replica := ns.CreateInstance(t, "replica", fw.WithStorage, "failureTimeout: "+lease.String())
+	failover := ns.CreateInstance(t, "failover", "arch: failover", fw.WithStorage)
+	cluster := ns.CreateInstance(t, "cluster", "arch: cluster", fw.WithStorage)
+	all := []*fw.Instance{replica, failover, cluster}
 
-	seeded, logins := map[*instance]dataset{}, map[*instance]login{}
+	seeded, logins := map[*fw.Instance]fw.Dataset{}, map[*fw.Instance]fw.Login{}
 	for _, in := range all {
-		seeded[in], logins[in] = in.seed(t), in.createUser(t, in.name+"-app").awaitReady(t)
+		seeded[in], logins[in] = in.Seed(t), in.CreateUser(t, in.Name+"-app").AwaitReady(t)
 	}
-	ns.setPassword(t, "stranded", "stranded-password")
-	replica.createUser(t, "stranded", "passwordSecrets: [stranded]")
-	ns.awaitFinalizer(t, secrets, "stranded", true)
-	writers := map[*instance]*ledger{
-		replica:  replica.startLedger(t, neverFails),
-		cluster:  cluster.startLedger(t, keepsReplicated),
-		failover: ns.client(t).newLedger(failover.throughSentinels(t), keepsReplicated).start(t).awaitWrites(t),
+	ns.SetPassword(t, "stranded", "stranded-password")
+	replica.CreateUser(t, "stranded", "passwordSecrets: [stranded]")
+	ns.AwaitFinalizer(t, fw.Secrets, "stranded", true)
+	writers := map[*fw.Instance]*fw.Ledger{
+		replica:  replica.StartLedger(t, fw.NeverFails),
+		cluster:  cluster.StartLedger(t, fw.KeepsReplicated),
+		failover: ns.Client(t).NewLedger(failover.ThroughSentinels(t), fw.KeepsReplicated).Start(t).AwaitWrites(t),
 	}
-	start, vouchEnds := stopOperator(t), time.Now().Add(lease)
+	start, vouchEnds := fw.StopOperator(t), time.Now().Add(lease)
 
-	for _, in := range []*instance{failover, cluster} {
-		step(t, in.name+" fails over and rejoins", func(t *testing.T) {
-			first, second := in.primary(t, 0), in.replica(t, 0)
+	for _, in := range []*fw.Instance{failover, cluster} {
+		fw.Step(t, in.Name+" fails over and rejoins", func(t *testing.T) {
+			first, second := in.Primary(t, 0), in.Replica(t, 0)
 			rejoins := func(pod string) {
-				writers[in].awaitWrites(t)
-				require(t, matches("the first answer to a declared user", in.firstAnswer(t, logins[in], pod), pong))
-				eventually(t, pod+" to rejoin", func() error { return in.answers(t, in.defaultLogin(t), pod, "ROLE", asReplica) })
+				writers[in].AwaitWrites(t)
+				fw.Require(t, fw.Matches("the first answer to a declared user", in.FirstAnswer(t, logins[in], pod), fw.Pong))
+				fw.Eventually(t, pod+" to rejoin", func() error { return in.Answers(t, in.DefaultLogin(t), pod, "ROLE", fw.AsReplica) })
 			}
-			serverKilled.inject(t, in, first)
+			fw.ServerKilled.Inject(t, in, first)
 			rejoins(first)
-			podDeleted.inject(t, in, second)
+			fw.PodDeleted.Inject(t, in, second)
 			rejoins(second)
-			writers[in].verify(t)
+			writers[in].Verify(t)
 		})
 	}
-	step(t, "replica goes on serving", func(t *testing.T) {
+	fw.Step(t, "replica goes on serving", func(t *testing.T) {
 		time.Sleep(time.Until(vouchEnds))
-		writers[replica].awaitWrites(t)
-		writers[replica].verify(t)
+		writers[replica].AwaitWrites(t)
+		writers[replica].Verify(t)
 	})
 
-	require(t, ns.patch(t, valkeyUsers, "stranded", "metadata: {finalizers: null}"))
-	user{ns, "stranded"}.remove(t)
-	before := map[*instance]incarnations{}
+	fw.Require(t, ns.Patch(t, fw.ValkeyUsers, "stranded", "metadata: {finalizers: null}"))
+	fw.User{NS: ns, Name: "stranded"}.Remove(t)
+	before := map[*fw.Instance]fw.Incarnations{}
 	for _, in := range all {
-		before[in] = in.incarnations(t)
+		before[in] = in.Incarnations(t)
 	}
 	undisturbed := func(t *testing.T) {
 		for _, in := range all {
-			in.awaitWhole(t)
+			in.AwaitWhole(t)
 		}
-		consistently(t, failureTimeout, "no restart", func() error {
+		fw.Consistently(t, fw.FailureTimeout, "no restart", func() error {
 			var errs []error
 			for _, in := range all {
-				errs = append(errs, in.notRestartedSince(t, before[in]))
+				errs = append(errs, in.NotRestartedSince(t, before[in]))
 			}
 			return errors.Join(errs...)
 		})
 	}
 
 	for _, in := range all {
-		in.eraseStatus(t)
+		in.EraseStatus(t)
 	}
-	newer := ns.runOperator(t, "", "--agent-image=127.0.0.1:1/valkeeper:next")
-	step(t, "a newer operator rebuilds an erased status and restarts nothing", undisturbed)
-	step(t, "a Secret whose user was removed by force is released", func(t *testing.T) {
-		ns.awaitFinalizer(t, secrets, "stranded", false)
+	newer := ns.RunOperator(t, "", "--agent-image=127.0.0.1:1/valkeeper:next")
+	fw.Step(t, "a newer operator rebuilds an erased status and restarts nothing", undisturbed)
+	fw.Step(t, "a Secret whose user was removed by force is released", func(t *testing.T) {
+		ns.AwaitFinalizer(t, fw.Secrets, "stranded", false)
 	})
 
-	newer.stop()
+	newer.Stop()
 	start()
 	undisturbed(t)
 	for _, in := range all {
-		seeded[in].verify(t)
+		seeded[in].Verify(t)
 	}
 }
 
 func TestLeaderIsLost(t *testing.T) {
 	awaitSuccessor := func(t *testing.T, old string) {
-		eventually(t, "another leader", func() error {
-			if holder := leaseHolder(t); holder == old || holder == "" {
+		fw.Eventually(t, "another leader", func() error {
+			if holder := fw.LeaseHolder(t); holder == old || holder == "" {
 				return fmt.Errorf("the Lease is held by %q", holder)
 			}
 			return nil
 		})
 	}
 
-	step(t, "with its node", func(t *testing.T) {
-		leader := awaitLeader(t)
-		for _, pod := range operatorPods(t) {
+	fw.Step(t, "with its node", func(t *testing.T) {
+		leader := fw.AwaitLeader(t)
+		for _, pod := range fw.OperatorPods(t) {
 			if pod.Name != leader.Name && pod.Spec.NodeName == leader.Spec.NodeName {
 				t.Fatalf("both operator pods run on %s", pod.Spec.NodeName)
 			}
 		}
-		powerOff(t, leader.Spec.NodeName)
+		fw.PowerOff(t, leader.Spec.NodeName)
 		awaitSuccessor(t, leader.Name)
-		in := newInstance(t, onePod, fmt.Sprintf(`podTemplate: {spec: {affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution:
+		in := fw.NewInstance(t, fw.OnePod, fmt.Sprintf(`podTemplate: {spec: {affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution:
   {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: NotIn, values: [%s]}]}]}}}}}`, leader.Spec.NodeName))
-		require(t, equal("the phase", in.get(t).Status.Phase, v1alpha1.PhaseReady))
+		fw.Require(t, fw.Equal("the phase", in.Get(t).Status.Phase, v1alpha1.PhaseReady))
 	})
 
-	step(t, "by shutdown, which gives up the Lease", func(t *testing.T) {
-		leader, lease := awaitLeader(t), operatorLease(t)
+	fw.Step(t, "by shutdown, which gives up the Lease", func(t *testing.T) {
+		leader, lease := fw.AwaitLeader(t), fw.OperatorLease(t)
 		expiry := lease.RenewTime.Add(time.Duration(*lease.LeaseDurationSeconds) * time.Second)
-		require(t, kube.CoreV1().Pods(operatorNamespace).Delete(ctx, leader.Name, metav1.DeleteOptions{}))
+		fw.Require(t, fw.Kube.CoreV1().Pods(fw.OperatorNamespace).Delete(ctx, leader.Name, metav1.DeleteOptions{}))
 		awaitSuccessor(t, leader.Name)
-		if acquired := operatorLease(t).AcquireTime.Time; !acquired.Before(expiry) {
+		if acquired := fw.OperatorLease(t).AcquireTime.Time; !acquired.Before(expiry) {
 			t.Errorf("the successor took over at %s, only after the Lease had run out at %s", acquired, expiry)
 		}
-		awaitLeader(t)
+		fw.AwaitLeader(t)
 	})
 }

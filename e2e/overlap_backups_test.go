@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"testing"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/e2e/internal/wire"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
@@ -16,53 +17,53 @@ import (
 
 func TestOverlapBackupAppliedAgainKeepsItsFiles(t *testing.T) {
 	t.Parallel()
-	ns, elsewhere := newNamespace(t), newNamespace(t)
-	store, source := ns.newBucket(t), ns.createInstance(t, "source", onePod)
-	elsewhere.grantS3(t)
-	digest := source.writeSample(t, wire.Sample{})
-	original := source.createBackup(t, "first", store.s3Spec(), "deletionPolicy: Delete")
-	folder := original.awaitCompleted(t).Location.Path
-	files := fmt.Sprint(store.list(t, ""))
+	ns, elsewhere := fw.NewNamespace(t), fw.NewNamespace(t)
+	store, source := ns.NewBucket(t), ns.CreateInstance(t, "source", fw.OnePod)
+	elsewhere.GrantS3(t)
+	digest := source.WriteSample(t, wire.Sample{})
+	original := source.CreateBackup(t, "first", store.S3Spec(), "deletionPolicy: Delete")
+	folder := original.AwaitCompleted(t).Location.Path
+	files := fmt.Sprint(store.List(t, ""))
 
-	elsewhere.createCopy(t, ns.save(t, valkeyBackups, original.name))
-	copied := backup{elsewhere, original.name}
-	require(t, equal("the copy's folder", copied.awaitCompleted(t).Location.Path, folder))
-	original.remove(t)
-	ns.awaitEvent(t, v1alpha1.EventBackupLeft, "still needs the files")
-	elsewhere.createInstance(t, "source", onePod, copied.restoreSpec()).expectDigest(t, digest)
-	copied.remove(t)
-	require(t, equal("what the bucket holds", fmt.Sprint(store.list(t, "")), files))
+	elsewhere.CreateCopy(t, ns.Save(t, fw.ValkeyBackups, original.Name))
+	copied := fw.Backup{NS: elsewhere, Name: original.Name}
+	fw.Require(t, fw.Equal("the copy's folder", copied.AwaitCompleted(t).Location.Path, folder))
+	original.Remove(t)
+	ns.AwaitEvent(t, v1alpha1.EventBackupLeft, "still needs the files")
+	elsewhere.CreateInstance(t, "source", fw.OnePod, copied.RestoreSpec()).ExpectDigest(t, digest)
+	copied.Remove(t)
+	fw.Require(t, fw.Equal("what the bucket holds", fmt.Sprint(store.List(t, "")), files))
 }
 
 // A replica that missed a move of slots keeps their keys. The first release wrote no sizes to Google Cloud Storage.
 func TestOverlapBackupWithStrayKeysAndNoSizesRestores(t *testing.T) {
 	t.Parallel()
 	const inLastShard = "a"
-	ns := newNamespace(t)
-	store := ns.newBucket(t)
-	cluster := ns.createInstance(t, "cluster", "arch: cluster", onePod, versionSpec(oldestVersion))
-	stale := ns.createInstance(t, "stale", onePod, versionSpec(oldestVersion))
-	folders := map[*instance]string{}
-	for in, value := range map[*instance]string{cluster: "kept", stale: "stale"} {
-		in.awaitWhole(t)
-		target := in.service(t, in.defaultLogin(t))
-		require(t, errors.Join(ns.client(t).answers(target, "SET "+inFirstShard+" kept", okay), ns.client(t).answers(target, "SET "+inLastShard+" "+value, okay)))
-		folders[in] = in.createBackup(t, in.name, store.s3Spec()).awaitCompleted(t).Location.Path
-		ns.delete(t, valkeys, in.name)
+	ns := fw.NewNamespace(t)
+	store := ns.NewBucket(t)
+	cluster := ns.CreateInstance(t, "cluster", "arch: cluster", fw.OnePod, fw.VersionSpec(fw.OldestVersion))
+	stale := ns.CreateInstance(t, "stale", fw.OnePod, fw.VersionSpec(fw.OldestVersion))
+	folders := map[*fw.Instance]string{}
+	for in, value := range map[*fw.Instance]string{cluster: "kept", stale: "stale"} {
+		in.AwaitWhole(t)
+		target := in.Service(t, in.DefaultLogin(t))
+		fw.Require(t, errors.Join(ns.Client(t).Answers(target, "SET "+fw.InFirstShard+" kept", fw.OK), ns.Client(t).Answers(target, "SET "+inLastShard+" "+value, fw.OK)))
+		folders[in] = in.CreateBackup(t, in.Name, store.S3Spec()).AwaitCompleted(t).Location.Path
+		ns.Delete(t, fw.Valkeys, in.Name)
 	}
-	m, stray := store.manifest(t, folders[cluster]), store.manifest(t, folders[stale]).Shards[0]
-	store.put(t, folders[cluster]+"/"+m.Shards[0].File, store.get(t, folders[stale]+"/"+stray.File))
+	m, stray := store.Manifest(t, folders[cluster]), store.Manifest(t, folders[stale]).Shards[0]
+	store.Put(t, folders[cluster]+"/"+m.Shards[0].File, store.Get(t, folders[stale]+"/"+stray.File))
 	m.Shards[0].SHA256 = stray.SHA256
 	for i := range m.Shards {
 		m.Shards[i].Size = -1
 	}
-	store.put(t, folders[cluster]+manifestFile, must(json.Marshal(m))(t))
+	store.Put(t, folders[cluster]+fw.ManifestFile, fw.Must(json.Marshal(m))(t))
 
-	for i, version := range []string{oldestVersion, newestVersion} {
-		in := ns.createInstance(t, fmt.Sprint("restored-", i), "arch: cluster", onePod, withStorage, versionSpec(version), store.restoreSpec(folders[cluster]))
-		in.expectKept(t, inFirstShard)
-		require(t, errors.Join(
-			in.answers(t, in.defaultLogin(t), in.primary(t, 0), "DBSIZE", "^1$"),
-			in.answers(t, in.defaultLogin(t), in.primary(t, 2), "GET "+inLastShard, "^kept$")))
+	for i, version := range []string{fw.OldestVersion, fw.NewestVersion} {
+		in := ns.CreateInstance(t, fmt.Sprint("restored-", i), "arch: cluster", fw.OnePod, fw.WithStorage, fw.VersionSpec(version), store.RestoreSpec(folders[cluster]))
+		in.ExpectKept(t, fw.InFirstShard)
+		fw.Require(t, errors.Join(
+			in.Answers(t, in.DefaultLogin(t), in.Primary(t, 0), "DBSIZE", "^1$"),
+			in.Answers(t, in.DefaultLogin(t), in.Primary(t, 2), "GET "+inLastShard, "^kept$")))
 	}
 }

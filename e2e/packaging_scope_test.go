@@ -16,49 +16,50 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
 // expectUntouched shows that no operator works on the instance.
-func (in *instance) expectUntouched(t testing.TB) {
+func expectUntouched(t testing.TB, in *fw.Instance) {
 	t.Helper()
-	valkey := in.get(t)
-	require(t, errors.Join(
-		equal("the phase of "+in.name, valkey.Status.Phase, ""),
-		equal("the number of its finalizers", len(valkey.Finalizers), 0),
-		equal("the number of its pods", len(in.pods(t)), 0)))
+	valkey := in.Get(t)
+	fw.Require(t, errors.Join(
+		fw.Equal("the phase of "+in.Name, valkey.Status.Phase, ""),
+		fw.Equal("the number of its finalizers", len(valkey.Finalizers), 0),
+		fw.Equal("the number of its pods", len(in.Pods(t)), 0)))
 }
 
 func TestPackagingNamespaced(t *testing.T) {
-	stopOperator(t)
-	ns := newNamespace(t)
-	foreign := newNamespace(t).createInstance(t, "foreign", onePod)
-	must(ns.kubectl("apply", "--filename", "../deploy/namespaced"))(t)
-	in := ns.createInstance(t, "cache")
-	seeded := in.seed(t)
+	fw.StopOperator(t)
+	ns := fw.NewNamespace(t)
+	foreign := fw.NewNamespace(t).CreateInstance(t, "foreign", fw.OnePod)
+	fw.Must(ns.Kubectl("apply", "--filename", "../deploy/namespaced"))(t)
+	in := ns.CreateInstance(t, "cache")
+	seeded := in.Seed(t)
 
-	step(t, "has no rights beyond its namespace", func(t *testing.T) {
-		for _, question := range []string{"list nodes", "list secrets --all-namespaces", "list valkeys --namespace " + foreign.ns.name} {
+	fw.Step(t, "has no rights beyond its namespace", func(t *testing.T) {
+		for _, question := range []string{"list nodes", "list secrets --all-namespaces", "list valkeys --namespace " + foreign.NS.Name} {
 			// kubectl exits with 1 when it says no.
-			answer, _ := kubectl(append([]string{"auth", "can-i", "--as=system:serviceaccount:" + ns.name + ":" + operatorName}, strings.Fields(question)...)...)
-			require(t, equal("whether it can "+question, strings.TrimSpace(answer), "no"))
+			answer, _ := fw.Kubectl(append([]string{"auth", "can-i", "--as=system:serviceaccount:" + ns.Name + ":" + fw.OperatorName}, strings.Fields(question)...)...)
+			fw.Require(t, fw.Equal("whether it can "+question, strings.TrimSpace(answer), "no"))
 		}
-		foreign.expectUntouched(t)
+		expectUntouched(t, foreign)
 	})
-	step(t, "fails over", func(t *testing.T) {
-		failPrimary(t, in, podForceDeleted)
-		seeded.verify(t)
+	fw.Step(t, "fails over", func(t *testing.T) {
+		fw.FailPrimary(t, in, fw.PodForceDeleted)
+		seeded.Verify(t)
 	})
-	step(t, "announces node ports", func(t *testing.T) {
-		in.expose(t, nodePort)
-		in.checkReach(t, ns.clientFor(t, nodePort))
+	fw.Step(t, "announces node ports", func(t *testing.T) {
+		in.Expose(t, fw.NodePort)
+		in.CheckReach(t, ns.ClientFor(t, fw.NodePort))
 	})
-	step(t, "serves a user", func(t *testing.T) { in.createUser(t, "app").awaitReady(t) })
-	step(t, "says that it reads no Nodes, and is refused nothing", func(t *testing.T) {
-		visible := condition(in.get(t).Status.Conditions, v1alpha1.ConditionNodesVisible)
-		in.remove(t)
-		log := ns.operatorsLog(t)
-		require(t, errors.Join(equal("NodesVisible", visible.Status, metav1.ConditionFalse), matches("the log", log, "does not read Nodes")))
+	fw.Step(t, "serves a user", func(t *testing.T) { in.CreateUser(t, "app").AwaitReady(t) })
+	fw.Step(t, "says that it reads no Nodes, and is refused nothing", func(t *testing.T) {
+		visible := fw.Condition(in.Get(t).Status.Conditions, v1alpha1.ConditionNodesVisible)
+		remove(t, in)
+		log := operatorsLog(t, ns)
+		fw.Require(t, errors.Join(fw.Equal("NodesVisible", visible.Status, metav1.ConditionFalse), fw.Matches("the log", log, "does not read Nodes")))
 		if strings.Contains(log, "is forbidden: User") {
 			t.Errorf("the operator lacks a right:\n%s", log)
 		}
@@ -66,50 +67,50 @@ func TestPackagingNamespaced(t *testing.T) {
 }
 
 func TestPackagingSplitsAFleetByLabel(t *testing.T) {
-	stopOperator(t)
-	ns := newNamespace(t)
+	fw.StopOperator(t)
+	ns := fw.NewNamespace(t)
 	install := func(fleet string) (uninstall func()) {
-		helm(t, ns.name, "install", fleet, chartDir, "--set", "crds.install=false,replicas=1,selector=fleet="+fleet)
-		uninstall = undoAtCleanup(t, func() { helmUninstall(t, ns.name, fleet, fleet+"-valkeeper") })
-		awaitRollout(t, ns.name, fleet+"-valkeeper")
+		helm(t, ns.Name, "install", fleet, chartDir, "--set", "crds.install=false,replicas=1,selector=fleet="+fleet)
+		uninstall = fw.UndoAtCleanup(t, func() { helmUninstall(t, ns.Name, fleet, fleet+"-valkeeper") })
+		awaitRollout(t, ns.Name, fleet+"-valkeeper")
 		return uninstall
 	}
-	join := func(t *testing.T, in *instance, fleet string) {
-		require(t, ns.patch(t, valkeys, in.name, "metadata: {labels: {fleet: "+fleet+"}}"))
+	join := func(t *testing.T, in *fw.Instance, fleet string) {
+		fw.Require(t, ns.Patch(t, fw.Valkeys, in.Name, "metadata: {labels: {fleet: "+fleet+"}}"))
 	}
-	blue, green, neither := ns.createInstance(t, "blue", onePod), ns.createInstance(t, "green", onePod), ns.createInstance(t, "neither", onePod)
+	blue, green, neither := ns.CreateInstance(t, "blue", fw.OnePod), ns.CreateInstance(t, "green", fw.OnePod), ns.CreateInstance(t, "neither", fw.OnePod)
 	join(t, blue, "blue")
 	join(t, green, "green")
-	blueUser, greenUser := blue.createUser(t, "blue-app"), green.createUser(t, "green-app")
+	blueUser, greenUser := blue.CreateUser(t, "blue-app"), green.CreateUser(t, "green-app")
 
 	uninstallBlue := install("blue")
-	step(t, "one operator leaves the other's instances and users alone", func(t *testing.T) {
-		blue.awaitReady(t)
-		blueUser.awaitReady(t)
-		green.expectUntouched(t)
-		require(t, equal("the status of the other's user", fmt.Sprint(must(ns.get(valkeyUsers, "green-app"))(t).Object["status"]), "<nil>"))
+	fw.Step(t, "one operator leaves the other's instances and users alone", func(t *testing.T) {
+		blue.AwaitReady(t)
+		blueUser.AwaitReady(t)
+		expectUntouched(t, green)
+		fw.Require(t, fw.Equal("the status of the other's user", fmt.Sprint(fw.Must(ns.Get(fw.ValkeyUsers, "green-app"))(t).Object["status"]), "<nil>"))
 	})
 	install("green")
-	step(t, "both lead at once", func(t *testing.T) {
-		green.awaitReady(t)
-		greenUser.awaitReady(t)
-		blue.change(t, "config: {maxclients: 500}")
-		leases := must(kube.CoordinationV1().Leases(ns.name).List(ctx, metav1.ListOptions{}))(t).Items
-		require(t, equal("the number of Leases", len(leases), 2))
-		neither.expectUntouched(t)
+	fw.Step(t, "both lead at once", func(t *testing.T) {
+		green.AwaitReady(t)
+		greenUser.AwaitReady(t)
+		blue.Change(t, "config: {maxclients: 500}")
+		leases := fw.Must(fw.Kube.CoordinationV1().Leases(ns.Name).List(ctx, metav1.ListOptions{}))(t).Items
+		fw.Require(t, fw.Equal("the number of Leases", len(leases), 2))
+		expectUntouched(t, neither)
 	})
-	step(t, "a new label moves an instance without a restart", func(t *testing.T) {
-		seeded, before := blue.seed(t), blue.incarnations(t)
+	fw.Step(t, "a new label moves an instance without a restart", func(t *testing.T) {
+		seeded, before := blue.Seed(t), blue.Incarnations(t)
 		join(t, blue, "green")
-		blue.change(t, "config: {maxclients: 600}")
-		blueUser.awaitReady(t)
+		blue.Change(t, "config: {maxclients: 600}")
+		blueUser.AwaitReady(t)
 		uninstallBlue()
-		blue.change(t, "config: {maxclients: 700}")
-		require(t, blue.notRestartedSince(t, before))
-		seeded.verify(t)
+		blue.Change(t, "config: {maxclients: 700}")
+		fw.Require(t, blue.NotRestartedSince(t, before))
+		seeded.Verify(t)
 	})
-	blue.remove(t)
-	green.remove(t)
+	remove(t, blue)
+	remove(t, green)
 }
 
 // TestPackagingOutsideTheCluster runs the operator as a plain process. The host has no route to pods, so the process
@@ -119,31 +120,31 @@ func TestPackagingOutsideTheCluster(t *testing.T) {
 	program, config := filepath.Join(dir, "valkeeper"), filepath.Join(dir, "kubeconfig")
 	runIn(t, "..", nil, "go", "build", "-o", program, "./cmd/valkeeper")
 
-	server := must(kube.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault).Get(ctx, "kubernetes", metav1.GetOptions{}))(t)
-	access := must(clientcmd.LoadFromFile(kubeconfig))(t)
-	require(t, clientcmd.ResolveLocalPaths(access))
+	server := fw.Must(fw.Kube.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault).Get(ctx, "kubernetes", metav1.GetOptions{}))(t)
+	access := fw.Must(clientcmd.LoadFromFile(fw.Kubeconfig))(t)
+	fw.Require(t, clientcmd.ResolveLocalPaths(access))
 	for _, cluster := range access.Clusters {
 		cluster.Server = "https://" + net.JoinHostPort(server.Endpoints[0].Addresses[0], fmt.Sprint(*server.Ports[0].Port))
 	}
-	require(t, clientcmd.WriteToFile(*access, config))
+	fw.Require(t, clientcmd.WriteToFile(*access, config))
 
-	stopOperator(t)
-	ns := newNamespace(t)
+	fw.StopOperator(t)
+	ns := fw.NewNamespace(t)
 	var log bytes.Buffer
-	cmd := exec.CommandContext(t.Context(), "nsenter", "--net="+strings.TrimSpace(testCluster(t, "network")),
+	cmd := exec.CommandContext(t.Context(), "nsenter", "--net="+strings.TrimSpace(fw.TestCluster(t, "network")),
 		program, "--kubeconfig", config, "--health-address=127.0.0.1:0", "--metrics-address=127.0.0.1:0")
 	cmd.Env, cmd.Stdout, cmd.Stderr = []string{}, &log, &log
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, commandTimeout
-	require(t, cmd.Start())
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, fw.CommandTimeout
+	fw.Require(t, cmd.Start())
 	t.Cleanup(func() {
 		if err := cmd.Wait(); t.Failed() || !cmd.ProcessState.Success() {
 			t.Errorf("log of the operator (%v):\n%s", err, &log)
 		}
 	})
 
-	in := ns.createInstance(t, "cache")
-	seeded := in.seed(t)
-	failPrimary(t, in, podForceDeleted)
-	seeded.verify(t)
-	in.remove(t)
+	in := ns.CreateInstance(t, "cache")
+	seeded := in.Seed(t)
+	fw.FailPrimary(t, in, fw.PodForceDeleted)
+	seeded.Verify(t)
+	remove(t, in)
 }

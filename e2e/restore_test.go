@@ -7,6 +7,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/e2e/internal/wire"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
@@ -15,105 +16,105 @@ import (
 // such backups, so the files must never be made anew: a later format gets a folder and a test of its own.
 func TestRestoreOfFormat1(t *testing.T) {
 	t.Parallel()
-	ns := newNamespace(t)
-	store := ns.newBucket(t)
-	digest := store.upload(t, "backup-format-1")
+	ns := fw.NewNamespace(t)
+	store := ns.NewBucket(t)
+	digest := store.Upload(t, "backup-format-1")
 	// The manifest is as if copied from a running instance, whose finalizer must not make this one pass for formed.
 	copied := map[string]any{"name": "restored", "finalizers": []any{v1alpha1.Finalizer}}
-	require(t, ns.createWith(t, valkeys, copied, "arch: cluster", onePod, store.restoreSpec("backup-format-1")))
-	(&instance{ns: ns, name: "restored"}).expectDigest(t, digest)
+	fw.Require(t, ns.CreateWith(t, fw.Valkeys, copied, "arch: cluster", fw.OnePod, store.RestoreSpec("backup-format-1")))
+	(&fw.Instance{NS: ns, Name: "restored"}).ExpectDigest(t, digest)
 }
 
 // forge stores a copy of a backup of one shard with another file for it. Its manifest is right but for the checksum.
-func forge(t testing.TB, store bucket, from, to string, file []byte) {
+func forge(t testing.TB, store fw.Bucket, from, to string, file []byte) {
 	t.Helper()
-	m := store.manifest(t, from)
+	m := store.Manifest(t, from)
 	m.Shards[0].Size = len(file)
-	store.put(t, to+"/"+m.Shards[0].File, file)
-	store.put(t, to+manifestFile, must(json.Marshal(m))(t))
+	store.Put(t, to+"/"+m.Shards[0].File, file)
+	store.Put(t, to+fw.ManifestFile, fw.Must(json.Marshal(m))(t))
 }
 
 // alter changes a value of the sample, and leaves a snapshot and a zstd file that are both valid.
 func alter(t testing.TB, snapshot []byte) []byte {
 	t.Helper()
-	require(t, equal("the number of places to alter", bytes.Count(snapshot, []byte("unaltered")), 1))
+	fw.Require(t, fw.Equal("the number of places to alter", bytes.Count(snapshot, []byte("unaltered")), 1))
 	altered := bytes.Replace(snapshot, []byte("unaltered"), []byte("a forgery"), 1)
 	// A server takes a checksum of zero for none.
 	clear(altered[len(altered)-8:])
-	encoder := must(zstd.NewWriter(nil))(t)
+	encoder := fw.Must(zstd.NewWriter(nil))(t)
 	defer encoder.Close()
 	return encoder.EncodeAll(altered, nil)
 }
 
 func TestRestoreOfDamagedBackup(t *testing.T) {
 	t.Parallel()
-	ns := newNamespace(t)
-	source := ns.createInstance(t, "source", onePod)
-	store := ns.newBucket(t)
-	digest := source.writeSample(t, wire.Sample{FieldTTLs: true})
-	folder := source.createBackup(t, "good", store.s3Spec()).awaitCompleted(t).Location.Path
-	ns.delete(t, valkeys, source.name)
+	ns := fw.NewNamespace(t)
+	source := ns.CreateInstance(t, "source", fw.OnePod)
+	store := ns.NewBucket(t)
+	digest := source.WriteSample(t, wire.Sample{FieldTTLs: true})
+	folder := source.CreateBackup(t, "good", store.S3Spec()).AwaitCompleted(t).Location.Path
+	ns.Delete(t, fw.Valkeys, source.Name)
 
-	snapshot, file := store.snapshot(t, folder, 0), store.manifest(t, folder).Shards[0].File
-	stored := store.get(t, folder+"/"+file)
+	snapshot, file := store.Snapshot(t, folder, 0), store.Manifest(t, folder).Shards[0].File
+	stored := store.Get(t, folder+"/"+file)
 	forge(t, store, folder, "altered", alter(t, snapshot))
-	store.put(t, "truncated"+manifestFile, store.get(t, folder+manifestFile))
-	store.put(t, "truncated/"+file, stored[:len(stored)/2])
-	store.put(t, "truncated.rdb", snapshot[:len(snapshot)/2])
-	store.put(t, "unfinished/"+file, stored)
+	store.Put(t, "truncated"+fw.ManifestFile, store.Get(t, folder+fw.ManifestFile))
+	store.Put(t, "truncated/"+file, stored[:len(stored)/2])
+	store.Put(t, "truncated.rdb", snapshot[:len(snapshot)/2])
+	store.Put(t, "unfinished/"+file, stored)
 
-	altered := ns.createInstance(t, "altered", onePod, withStorage, store.restoreSpec("altered"))
-	truncated := ns.createInstance(t, "truncated", onePod, withStorage, store.restoreSpec("truncated"))
-	step(t, "without its manifest is no backup", func(t *testing.T) {
-		ns.createInstance(t, "unfinished", store.restoreSpec("unfinished")).expectRefused(t, "unfinished.*manifest")
+	altered := ns.CreateInstance(t, "altered", fw.OnePod, fw.WithStorage, store.RestoreSpec("altered"))
+	truncated := ns.CreateInstance(t, "truncated", fw.OnePod, fw.WithStorage, store.RestoreSpec("truncated"))
+	fw.Step(t, "without its manifest is no backup", func(t *testing.T) {
+		ns.CreateInstance(t, "unfinished", store.RestoreSpec("unfinished")).ExpectRefused(t, "unfinished.*manifest")
 	})
-	step(t, "altered never gives Ready", func(t *testing.T) { altered.expectFailedLoad(t, "checksum") })
-	step(t, "truncated never gives Ready", func(t *testing.T) { truncated.expectFailedLoad(t, `damaged.*\d+ bytes`) })
+	fw.Step(t, "altered never gives Ready", func(t *testing.T) { altered.ExpectFailedLoad(t, "checksum") })
+	fw.Step(t, "truncated never gives Ready", func(t *testing.T) { truncated.ExpectFailedLoad(t, `damaged.*\d+ bytes`) })
 
-	altered.edit(t, store.restoreSpec(folder))
-	truncated.edit(t, store.restoreSpec("truncated.rdb"))
-	step(t, "is cured by another source", func(t *testing.T) { altered.expectDigest(t, digest) })
-	step(t, "a truncated plain file never gives Ready", func(t *testing.T) { truncated.expectFailedLoad(t, `truncated\.rdb`) })
-	step(t, "leaves no half-restored volume", func(t *testing.T) {
-		must(ns.get(claims, claimOf("truncated-0-0")))(t)
-		ns.delete(t, valkeys, truncated.name)
-		ns.awaitAbsent(t, claims, claimOf("truncated-0-0"))
+	altered.Edit(t, store.RestoreSpec(folder))
+	truncated.Edit(t, store.RestoreSpec("truncated.rdb"))
+	fw.Step(t, "is cured by another source", func(t *testing.T) { altered.ExpectDigest(t, digest) })
+	fw.Step(t, "a truncated plain file never gives Ready", func(t *testing.T) { truncated.ExpectFailedLoad(t, `truncated\.rdb`) })
+	fw.Step(t, "leaves no half-restored volume", func(t *testing.T) {
+		fw.Must(ns.Get(fw.Claims, fw.ClaimOf("truncated-0-0")))(t)
+		ns.Delete(t, fw.Valkeys, truncated.Name)
+		ns.AwaitAbsent(t, fw.Claims, fw.ClaimOf("truncated-0-0"))
 	})
-	step(t, "yields to a retained volume", func(t *testing.T) {
-		require(t, ns.client(t).answers(altered.service(t, altered.defaultLogin(t)), "SET string changed", okay))
-		changed := altered.digest(t)
-		deleteInstance(t, altered)
-		ns.createInstance(t, altered.name, onePod, withStorage, store.restoreSpec(folder)).expectDigest(t, changed)
+	fw.Step(t, "yields to a retained volume", func(t *testing.T) {
+		fw.Require(t, ns.Client(t).Answers(altered.Service(t, altered.DefaultLogin(t)), "SET string changed", fw.OK))
+		changed := altered.Digest(t)
+		fw.DeleteInstance(t, altered)
+		ns.CreateInstance(t, altered.Name, fw.OnePod, fw.WithStorage, store.RestoreSpec(folder)).ExpectDigest(t, changed)
 	})
 }
 
 // TestRestoreOfFile uses testdata/redis-7.2, which Redis 7.2.11 wrote on SAVE while it held the sample.
 func TestRestoreOfFile(t *testing.T) {
 	t.Parallel()
-	ns := newNamespace(t)
-	source := ns.createInstance(t, "source", onePod)
-	store := ns.newBucket(t)
-	ofValkey, ofRedis := source.writeSample(t, wire.Sample{FieldTTLs: true, SecondDatabase: true}), store.upload(t, "redis-7.2")
-	folder := source.createBackup(t, "first", store.s3Spec()).awaitCompleted(t).Location.Path
-	store.put(t, "valkey.rdb", store.snapshot(t, folder, 0))
-	ns.delete(t, valkeys, source.name)
+	ns := fw.NewNamespace(t)
+	source := ns.CreateInstance(t, "source", fw.OnePod)
+	store := ns.NewBucket(t)
+	ofValkey, ofRedis := source.WriteSample(t, wire.Sample{FieldTTLs: true, SecondDatabase: true}), store.Upload(t, "redis-7.2")
+	folder := source.CreateBackup(t, "first", store.S3Spec()).AwaitCompleted(t).Location.Path
+	store.Put(t, "valkey.rdb", store.Snapshot(t, folder, 0))
+	ns.Delete(t, fw.Valkeys, source.Name)
 
-	step(t, "of Redis 7.4 is refused", func(t *testing.T) {
-		store.put(t, "newer.rdb", bytes.Replace(store.get(t, "redis-7.2/dump.rdb"), []byte("REDIS0011"), []byte("REDIS0012"), 1))
-		ns.createInstance(t, "newer", store.restoreSpec("newer.rdb")).expectRefused(t, `7\.4`)
+	fw.Step(t, "of Redis 7.4 is refused", func(t *testing.T) {
+		store.Put(t, "newer.rdb", bytes.Replace(store.Get(t, "redis-7.2/dump.rdb"), []byte("REDIS0011"), []byte("REDIS0012"), 1))
+		ns.CreateInstance(t, "newer", store.RestoreSpec("newer.rdb")).ExpectRefused(t, `7\.4`)
 	})
-	step(t, "of Valkey, into failover", func(t *testing.T) {
-		in := ns.createInstance(t, "failover", archSpec(v1alpha1.ArchFailover), store.restoreSpec("valkey.rdb"))
-		in.expectDigest(t, ofValkey)
-		in.promote(t, in.replica(t, 0))
-		in.expectDigest(t, ofValkey)
-		ns.delete(t, valkeys, in.name)
+	fw.Step(t, "of Valkey, into failover", func(t *testing.T) {
+		in := ns.CreateInstance(t, "failover", fw.ArchSpec(v1alpha1.ArchFailover), store.RestoreSpec("valkey.rdb"))
+		in.ExpectDigest(t, ofValkey)
+		in.Promote(t, in.Replica(t, 0))
+		in.ExpectDigest(t, ofValkey)
+		ns.Delete(t, fw.Valkeys, in.Name)
 	})
-	cluster := ns.createInstance(t, "cluster", "arch: cluster", onePod, store.restoreSpec("valkey.rdb"))
-	step(t, "with several databases, not into a cluster", func(t *testing.T) { cluster.expectFailedLoad(t, "database") })
-	step(t, "of Redis 7.2, into a cluster", func(t *testing.T) {
-		cluster.change(t, store.restoreSpec("redis-7.2/dump.rdb"))
+	cluster := ns.CreateInstance(t, "cluster", "arch: cluster", fw.OnePod, store.RestoreSpec("valkey.rdb"))
+	fw.Step(t, "with several databases, not into a cluster", func(t *testing.T) { cluster.ExpectFailedLoad(t, "database") })
+	fw.Step(t, "of Redis 7.2, into a cluster", func(t *testing.T) {
+		cluster.Change(t, store.RestoreSpec("redis-7.2/dump.rdb"))
 		checkShards(t, cluster, 3)
-		cluster.expectDigest(t, ofRedis)
+		cluster.ExpectDigest(t, ofRedis)
 	})
 }

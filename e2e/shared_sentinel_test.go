@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 )
 
 const (
@@ -17,9 +19,9 @@ const (
 )
 
 // sharedStatus returns one field of the ValkeySentinel's status, as text. A list is sorted.
-func (ns *namespace) sharedStatus(t testing.TB, field string) string {
+func sharedStatus(t testing.TB, ns *fw.Namespace, field string) string {
 	t.Helper()
-	object := must(ns.get(valkeySentinels, sharedName))(t).Object
+	object := fw.Must(ns.Get(fw.ValkeySentinels, sharedName))(t).Object
 	if list, found, _ := unstructured.NestedStringSlice(object, "status", field); found {
 		return strings.Join(slices.Sorted(slices.Values(list)), " ")
 	}
@@ -27,82 +29,82 @@ func (ns *namespace) sharedStatus(t testing.TB, field string) string {
 	return fmt.Sprint(value)
 }
 
-func (ns *namespace) awaitShared(t testing.TB, instances string) {
+func awaitShared(t testing.TB, ns *fw.Namespace, instances string) {
 	t.Helper()
-	eventually(t, "the shared Sentinels to watch "+instances, func() error {
+	fw.Eventually(t, "the shared Sentinels to watch "+instances, func() error {
 		return errors.Join(
-			equal("the phase", ns.sharedStatus(t, "phase"), "Ready"),
-			equal("the ready members", ns.sharedStatus(t, "readyMembers"), "3"),
-			equal("the list of instances", ns.sharedStatus(t, "instances"), instances))
+			fw.Equal("the phase", sharedStatus(t, ns, "phase"), "Ready"),
+			fw.Equal("the ready members", sharedStatus(t, ns, "readyMembers"), "3"),
+			fw.Equal("the list of instances", sharedStatus(t, ns, "instances"), instances))
 	})
 }
 
 func TestSharedSentinels(t *testing.T) {
 	t.Parallel()
-	ns := newNamespace(t)
-	require(t, ns.create(t, valkeySentinels, sharedName))
-	carts, orders := ns.createInstance(t, "carts", sharedSpec), ns.createInstance(t, "orders", sharedSpec)
-	both := []*instance{carts, orders}
+	ns := fw.NewNamespace(t)
+	fw.Require(t, ns.Create(t, fw.ValkeySentinels, sharedName))
+	carts, orders := ns.CreateInstance(t, "carts", sharedSpec), ns.CreateInstance(t, "orders", sharedSpec)
+	both := []*fw.Instance{carts, orders}
 
-	step(t, "watch each instance under a name of its own", func(t *testing.T) {
+	fw.Step(t, "watch each instance under a name of its own", func(t *testing.T) {
 		for _, in := range both {
-			in.awaitExposed(t, clusterIP)
-			require(t, errors.Join(
-				absent(ns.get(statefulSets, in.name+"-sentinel")),
-				absent(ns.get(services, in.name+"-sentinel")),
-				equal("sentinelHost", string(ns.secret(t, in.name+"-connection")["sentinelHost"]), ns.hostname(in.sentinelService()))))
+			in.AwaitExposed(t, fw.ClusterIP)
+			fw.Require(t, errors.Join(
+				fw.Absent(ns.Get(fw.StatefulSets, in.Name+"-sentinel")),
+				fw.Absent(ns.Get(fw.Services, in.Name+"-sentinel")),
+				fw.Equal("sentinelHost", string(ns.Secret(t, in.Name+"-connection")["sentinelHost"]), ns.Hostname(in.SentinelService()))))
 		}
-		ns.awaitShared(t, "carts orders")
-		require(t, equal("that the groups are the same", carts.throughSentinels(t).SentinelGroup == orders.throughSentinels(t).SentinelGroup, false))
+		awaitShared(t, ns, "carts orders")
+		fw.Require(t, fw.Equal("that the groups are the same", carts.ThroughSentinels(t).SentinelGroup == orders.ThroughSentinels(t).SentinelGroup, false))
 	})
-	step(t, "fail each over alone", func(t *testing.T) {
+	fw.Step(t, "fail each over alone", func(t *testing.T) {
 		for i, in := range both {
 			other := both[1-i]
-			primary := other.primary(t, 0)
-			failPrimary(t, in, serverKilled)
-			in.checkReach(t, ns.client(t))
-			require(t, equal("the primary of "+other.name, other.primary(t, 0), primary))
+			primary := other.Primary(t, 0)
+			fw.FailPrimary(t, in, fw.ServerKilled)
+			in.CheckReach(t, ns.Client(t))
+			fw.Require(t, fw.Equal("the primary of "+other.Name, other.Primary(t, 0), primary))
 		}
 	})
-	step(t, "forget an instance that is deleted", func(t *testing.T) {
-		group := orders.throughSentinels(t).SentinelGroup
-		deleteInstance(t, orders)
-		ns.awaitShared(t, "carts")
-		who := login{password: carts.throughSentinels(t).SentinelPassword}
-		for _, pod := range carts.watchers(carts.get(t)) {
-			eventually(t, pod+" to forget "+group, func() error {
-				return ns.client(t).answers(must(carts.direct(who, pod, sentinelPort))(t), "SENTINEL GET-MASTER-ADDR-BY-NAME "+group, "^$")
+	fw.Step(t, "forget an instance that is deleted", func(t *testing.T) {
+		group := orders.ThroughSentinels(t).SentinelGroup
+		fw.DeleteInstance(t, orders)
+		awaitShared(t, ns, "carts")
+		who := fw.Login{Password: carts.ThroughSentinels(t).SentinelPassword}
+		for _, pod := range carts.Watchers(carts.Get(t)) {
+			fw.Eventually(t, pod+" to forget "+group, func() error {
+				return ns.Client(t).Answers(fw.Must(carts.Direct(who, pod, fw.SentinelPort))(t), "SENTINEL GET-MASTER-ADDR-BY-NAME "+group, "^$")
 			})
 		}
-		carts.awaitWhole(t)
+		carts.AwaitWhole(t)
 	})
-	step(t, "are deleted only after their last instance", func(t *testing.T) {
-		ns.delete(t, valkeySentinels, sharedName)
+	fw.Step(t, "are deleted only after their last instance", func(t *testing.T) {
+		ns.Delete(t, fw.ValkeySentinels, sharedName)
 		waits := func() error {
-			return errors.Join(equal("the phase", ns.sharedStatus(t, "phase"), "Deleting"), matches("the message", ns.sharedStatus(t, "message"), "carts"))
+			return errors.Join(fw.Equal("the phase", sharedStatus(t, ns, "phase"), "Deleting"), fw.Matches("the message", sharedStatus(t, ns, "message"), "carts"))
 		}
-		eventually(t, "the ValkeySentinel to say for whom it waits", waits)
-		consistently(t, time.Second, "the ValkeySentinel to wait", waits)
-		carts.checkReach(t, ns.client(t))
+		fw.Eventually(t, "the ValkeySentinel to say for whom it waits", waits)
+		fw.Consistently(t, time.Second, "the ValkeySentinel to wait", waits)
+		carts.CheckReach(t, ns.Client(t))
 
-		deleteInstance(t, carts)
-		ns.awaitAbsent(t, valkeySentinels, sharedName)
-		ns.awaitAbsent(t, statefulSets, carts.sentinelService())
-		ns.awaitAbsent(t, services, carts.sentinelService())
+		fw.DeleteInstance(t, carts)
+		ns.AwaitAbsent(t, fw.ValkeySentinels, sharedName)
+		ns.AwaitAbsent(t, fw.StatefulSets, carts.SentinelService())
+		ns.AwaitAbsent(t, fw.Services, carts.SentinelService())
 	})
 }
 
 func TestNamespaceWithSharedSentinelsGoes(t *testing.T) {
 	t.Parallel()
-	ns := newNamespace(t)
-	both := []*instance{ns.createInstance(t, "carts", sharedSpec), ns.createInstance(t, "orders", sharedSpec)}
-	both[0].awaitStalled(t, "SentinelMissing", sharedName)
+	ns := fw.NewNamespace(t)
+	both := []*fw.Instance{ns.CreateInstance(t, "carts", sharedSpec), ns.CreateInstance(t, "orders", sharedSpec)}
+	both[0].AwaitStalled(t, "SentinelMissing", sharedName)
 
-	require(t, ns.create(t, valkeySentinels, sharedName))
+	fw.Require(t, ns.Create(t, fw.ValkeySentinels, sharedName))
 	for _, in := range both {
-		in.awaitReady(t)
+		in.AwaitReady(t)
 	}
-	ns.awaitShared(t, "carts orders")
-	ns.startDeletion(t)
-	ns.awaitDeletion(t)
+	awaitShared(t, ns, "carts orders")
+	ns.StartDeletion(t)
+	ns.AwaitDeletion(t)
 }

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/e2e/internal/wire"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
@@ -18,43 +19,43 @@ func TestTLSIssuedByOperator(t *testing.T) {
 	for _, arch := range []v1alpha1.Arch{v1alpha1.ArchFailover, v1alpha1.ArchCluster} {
 		t.Run(string(arch), func(t *testing.T) {
 			t.Parallel()
-			in := newInstance(t, archSpec(arch), withTLS)
-			ns, seeded := in.ns, in.seed(t)
+			in := fw.NewInstance(t, fw.ArchSpec(arch), fw.WithTLS)
+			ns, seeded := in.NS, in.Seed(t)
 
-			step(t, "is reached by name", func(t *testing.T) {
-				in.checkReach(t, ns.client(t))
-				require(t, in.serves(t, keyPair{certificate: ns.secret(t, "cache-tls")[corev1.TLSCertKey]}))
-				require(t, in.turnsAway(t, func(target *wire.Target) { target.TLS.ServerName = "other.test" }))
+			fw.Step(t, "is reached by name", func(t *testing.T) {
+				in.CheckReach(t, ns.Client(t))
+				fw.Require(t, in.Serves(t, fw.KeyPair{Certificate: ns.Secret(t, "cache-tls")[corev1.TLSCertKey]}))
+				fw.Require(t, in.TurnsAway(t, func(target *wire.Target) { target.TLS.ServerName = "other.test" }))
 			})
-			step(t, "refuses plain text", func(t *testing.T) {
-				require(t, in.turnsAway(t, func(target *wire.Target) { target.TLS = nil }))
+			fw.Step(t, "refuses plain text", func(t *testing.T) {
+				fw.Require(t, in.TurnsAway(t, func(target *wire.Target) { target.TLS = nil }))
 			})
-			step(t, "fails over", func(t *testing.T) { failOverFor(t, in, clusterIP) })
+			fw.Step(t, "fails over", func(t *testing.T) { failOverFor(t, in, fw.ClusterIP) })
 			if arch == v1alpha1.ArchCluster {
-				step(t, "adds a shard", func(t *testing.T) { reshard(t, in, 4) })
+				fw.Step(t, "adds a shard", func(t *testing.T) { reshard(t, in, 4) })
 			}
-			for _, serviceType := range []corev1.ServiceType{nodePort, loadBalancer} {
-				step(t, "is reached on "+string(serviceType), func(t *testing.T) {
-					in.expose(t, serviceType)
-					in.checkReach(t, ns.clientFor(t, serviceType))
+			for _, serviceType := range []corev1.ServiceType{fw.NodePort, fw.LoadBalancer} {
+				fw.Step(t, "is reached on "+string(serviceType), func(t *testing.T) {
+					in.Expose(t, serviceType)
+					in.CheckReach(t, ns.ClientFor(t, serviceType))
 				})
 			}
 			if arch == v1alpha1.ArchCluster {
-				step(t, "removes a shard and its load balancers", func(t *testing.T) {
+				fw.Step(t, "removes a shard and its load balancers", func(t *testing.T) {
 					reshard(t, in, 3)
-					in.awaitExposed(t, loadBalancer)
+					in.AwaitExposed(t, fw.LoadBalancer)
 				})
 			}
-			step(t, "requires a client certificate", func(t *testing.T) {
-				in.change(t, "tls: {requireClientCert: true}")
-				eventually(t, "clients without one to be turned away", func() error {
-					return in.turnsAway(t, func(target *wire.Target) { target.TLS.Certificate, target.TLS.Key = nil, nil })
+			fw.Step(t, "requires a client certificate", func(t *testing.T) {
+				in.Change(t, "tls: {requireClientCert: true}")
+				fw.Eventually(t, "clients without one to be turned away", func() error {
+					return in.TurnsAway(t, func(target *wire.Target) { target.TLS.Certificate, target.TLS.Key = nil, nil })
 				})
-				stranger := newAuthority(t, "stranger").issue(t, "client.test", time.Hour)
-				require(t, in.turnsAway(t, func(target *wire.Target) { target.TLS.Certificate, target.TLS.Key = stranger.certificate, stranger.key }))
-				failOverFor(t, in, loadBalancer)
+				stranger := fw.NewAuthority(t, "stranger").Issue(t, "client.test", time.Hour)
+				fw.Require(t, in.TurnsAway(t, func(target *wire.Target) { target.TLS.Certificate, target.TLS.Key = stranger.Certificate, stranger.Key }))
+				failOverFor(t, in, fw.LoadBalancer)
 			})
-			seeded.verify(t)
+			seeded.Verify(t)
 		})
 	}
 }
@@ -62,79 +63,79 @@ func TestTLSIssuedByOperator(t *testing.T) {
 func TestTLSFromUsersSecret(t *testing.T) {
 	t.Parallel()
 	const secret, valid = "own-tls", 90 * 24 * time.Hour
-	ns, ca := newNamespace(t), newAuthority(t, "first")
-	names := ns.hostname("*")
-	current := ca.issue(t, names, valid)
-	ns.setCertificate(t, secret, current, ca.certificate)
-	in := ns.createInstance(t, "cache", "tls: {secretName: "+secret+", requireClientCert: true}")
-	in.identity = ca.issue(t, "client.test", valid)
-	in.awaitReady(t)
-	seeded, before := in.seed(t), in.incarnations(t)
-	held := ns.client(t).hold(t, in.service(t, in.defaultLogin(t)))
+	ns, ca := fw.NewNamespace(t), fw.NewAuthority(t, "first")
+	names := ns.Hostname("*")
+	current := ca.Issue(t, names, valid)
+	ns.SetCertificate(t, secret, current, ca.Certificate)
+	in := ns.CreateInstance(t, "cache", "tls: {secretName: "+secret+", requireClientCert: true}")
+	in.Identity = ca.Issue(t, "client.test", valid)
+	in.AwaitReady(t)
+	seeded, before := in.Seed(t), in.Incarnations(t)
+	held := ns.Client(t).Hold(t, in.Service(t, in.DefaultLogin(t)))
 	undisturbed := func(t *testing.T) {
 		t.Helper()
-		require(t, errors.Join(in.serves(t, current), held.isOpen(), in.notRestartedSince(t, before)))
+		fw.Require(t, errors.Join(in.Serves(t, current), held.IsOpen(), in.NotRestartedSince(t, before)))
 	}
 
-	step(t, "a renewal is served", func(t *testing.T) {
+	fw.Step(t, "a renewal is served", func(t *testing.T) {
 		undisturbed(t)
-		current = ca.issue(t, names, valid)
-		in.underLedger(t, neverFails, func() {
-			ns.setCertificate(t, secret, current, ca.certificate)
-			in.awaitServed(t, current)
+		current = ca.Issue(t, names, valid)
+		in.UnderLedger(t, fw.NeverFails, func() {
+			ns.SetCertificate(t, secret, current, ca.Certificate)
+			in.AwaitServed(t, current)
 		})
 		undisturbed(t)
 	})
 
-	good := ca.issue(t, names, valid)
+	good := ca.Issue(t, names, valid)
 	for _, bad := range []struct {
 		name    string
-		pair    keyPair
+		pair    fw.KeyPair
 		ca      []byte
 		message string
 	}{
-		{"expired", ca.issue(t, names, -time.Hour), ca.certificate, "(?i)expire"},
-		{"with another key", keyPair{good.certificate, current.key}, ca.certificate, "(?i)match|key"},
-		{"for another name", ca.issue(t, "other.test", valid), ca.certificate, `\.svc`},
-		{"from another CA", good, newAuthority(t, "stranger").certificate, `(?i)\bca\b|authority`},
-		{"with no key", keyPair{good.certificate, []byte{}}, ca.certificate, "(?i)key"},
+		{"expired", ca.Issue(t, names, -time.Hour), ca.Certificate, "(?i)expire"},
+		{"with another key", fw.KeyPair{Certificate: good.Certificate, Key: current.Key}, ca.Certificate, "(?i)match|key"},
+		{"for another name", ca.Issue(t, "other.test", valid), ca.Certificate, `\.svc`},
+		{"from another CA", good, fw.NewAuthority(t, "stranger").Certificate, `(?i)\bca\b|authority`},
+		{"with no key", fw.KeyPair{Certificate: good.Certificate, Key: []byte{}}, ca.Certificate, "(?i)key"},
 		{"with no CA", good, nil, `ca\.crt`},
 	} {
-		step(t, "a certificate "+bad.name+" is reported", func(t *testing.T) {
-			ns.setCertificate(t, secret, bad.pair, bad.ca)
-			in.awaitStalled(t, "InvalidCertificate", bad.message)
+		fw.Step(t, "a certificate "+bad.name+" is reported", func(t *testing.T) {
+			ns.SetCertificate(t, secret, bad.pair, bad.ca)
+			in.AwaitStalled(t, "InvalidCertificate", bad.message)
 			undisturbed(t)
-			ns.setCertificate(t, secret, current, ca.certificate)
-			in.awaitStatus(t, "to recover", func(status v1alpha1.ValkeyStatus) error {
-				stalled := condition(status.Conditions, v1alpha1.ConditionStalled).Status == metav1.ConditionTrue
-				return errors.Join(isReady(status), equal("Stalled", stalled, false))
+			ns.SetCertificate(t, secret, current, ca.Certificate)
+			in.AwaitStatus(t, "to recover", func(status v1alpha1.ValkeyStatus) error {
+				stalled := fw.Condition(status.Conditions, v1alpha1.ConditionStalled).Status == metav1.ConditionTrue
+				return errors.Join(fw.IsReady(status), fw.Equal("Stalled", stalled, false))
 			})
 		})
 	}
 
-	step(t, "a change of CA trusts both", func(t *testing.T) {
-		next := newAuthority(t, "second")
-		current = next.issue(t, names, valid)
-		ns.setCertificate(t, secret, current, next.certificate)
-		in.awaitServed(t, current)
-		bundle := ns.secret(t, "cache-connection")[caKey]
-		for _, trusted := range []authority{ca, next} {
-			in.identity = trusted.issue(t, "client.test", valid)
-			require(t, errors.Join(
-				equal("that ca.crt has the "+trusted.parsed.Subject.CommonName+" CA", bytes.Contains(bundle, bytes.TrimSpace(trusted.certificate)), true),
-				in.allAnswer(t, in.defaultLogin(t), "PING", pong)))
+	fw.Step(t, "a change of CA trusts both", func(t *testing.T) {
+		next := fw.NewAuthority(t, "second")
+		current = next.Issue(t, names, valid)
+		ns.SetCertificate(t, secret, current, next.Certificate)
+		in.AwaitServed(t, current)
+		bundle := ns.Secret(t, "cache-connection")[fw.CAKey]
+		for _, trusted := range []fw.Authority{ca, next} {
+			in.Identity = trusted.Issue(t, "client.test", valid)
+			fw.Require(t, errors.Join(
+				fw.Equal("that ca.crt has the "+trusted.Parsed.Subject.CommonName+" CA", bytes.Contains(bundle, bytes.TrimSpace(trusted.Certificate)), true),
+				in.AllAnswer(t, in.DefaultLogin(t), "PING", fw.Pong)))
 		}
 		undisturbed(t)
 	})
-	step(t, "new links use the new CA", func(t *testing.T) { failPrimary(t, in, podDeleted) })
-	seeded.verify(t)
+	fw.Step(t, "new links use the new CA", func(t *testing.T) { fw.FailPrimary(t, in, fw.PodDeleted) })
+	seeded.Verify(t)
 }
 
 func TestTLSIsNotTurnedOnOrOff(t *testing.T) {
 	t.Parallel()
-	ns := newNamespace(t)
-	ns.createInstance(t, "plain", "paused: true")
-	ns.createInstance(t, "secure", "paused: true", withTLS)
-	expectRefusal(t, ns.editSpec(t, valkeys, "plain", withTLS), "spec.tls.*new instance")
-	expectRefusal(t, ns.editSpec(t, valkeys, "secure", "tls: null"), "spec.tls.*new instance")
+	ns := fw.NewNamespace(t)
+	ns.CreateInstance(t, "plain", "paused: true")
+	ns.CreateInstance(t, "secure", "paused: true", fw.WithTLS)
+	fw.ExpectRefusal(t, ns.EditSpec(t, fw.Valkeys, "plain", fw.WithTLS), "spec.tls.*new instance")
+	fw.ExpectRefusal(t, ns.EditSpec(t, fw.Valkeys, "secure", "tls: null"), "spec.tls.*new instance")
 }

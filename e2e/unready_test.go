@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"testing"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
@@ -13,11 +14,11 @@ const noNodeFits = "nodes are available"
 
 func TestUnschedulableMember(t *testing.T) {
 	t.Parallel()
-	ns := newNamespace(t)
-	label := "e2e.valkeeper.dev/" + ns.name
-	labelNode(t, workers[0], label)
-	labelNode(t, workers[1], label)
-	in := ns.createInstance(t, "cache", fmt.Sprintf(`
+	ns := fw.NewNamespace(t)
+	label := "e2e.valkeeper.dev/" + ns.Name
+	fw.LabelNode(t, fw.Workers[0], label)
+	fw.LabelNode(t, fw.Workers[1], label)
+	in := ns.CreateInstance(t, "cache", fmt.Sprintf(`
 replicasPerShard: 2
 podTemplate:
   spec:
@@ -27,64 +28,64 @@ podTemplate:
         requiredDuringSchedulingIgnoredDuringExecution:
         - {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {%s: cache}}}`, label, v1alpha1.LabelInstance))
 
-	in.awaitStatus(t, "to report two of three", func(status v1alpha1.ValkeyStatus) error {
+	in.AwaitStatus(t, "to report two of three", func(status v1alpha1.ValkeyStatus) error {
 		return errors.Join(
-			isUnready(status),
-			equal("the ready members", status.ReadyMembers, 2),
-			equal("the desired members", status.DesiredMembers, 3),
-			matches("the message", status.Message, noNodeFits))
+			fw.IsUnready(status),
+			fw.Equal("the ready members", status.ReadyMembers, 2),
+			fw.Equal("the desired members", status.DesiredMembers, 3),
+			fw.Matches("the message", status.Message, noNodeFits))
 	})
-	labelNode(t, workers[2], label)
-	require(t, equal("the ready members", in.awaitReady(t).ReadyMembers, 3))
+	fw.LabelNode(t, fw.Workers[2], label)
+	fw.Require(t, fw.Equal("the ready members", in.AwaitReady(t).ReadyMembers, 3))
 }
 
 func TestImageThatCannotBePulled(t *testing.T) {
 	t.Parallel()
-	in := newNamespace(t).createInstance(t, "cache", absentImage)
-	in.awaitUnready(t, "(?i)pull")
-	in.change(t, versionSpec(newestVersion))
+	in := fw.NewNamespace(t).CreateInstance(t, "cache", fw.AbsentImage)
+	in.AwaitUnready(t, "(?i)pull")
+	in.Change(t, fw.VersionSpec(fw.NewestVersion))
 }
 
 func TestVolumeThatCannotBind(t *testing.T) {
 	t.Parallel()
-	ns := newNamespace(t)
-	in := ns.createInstance(t, "cache", withStorage, "storage: {storageClassName: "+ns.name+"}")
-	in.awaitUnready(t, "(?i)PersistentVolumeClaim|StorageClass|volume")
-	createFixedStorageClass(t, ns.name)
-	in.awaitReady(t)
+	ns := fw.NewNamespace(t)
+	in := ns.CreateInstance(t, "cache", fw.WithStorage, "storage: {storageClassName: "+ns.Name+"}")
+	in.AwaitUnready(t, "(?i)PersistentVolumeClaim|StorageClass|volume")
+	fw.CreateFixedStorageClass(t, ns.Name)
+	in.AwaitReady(t)
 }
 
 func TestInstanceThatNeverStartsHoldsNothing(t *testing.T) {
 	t.Parallel()
-	ns := newNamespace(t)
-	ns.setPassword(t, "app", "app-password")
-	in := ns.createInstance(t, "cache", nowhere)
-	other := ns.createInstance(t, "other", "arch: cluster", nowhere)
-	app := in.createUser(t, "app", "passwordSecrets: [app]")
+	ns := fw.NewNamespace(t)
+	ns.SetPassword(t, "app", "app-password")
+	in := ns.CreateInstance(t, "cache", fw.Nowhere)
+	other := ns.CreateInstance(t, "other", "arch: cluster", fw.Nowhere)
+	app := in.CreateUser(t, "app", "passwordSecrets: [app]")
 
-	in.awaitUnready(t, noNodeFits)
-	app.await(t, v1alpha1.UserPending, v1alpha1.ReasonInstanceNotReady, "")
-	require(t, errors.Join(
-		ns.hasFinalizer(valkeys, in.name, false),
-		ns.hasFinalizer(valkeyUsers, app.name, false),
-		ns.hasFinalizer(secrets, "app", false)))
+	in.AwaitUnready(t, noNodeFits)
+	app.Await(t, v1alpha1.UserPending, v1alpha1.ReasonInstanceNotReady, "")
+	fw.Require(t, errors.Join(
+		ns.HasFinalizer(fw.Valkeys, in.Name, false),
+		ns.HasFinalizer(fw.ValkeyUsers, app.Name, false),
+		ns.HasFinalizer(fw.Secrets, "app", false)))
 
-	other.awaitUnready(t, noNodeFits)
-	deleteInstance(t, other)
-	ns.startDeletion(t)
-	ns.awaitDeletion(t)
+	other.AwaitUnready(t, noNodeFits)
+	fw.DeleteInstance(t, other)
+	ns.StartDeletion(t)
+	ns.AwaitDeletion(t)
 }
 
 func TestNameConflict(t *testing.T) {
 	t.Parallel()
-	ns := newNamespace(t)
-	require(t, ns.create(t, services, "cache", "ports: [{port: 80}]"))
-	theirs := must(ns.get(services, "cache"))(t).GetResourceVersion()
+	ns := fw.NewNamespace(t)
+	fw.Require(t, ns.Create(t, fw.Services, "cache", "ports: [{port: 80}]"))
+	theirs := fw.Must(ns.Get(fw.Services, "cache"))(t).GetResourceVersion()
 
-	in := ns.createInstance(t, "cache", onePod)
-	in.awaitStalled(t, v1alpha1.ReasonNameConflict, "cache")
-	require(t, equal("the version of the Service", must(ns.get(services, "cache"))(t).GetResourceVersion(), theirs))
+	in := ns.CreateInstance(t, "cache", fw.OnePod)
+	in.AwaitStalled(t, v1alpha1.ReasonNameConflict, "cache")
+	fw.Require(t, fw.Equal("the version of the Service", fw.Must(ns.Get(fw.Services, "cache"))(t).GetResourceVersion(), theirs))
 
-	ns.delete(t, services, "cache")
-	in.awaitReady(t)
+	ns.Delete(t, fw.Services, "cache")
+	in.AwaitReady(t)
 }

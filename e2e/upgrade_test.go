@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/e2e/internal/wire"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
@@ -22,12 +23,12 @@ const (
 
 // veteran is an instance that the previous release made, with what it had before the upgrade.
 type veteran struct {
-	*instance
-	defaultUser, app login
+	*fw.Instance
+	defaultUser, app fw.Login
 	digest           wire.Digest
-	backup           backup
-	before           incarnations
-	writer           *ledger
+	backup           fw.Backup
+	before           fw.Incarnations
+	writer           *fw.Ledger
 }
 
 // TestOperatorUpgrade is not parallel, because the Deployment would take the instances from the previous release.
@@ -39,19 +40,19 @@ func TestOperatorUpgrade(t *testing.T) {
 		}
 		t.Skip(why)
 	}
-	testCluster(t, "load", previousArchive)
-	startCurrent := stopOperator(t)
-	ns := newNamespace(t)
-	previous := ns.runOperatorImage(t, previousImage, "", "--agent-image="+previousImage)
+	fw.TestCluster(t, "load", previousArchive)
+	startCurrent := fw.StopOperator(t)
+	ns := fw.NewNamespace(t)
+	previous := ns.RunOperatorImage(t, previousImage, "", "--agent-image="+previousImage)
 
-	data := map[v1alpha1.Arch]string{v1alpha1.ArchReplica: withStorage, v1alpha1.ArchFailover: memoryOnly, v1alpha1.ArchCluster: withStorage}
+	data := map[v1alpha1.Arch]string{v1alpha1.ArchReplica: fw.WithStorage, v1alpha1.ArchFailover: fw.MemoryOnly, v1alpha1.ArchCluster: fw.WithStorage}
 	veterans := map[v1alpha1.Arch]*veteran{}
-	for _, arch := range architectures {
-		veterans[arch] = &veteran{instance: ns.createInstance(t, string(arch), archSpec(arch), data[arch])}
+	for _, arch := range fw.Architectures {
+		veterans[arch] = &veteran{Instance: ns.CreateInstance(t, string(arch), fw.ArchSpec(arch), data[arch])}
 	}
-	store := ns.newBucket(t)
+	store := ns.NewBucket(t)
 	forAll := func(name string, run func(*veteran, *testing.T)) {
-		step(t, name, func(t *testing.T) {
+		fw.Step(t, name, func(t *testing.T) {
 			// t.Parallel would let only two of the three run at a time.
 			var running sync.WaitGroup
 			for arch, v := range veterans {
@@ -62,69 +63,69 @@ func TestOperatorUpgrade(t *testing.T) {
 	}
 
 	forAll("the previous release makes users and a backup", func(v *veteran, t *testing.T) { v.furnish(t, store) })
-	previous.stop()
+	previous.Stop()
 	startCurrent()
 	forAll("the upgrade disturbs nothing", (*veteran).expectUndisturbed)
 	forAll("old and new agents take over from each other", (*veteran).mixAgents)
 	forAll("the old backup restores", (*veteran).restore)
 }
 
-func (v *veteran) furnish(t *testing.T, store bucket) {
-	app := v.createUser(t, v.name+"-app")
-	v.digest = v.writeSample(t, wire.Sample{FieldTTLs: true})
-	v.backup = v.createBackup(t, v.name+"-old", store.s3Spec())
-	v.backup.awaitCompleted(t)
-	v.defaultUser, v.app = v.defaultLogin(t), app.awaitReady(t)
+func (v *veteran) furnish(t *testing.T, store fw.Bucket) {
+	app := v.CreateUser(t, v.Name+"-app")
+	v.digest = v.WriteSample(t, wire.Sample{FieldTTLs: true})
+	v.backup = v.CreateBackup(t, v.Name+"-old", store.S3Spec())
+	v.backup.AwaitCompleted(t)
+	v.defaultUser, v.app = v.DefaultLogin(t), app.AwaitReady(t)
 
-	v.before = incarnations{}
-	all := v.incarnations(t)
-	for _, pod := range v.serverPods(t) {
+	v.before = fw.Incarnations{}
+	all := v.Incarnations(t)
+	for _, pod := range v.ServerPods(t) {
 		v.expectAgent(t, pod.Name, previousImage)
 		v.before[pod.Name] = all[pod.Name]
 	}
-	v.writer = v.startLedger(t, keepsAcknowledged)
+	v.writer = v.StartLedger(t, fw.KeepsAcknowledged)
 }
 
 func (v *veteran) expectUndisturbed(t *testing.T) {
 	// Only the new operator can have written the templates and admitted this user, so it has been through the instance.
-	newcomer := v.createUser(t, v.name+"-newcomer").awaitReady(t)
-	eventually(t, "the pod templates to name the new agent", func() error {
+	newcomer := v.CreateUser(t, v.Name+"-newcomer").AwaitReady(t)
+	fw.Eventually(t, "the pod templates to name the new agent", func() error {
 		var errs []error
-		options := metav1.ListOptions{LabelSelector: v1alpha1.LabelInstance + "=" + v.name}
-		for _, set := range must(kube.AppsV1().StatefulSets(v.ns.name).List(ctx, options))(t).Items {
-			errs = append(errs, equal("the agent of "+set.Name, set.Spec.Template.Spec.InitContainers[0].Image, currentImage))
+		options := metav1.ListOptions{LabelSelector: v1alpha1.LabelInstance + "=" + v.Name}
+		for _, set := range fw.Must(fw.Kube.AppsV1().StatefulSets(v.NS.Name).List(ctx, options))(t).Items {
+			errs = append(errs, fw.Equal("the agent of "+set.Name, set.Spec.Template.Spec.InitContainers[0].Image, currentImage))
 		}
 		return errors.Join(errs...)
 	})
-	v.awaitWhole(t)
+	v.AwaitWhole(t)
 	var names []string
 	for name := range v.before {
 		names = append(names, name)
 	}
-	consistently(t, failureTimeout, "no pod to restart", func() error { return v.notRestartedSince(t, v.before, names...) })
+	fw.Consistently(t, fw.FailureTimeout, "no pod to restart", func() error { return v.NotRestartedSince(t, v.before, names...) })
 	v.expectLogins(t, v.defaultUser, v.app, newcomer)
-	v.writer.verify(t)
+	v.writer.Verify(t)
 }
 
 // mixAgents kills each server once, so that neither meets kubelet's back-off. A restart keeps the pod's agent.
 func (v *veteran) mixAgents(t *testing.T) {
-	old, renewed := v.primary(t, 0), v.replica(t, 0)
+	old, renewed := v.Primary(t, 0), v.Replica(t, 0)
 	replaced := []string{renewed}
-	if valkey := v.get(t); valkey.Spec.Arch == v1alpha1.ArchFailover {
-		replaced = append(replaced, sentinelPods(valkey)[0])
+	if valkey := v.Get(t); valkey.Spec.Arch == v1alpha1.ArchFailover {
+		replaced = append(replaced, fw.SentinelPods(valkey)[0])
 	}
-	v.underLedger(t, keepsAcknowledged, func() {
-		v.deletePods(t, gracefully, replaced...)
-		v.awaitWhole(t)
-		v.promote(t, renewed)
-		v.promote(t, old)
+	v.UnderLedger(t, fw.KeepsAcknowledged, func() {
+		v.DeletePods(t, fw.Gracefully, replaced...)
+		v.AwaitWhole(t)
+		v.Promote(t, renewed)
+		v.Promote(t, old)
 	})
 	for _, pod := range []string{old, renewed} {
 		// A cluster may have spread its primaries meanwhile.
-		if v.primary(t, 0) != pod {
-			v.promote(t, pod)
+		if v.Primary(t, 0) != pod {
+			v.Promote(t, pod)
 		}
-		failPrimary(t, v.instance, serverKilled)
+		fw.FailPrimary(t, v.Instance, fw.ServerKilled)
 	}
 	v.expectAgent(t, old, previousImage)
 	for _, pod := range replaced {
@@ -135,21 +136,21 @@ func (v *veteran) mixAgents(t *testing.T) {
 
 func (v *veteran) restore(t *testing.T) {
 	// One member a shard is quickest, and Sentinels have no part in a restore.
-	spec := []string{onePod, v.backup.restoreSpec()}
-	if arch := v.arch(t); arch == v1alpha1.ArchCluster {
-		spec = append(spec, archSpec(arch))
+	spec := []string{fw.OnePod, v.backup.RestoreSpec()}
+	if arch := v.Arch(t); arch == v1alpha1.ArchCluster {
+		spec = append(spec, fw.ArchSpec(arch))
 	}
-	v.ns.createInstance(t, v.name+"-restored", spec...).expectDigest(t, v.digest)
+	v.NS.CreateInstance(t, v.Name+"-restored", spec...).ExpectDigest(t, v.digest)
 }
 
 func (v *veteran) expectAgent(t *testing.T, pod, image string) {
 	t.Helper()
-	require(t, equal("the agent of "+pod, must(v.pod(pod))(t).Spec.InitContainers[0].Image, image))
+	fw.Require(t, fw.Equal("the agent of "+pod, fw.Must(v.Pod(pod))(t).Spec.InitContainers[0].Image, image))
 }
 
-func (v *veteran) expectLogins(t *testing.T, logins ...login) {
+func (v *veteran) expectLogins(t *testing.T, logins ...fw.Login) {
 	t.Helper()
 	for _, who := range logins {
-		require(t, v.allAnswer(t, who, "PING", pong))
+		fw.Require(t, v.AllAnswer(t, who, "PING", fw.Pong))
 	}
 }

@@ -7,128 +7,118 @@ import (
 	"testing"
 	"time"
 
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
 func TestUserLifecycle(t *testing.T) {
 	t.Parallel()
-	forArchs(t, sampled(v1alpha1.ArchCluster), func(t *testing.T, arch v1alpha1.Arch) {
-		ns := newNamespace(t)
-		in := &instance{ns: ns, name: "cache"}
-		app := in.createUser(t, "app", "passwordSecrets: [first]", rulesSpec("+@read +@write +ping ~ledger-* ~app:*"))
-		first, second, edited := login{"app", "first-password"}, login{"app", "second-password"}, login{"app", "edited-password"}
+	fw.ForArchs(t, fw.Sampled(v1alpha1.ArchCluster), func(t *testing.T, arch v1alpha1.Arch) {
+		ns := fw.NewNamespace(t)
+		in := &fw.Instance{NS: ns, Name: "cache"}
+		app := in.CreateUser(t, "app", "passwordSecrets: [first]", fw.RulesSpec("+@read +@write +ping ~ledger-* ~app:*"))
+		first, second, edited := fw.Login{Username: "app", Password: "first-password"}, fw.Login{Username: "app", Password: "second-password"}, fw.Login{Username: "app", Password: "edited-password"}
 
-		step(t, "waits for its instance and its Secret", func(t *testing.T) {
-			app.await(t, v1alpha1.UserPending, v1alpha1.ReasonInstanceMissing+"|"+v1alpha1.ReasonSecretMissing, "")
-			ns.createInstance(t, in.name, archSpec(arch)).awaitWhole(t)
-			app.await(t, v1alpha1.UserPending, v1alpha1.ReasonSecretMissing, "first")
-			require(t, ns.hasFinalizer(valkeyUsers, app.name, false))
+		fw.Step(t, "waits for its instance and its Secret", func(t *testing.T) {
+			app.Await(t, v1alpha1.UserPending, v1alpha1.ReasonInstanceMissing+"|"+v1alpha1.ReasonSecretMissing, "")
+			ns.CreateInstance(t, in.Name, fw.ArchSpec(arch)).AwaitWhole(t)
+			app.Await(t, v1alpha1.UserPending, v1alpha1.ReasonSecretMissing, "first")
+			fw.Require(t, ns.HasFinalizer(fw.ValkeyUsers, app.Name, false))
 		})
-		step(t, "is on every member once Ready", func(t *testing.T) {
-			ns.setPassword(t, "first", first.password)
-			require(t, equal("the binding", app.awaitReady(t), first))
-			require(t, errors.Join(
-				in.allAnswer(t, first, "PING", pong),
-				ns.client(t).answers(in.service(t, first), "SET app:1 x", okay),
-				ns.client(t).answers(in.service(t, first), "SET other:1 x", noPermission)))
+		fw.Step(t, "is on every member once Ready", func(t *testing.T) {
+			ns.SetPassword(t, "first", first.Password)
+			fw.Require(t, fw.Equal("the binding", app.AwaitReady(t), first))
+			fw.Require(t, errors.Join(
+				in.AllAnswer(t, first, "PING", fw.Pong),
+				ns.Client(t).Answers(in.Service(t, first), "SET app:1 x", fw.OK),
+				ns.Client(t).Answers(in.Service(t, first), "SET other:1 x", fw.NoPermission)))
 		})
-		step(t, "rotates with no failed request", func(t *testing.T) {
-			redialling := func(who login) *ledger {
-				l := ns.client(t).newLedger(in.service(t, who), neverFails)
-				l.spec.Redial = true
-				return l.start(t).awaitWrites(t)
+		fw.Step(t, "rotates with no failed request", func(t *testing.T) {
+			redialling := func(who fw.Login) *fw.Ledger {
+				l := ns.Client(t).NewLedger(in.Service(t, who), fw.NeverFails)
+				l.Spec.Redial = true
+				return l.Start(t).AwaitWrites(t)
 			}
 			old := redialling(first)
 			// The binding carries the newer Secret, and creation times count whole seconds.
-			time.Sleep(time.Until(must(ns.get(secrets, "first"))(t).GetCreationTimestamp().Add(time.Second)))
-			ns.setPassword(t, "second", second.password)
-			app.edit(t, "passwordSecrets: [first, second]")
-			require(t, equal("the binding", app.awaitReady(t), second))
+			time.Sleep(time.Until(fw.Must(ns.Get(fw.Secrets, "first"))(t).GetCreationTimestamp().Add(time.Second)))
+			ns.SetPassword(t, "second", second.Password)
+			app.Edit(t, "passwordSecrets: [first, second]")
+			fw.Require(t, fw.Equal("the binding", app.AwaitReady(t), second))
 			moved := redialling(second)
-			old.verify(t)
+			old.Verify(t)
 
-			app.edit(t, "passwordSecrets: [second]")
-			app.awaitReady(t)
-			require(t, in.allAnswer(t, first, "PING", wrongPassword))
-			moved.verify(t)
+			app.Edit(t, "passwordSecrets: [second]")
+			app.AwaitReady(t)
+			fw.Require(t, in.AllAnswer(t, first, "PING", fw.WrongPassword))
+			moved.Verify(t)
 		})
-		step(t, "follows an edit to its Secret", func(t *testing.T) {
-			before := in.incarnations(t)
-			ns.setPassword(t, "second", edited.password)
-			in.awaitAll(t, edited, "PING", pong)
-			ns.awaitPasswordIn(t, app.binding(), edited.password)
-			require(t, errors.Join(in.allAnswer(t, second, "PING", wrongPassword), in.notRestartedSince(t, before)))
+		fw.Step(t, "follows an edit to its Secret", func(t *testing.T) {
+			before := in.Incarnations(t)
+			ns.SetPassword(t, "second", edited.Password)
+			in.AwaitAll(t, edited, "PING", fw.Pong)
+			ns.AwaitPasswordIn(t, app.Binding(), edited.Password)
+			fw.Require(t, errors.Join(in.AllAnswer(t, second, "PING", fw.WrongPassword), in.NotRestartedSince(t, before)))
 		})
-		step(t, "is there from the first connection of a new pod", func(t *testing.T) {
-			replica := in.replica(t, 0)
-			in.deletePods(t, gracefully, replica)
-			require(t, matches("the first answer", in.firstAnswer(t, edited, replica), pong))
-			in.awaitWhole(t)
+		fw.Step(t, "is there from the first connection of a new pod", func(t *testing.T) {
+			replica := in.Replica(t, 0)
+			in.DeletePods(t, fw.Gracefully, replica)
+			fw.Require(t, fw.Matches("the first answer", in.FirstAnswer(t, edited, replica), fw.Pong))
+			in.AwaitWhole(t)
 		})
-		step(t, "leaves for good", func(t *testing.T) {
-			held := ns.client(t).hold(t, must(in.direct(edited, in.primary(t, 0), serverPort))(t))
-			app.remove(t)
-			in.awaitAll(t, edited, "PING", wrongPassword) // A member that is slow to answer holds up no deletion.
-			held.awaitClosed(t)
-			ns.awaitAbsent(t, secrets, app.binding())
+		fw.Step(t, "leaves for good", func(t *testing.T) {
+			held := ns.Client(t).Hold(t, fw.Must(in.Direct(edited, in.Primary(t, 0), fw.ServerPort))(t))
+			app.Remove(t)
+			in.AwaitAll(t, edited, "PING", fw.WrongPassword) // A member that is slow to answer holds up no deletion.
+			held.AwaitClosed(t)
+			ns.AwaitAbsent(t, fw.Secrets, app.Binding())
 
 			// The Secret that is mounted in the pod still lists the user.
-			replica := in.replica(t, 0)
-			in.crash(t, killContainer, replica)
-			require(t, matches("the first answer", in.firstAnswer(t, edited, replica), wrongPassword))
-			in.awaitWhole(t)
+			replica := in.Replica(t, 0)
+			in.Crash(t, fw.KillContainer, replica)
+			fw.Require(t, fw.Matches("the first answer", in.FirstAnswer(t, edited, replica), fw.WrongPassword))
+			in.AwaitWhole(t)
 		})
-		step(t, "no password is disclosed", func(t *testing.T) {
-			ns.expectUndisclosed(t, first.password, second.password, edited.password)
+		fw.Step(t, "no password is disclosed", func(t *testing.T) {
+			ns.ExpectUndisclosed(t, first.Password, second.Password, edited.Password)
 		})
-		step(t, "internal passwords change without harm", func(t *testing.T) { checkInternalPasswords(t, in) })
+		fw.Step(t, "internal passwords change without harm", func(t *testing.T) { checkInternalPasswords(t, in) })
 	})
 }
 
-// firstAnswer returns the first verdict of a starting member on a login.
-func (in *instance) firstAnswer(t testing.TB, who login, pod string) (answer string) {
-	t.Helper()
-	eventually(t, pod+" to take a connection", func() error {
-		words, err := in.ask(t, who, pod, "PING")
-		answer = orError(strings.Join(words, " "), err)
-		return matches("its answer", answer, pong+"|"+wrongPassword+"|"+noPermission)
-	})
-	return answer
-}
-
-func checkInternalPasswords(t *testing.T, in *instance) {
-	internal := in.name + "-internal"
-	oldKeys := string(in.ns.secret(t, internal)["keys"])
-	in.underLedger(t, neverFails, func() {
-		in.ns.annotate(t, valkeys, in.name, v1alpha1.AnnotationRotateInternalPasswords, "once")
-		eventually(t, "the rotation to finish", func() error {
-			data := in.ns.secret(t, internal)
+func checkInternalPasswords(t *testing.T, in *fw.Instance) {
+	internal := in.Name + "-internal"
+	oldKeys := string(in.NS.Secret(t, internal)["keys"])
+	in.UnderLedger(t, fw.NeverFails, func() {
+		in.NS.Annotate(t, fw.Valkeys, in.Name, v1alpha1.AnnotationRotateInternalPasswords, "once")
+		fw.Eventually(t, "the rotation to finish", func() error {
+			data := in.NS.Secret(t, internal)
 			return errors.Join(
-				equal("the last rotation", string(data["rotated"]), "once"),
-				equal("the number of keys", len(strings.Fields(string(data["keys"]))), 1),
-				equal("that the key is the old one", string(data["keys"]) == oldKeys, false))
+				fw.Equal("the last rotation", string(data["rotated"]), "once"),
+				fw.Equal("the number of keys", len(strings.Fields(string(data["keys"]))), 1),
+				fw.Equal("that the key is the old one", string(data["keys"]) == oldKeys, false))
 		})
 	})
-	in.underLedger(t, keepsAcknowledged, func() {
-		in.ns.awaitReplacement(t, secrets, internal, func() { in.ns.delete(t, secrets, internal) })
+	in.UnderLedger(t, fw.KeepsAcknowledged, func() {
+		in.NS.AwaitReplacement(t, fw.Secrets, internal, func() { in.NS.Delete(t, fw.Secrets, internal) })
 	})
 	// A new pod has to log in to its primary, and a handover takes every other internal account.
-	in.underLedger(t, keepsAcknowledged, func() {
-		replica := in.replica(t, 0)
-		in.deletePods(t, gracefully, replica)
-		in.awaitWhole(t)
-		in.promote(t, replica)
+	in.UnderLedger(t, fw.KeepsAcknowledged, func() {
+		replica := in.Replica(t, 0)
+		in.DeletePods(t, fw.Gracefully, replica)
+		in.AwaitWhole(t)
+		in.Promote(t, replica)
 	})
 }
 
 func TestUserRules(t *testing.T) {
 	t.Parallel()
-	in := newInstance(t)
-	ns, primary := in.ns, in.primary(t, 0)
-	app := in.createUser(t, "app")
-	who, bystander := app.awaitReady(t), in.createUser(t, "bystander").awaitReady(t)
+	in := fw.NewInstance(t)
+	ns, primary := in.NS, in.Primary(t, 0)
+	app := in.CreateUser(t, "app")
+	who, bystander := app.AwaitReady(t), in.CreateUser(t, "bystander").AwaitReady(t)
 
-	step(t, "grant what they say", func(t *testing.T) {
+	fw.Step(t, "grant what they say", func(t *testing.T) {
 		for _, test := range []struct{ rules, allowed, denied string }{
 			{"+@all -set ~*", "GET a", "SET a 1"},
 			{"-set +@all ~*", "SET a 1", "CONFIG GET hz"},
@@ -137,20 +127,20 @@ func TestUserRules(t *testing.T) {
 			{"+publish &news", "PUBLISH news 1", "PUBLISH other 1"},
 			{"+get (+@all ~*)", "SET a 1", "ACL LIST"},
 		} {
-			app.edit(t, rulesSpec(test.rules))
-			app.awaitReady(t)
+			app.Edit(t, fw.RulesSpec(test.rules))
+			app.AwaitReady(t)
 			if err := errors.Join(
-				in.answers(t, who, primary, test.allowed, `^(OK|\d*)$`),
-				in.answers(t, who, primary, test.denied, noPermission),
+				in.Answers(t, who, primary, test.allowed, `^(OK|\d*)$`),
+				in.Answers(t, who, primary, test.denied, fw.NoPermission),
 			); err != nil {
 				t.Errorf("with the rules %q: %v", test.rules, err)
 			}
 		}
 	})
 
-	step(t, "a bad one fails only its user", func(t *testing.T) {
-		app.edit(t, rulesSpec("+ping"))
-		app.awaitReady(t)
+	fw.Step(t, "a bad one fails only its user", func(t *testing.T) {
+		app.Edit(t, fw.RulesSpec("+ping"))
+		app.AwaitReady(t)
 		for rules, token := range map[string]string{
 			"+get bogus":                 "bogus",
 			"+get NoPass":                "(?i)nopass",
@@ -162,122 +152,122 @@ func TestUserRules(t *testing.T) {
 			"+get +no-such-command ~*":   "no-such-command",
 			"+get +@no-such-category ~*": "no-such-category",
 		} {
-			app.edit(t, rulesSpec(rules))
-			app.await(t, v1alpha1.UserFailed, v1alpha1.ReasonInvalidRules, token)
-			require(t, errors.Join(
-				in.allAnswer(t, who, "PING", pong),
-				in.allAnswer(t, who, "GET a", noPermission),
-				in.allAnswer(t, bystander, "PING", pong),
-				ns.hasFinalizer(valkeyUsers, app.name, true)))
+			app.Edit(t, fw.RulesSpec(rules))
+			app.Await(t, v1alpha1.UserFailed, v1alpha1.ReasonInvalidRules, token)
+			fw.Require(t, errors.Join(
+				in.AllAnswer(t, who, "PING", fw.Pong),
+				in.AllAnswer(t, who, "GET a", fw.NoPermission),
+				in.AllAnswer(t, bystander, "PING", fw.Pong),
+				ns.HasFinalizer(fw.ValkeyUsers, app.Name, true)))
 		}
 	})
 
-	step(t, "a member boots while a user is Failed", func(t *testing.T) {
-		app.edit(t, rulesSpec("+still-no-such-command"))
-		app.await(t, v1alpha1.UserFailed, v1alpha1.ReasonInvalidRules, "")
-		replica := in.replica(t, 0)
-		in.deletePods(t, gracefully, replica)
-		require(t, matches("the first answer", in.firstAnswer(t, who, replica), pong))
-		in.awaitWhole(t)
+	fw.Step(t, "a member boots while a user is Failed", func(t *testing.T) {
+		app.Edit(t, fw.RulesSpec("+still-no-such-command"))
+		app.Await(t, v1alpha1.UserFailed, v1alpha1.ReasonInvalidRules, "")
+		replica := in.Replica(t, 0)
+		in.DeletePods(t, fw.Gracefully, replica)
+		fw.Require(t, fw.Matches("the first answer", in.FirstAnswer(t, who, replica), fw.Pong))
+		in.AwaitWhole(t)
 	})
 
-	step(t, "the older claim to a username wins", func(t *testing.T) {
+	fw.Step(t, "the older claim to a username wins", func(t *testing.T) {
 		// Its name sorts first, so that it cannot lose by its name.
-		late := in.createUser(t, "a-latecomer", "username: bystander")
-		late.await(t, v1alpha1.UserFailed, v1alpha1.ReasonUsernameTaken, "bystander")
-		late.remove(t)
-		require(t, in.allAnswer(t, bystander, "PING", pong))
+		late := in.CreateUser(t, "a-latecomer", "username: bystander")
+		late.Await(t, v1alpha1.UserFailed, v1alpha1.ReasonUsernameTaken, "bystander")
+		late.Remove(t)
+		fw.Require(t, in.AllAnswer(t, bystander, "PING", fw.Pong))
 	})
 
-	step(t, "changes made by hand are undone", func(t *testing.T) {
-		admin, intruder := in.admin(t), login{"intruder", "by-hand"}
-		require(t, errors.Join(
-			in.answers(t, admin, primary, "ACL SETUSER intruder on >by-hand +@all", okay),
-			in.answers(t, admin, primary, "ACL SETUSER bystander -ping", okay)))
-		in.awaitAll(t, intruder, "PING", wrongPassword)
-		in.awaitAll(t, bystander, "PING", pong)
+	fw.Step(t, "changes made by hand are undone", func(t *testing.T) {
+		admin, intruder := in.Admin(t), fw.Login{Username: "intruder", Password: "by-hand"}
+		fw.Require(t, errors.Join(
+			in.Answers(t, admin, primary, "ACL SETUSER intruder on >by-hand +@all", fw.OK),
+			in.Answers(t, admin, primary, "ACL SETUSER bystander -ping", fw.OK)))
+		in.AwaitAll(t, intruder, "PING", fw.WrongPassword)
+		in.AwaitAll(t, bystander, "PING", fw.Pong)
 	})
 
-	step(t, "a Degraded instance revokes", func(t *testing.T) {
-		replica := in.replica(t, 0)
-		in.freeze(t, replica)
-		in.awaitPhase(t, v1alpha1.PhaseDegraded)
-		user{ns, "bystander"}.remove(t)
-		eventually(t, "the primary to refuse the user", func() error { return in.answers(t, bystander, primary, "PING", wrongPassword) })
-		in.thaw(t, replica)
-		in.awaitWhole(t)
-		require(t, in.allAnswer(t, bystander, "PING", wrongPassword))
+	fw.Step(t, "a Degraded instance revokes", func(t *testing.T) {
+		replica := in.Replica(t, 0)
+		in.Freeze(t, replica)
+		in.AwaitPhase(t, v1alpha1.PhaseDegraded)
+		fw.User{NS: ns, Name: "bystander"}.Remove(t)
+		fw.Eventually(t, "the primary to refuse the user", func() error { return in.Answers(t, bystander, primary, "PING", fw.WrongPassword) })
+		in.Thaw(t, replica)
+		in.AwaitWhole(t)
+		fw.Require(t, in.AllAnswer(t, bystander, "PING", fw.WrongPassword))
 	})
 }
 
 func TestPasswords(t *testing.T) {
 	t.Parallel()
-	in := newInstance(t)
-	ns := in.ns
-	declare := func(t *testing.T, name, password string, spec ...string) user {
-		ns.setPassword(t, name, password)
-		return in.createUser(t, name, append(spec, "passwordSecrets: ["+name+"]")...)
+	in := fw.NewInstance(t)
+	ns := in.NS
+	declare := func(t *testing.T, name, password string, spec ...string) fw.User {
+		ns.SetPassword(t, name, password)
+		return in.CreateUser(t, name, append(spec, "passwordSecrets: ["+name+"]")...)
 	}
 
-	step(t, "are any 8 to 512 bytes", func(t *testing.T) {
+	fw.Step(t, "are any 8 to 512 bytes", func(t *testing.T) {
 		for i, password := range []string{"12345678", strings.Repeat("x", 512), "a \"b\"\n>c #\x00\xff'\\"} {
-			who := login{fmt.Sprintf("good-%d", i), password}
-			declare(t, who.username, who.password).awaitReady(t)
-			require(t, in.allAnswer(t, who, "PING", pong))
+			who := fw.Login{Username: fmt.Sprintf("good-%d", i), Password: password}
+			declare(t, who.Username, who.Password).AwaitReady(t)
+			fw.Require(t, in.AllAnswer(t, who, "PING", fw.Pong))
 		}
 		for i, password := range []string{"1234567", strings.Repeat("x", 513)} {
-			declare(t, fmt.Sprintf("bad-%d", i), password).await(t, v1alpha1.UserFailed, v1alpha1.ReasonInvalidPassword, "")
+			declare(t, fmt.Sprintf("bad-%d", i), password).Await(t, v1alpha1.UserFailed, v1alpha1.ReasonInvalidPassword, "")
 		}
 	})
-	step(t, "work with and without a trailing newline", func(t *testing.T) {
-		declare(t, "echoed", "from-echo\n").awaitReady(t)
-		require(t, errors.Join(
-			in.allAnswer(t, login{"echoed", "from-echo\n"}, "PING", pong),
-			in.allAnswer(t, login{"echoed", "from-echo"}, "PING", pong),
-			equal("the type of the Event", ns.awaitEvent(t, v1alpha1.EventTrailingNewline, "echoed").Type, "Warning")))
+	fw.Step(t, "work with and without a trailing newline", func(t *testing.T) {
+		declare(t, "echoed", "from-echo\n").AwaitReady(t)
+		fw.Require(t, errors.Join(
+			in.AllAnswer(t, fw.Login{Username: "echoed", Password: "from-echo\n"}, "PING", fw.Pong),
+			in.AllAnswer(t, fw.Login{Username: "echoed", Password: "from-echo"}, "PING", fw.Pong),
+			fw.Equal("the type of the Event", ns.AwaitEvent(t, v1alpha1.EventTrailingNewline, "echoed").Type, "Warning")))
 	})
-	step(t, "are generated when none is named", func(t *testing.T) {
-		who := in.createUser(t, "generated").awaitReady(t)
-		require(t, errors.Join(matches("the password", who.password, "^.{16,}$"), in.allAnswer(t, who, "PING", pong)))
-		ns.expectUndisclosed(t, who.password)
+	fw.Step(t, "are generated when none is named", func(t *testing.T) {
+		who := in.CreateUser(t, "generated").AwaitReady(t)
+		fw.Require(t, errors.Join(fw.Matches("the password", who.Password, "^.{16,}$"), in.AllAnswer(t, who, "PING", fw.Pong)))
+		ns.ExpectUndisclosed(t, who.Password)
 	})
-	step(t, "reach the binding while the rules are bad, and wait out a pause", func(t *testing.T) {
+	fw.Step(t, "reach the binding while the rules are bad, and wait out a pause", func(t *testing.T) {
 		app := declare(t, "rotated", "first-password")
-		app.awaitReady(t)
-		in.edit(t, "paused: true")
-		in.awaitStatus(t, "to be paused", func(status v1alpha1.ValkeyStatus) error { return matches("the message", status.Message, "^paused") })
-		ns.setPassword(t, app.name, "second-password")
-		app.await(t, v1alpha1.UserPending, v1alpha1.ReasonInstanceNotReady, "paused")
-		in.change(t, "paused: false")
-		app.awaitReady(t)
+		app.AwaitReady(t)
+		in.Edit(t, "paused: true")
+		in.AwaitStatus(t, "to be paused", func(status v1alpha1.ValkeyStatus) error { return fw.Matches("the message", status.Message, "^paused") })
+		ns.SetPassword(t, app.Name, "second-password")
+		app.Await(t, v1alpha1.UserPending, v1alpha1.ReasonInstanceNotReady, "paused")
+		in.Change(t, "paused: false")
+		app.AwaitReady(t)
 
-		app.edit(t, rulesSpec("+no-such-command"))
-		app.await(t, v1alpha1.UserFailed, v1alpha1.ReasonInvalidRules, "")
-		ns.setPassword(t, app.name, "third-password")
-		ns.awaitPasswordIn(t, app.binding(), "third-password")
-		in.awaitAll(t, login{app.name, "third-password"}, "PING", pong)
+		app.Edit(t, fw.RulesSpec("+no-such-command"))
+		app.Await(t, v1alpha1.UserFailed, v1alpha1.ReasonInvalidRules, "")
+		ns.SetPassword(t, app.Name, "third-password")
+		ns.AwaitPasswordIn(t, app.Binding(), "third-password")
+		in.AwaitAll(t, fw.Login{Username: app.Name, Password: "third-password"}, "PING", fw.Pong)
 	})
-	step(t, "the default user can be replaced", func(t *testing.T) {
-		generated, chosen := in.defaultLogin(t), login{"default", "chosen-password"}
-		replacement := declare(t, "default", chosen.password, rulesSpec("+ping"))
-		replacement.awaitReady(t)
-		ns.awaitPasswordIn(t, "cache-connection", chosen.password)
-		require(t, errors.Join(
-			in.allAnswer(t, chosen, "PING", pong),
-			in.allAnswer(t, chosen, "GET a", noPermission),
-			in.allAnswer(t, generated, "PING", wrongPassword)))
+	fw.Step(t, "the default user can be replaced", func(t *testing.T) {
+		generated, chosen := in.DefaultLogin(t), fw.Login{Username: "default", Password: "chosen-password"}
+		replacement := declare(t, "default", chosen.Password, fw.RulesSpec("+ping"))
+		replacement.AwaitReady(t)
+		ns.AwaitPasswordIn(t, "cache-connection", chosen.Password)
+		fw.Require(t, errors.Join(
+			in.AllAnswer(t, chosen, "PING", fw.Pong),
+			in.AllAnswer(t, chosen, "GET a", fw.NoPermission),
+			in.AllAnswer(t, generated, "PING", fw.WrongPassword)))
 
-		held := ns.client(t).hold(t, in.service(t, chosen))
-		replacement.remove(t)
-		held.awaitClosed(t)
-		ns.awaitPasswordIn(t, "cache-connection", generated.password)
-		in.awaitAll(t, generated, "GET a", "^$")
-		require(t, in.allAnswer(t, chosen, "PING", wrongPassword))
+		held := ns.Client(t).Hold(t, in.Service(t, chosen))
+		replacement.Remove(t)
+		held.AwaitClosed(t)
+		ns.AwaitPasswordIn(t, "cache-connection", generated.Password)
+		in.AwaitAll(t, generated, "GET a", "^$")
+		fw.Require(t, in.AllAnswer(t, chosen, "PING", fw.WrongPassword))
 	})
-	step(t, "anonymous access comes and goes", func(t *testing.T) {
-		in.change(t, "access: {anonymous: true}")
-		require(t, errors.Join(in.allAnswer(t, login{}, "PING", pong), in.allAnswer(t, login{}, "CONFIG GET hz", noPermission)))
-		in.change(t, "access: null")
-		require(t, in.allAnswer(t, login{}, "PING", "^NOAUTH"))
+	fw.Step(t, "anonymous access comes and goes", func(t *testing.T) {
+		in.Change(t, "access: {anonymous: true}")
+		fw.Require(t, errors.Join(in.AllAnswer(t, fw.Login{}, "PING", fw.Pong), in.AllAnswer(t, fw.Login{}, "CONFIG GET hz", fw.NoPermission)))
+		in.Change(t, "access: null")
+		fw.Require(t, in.AllAnswer(t, fw.Login{}, "PING", "^NOAUTH"))
 	})
 }

@@ -1,4 +1,4 @@
-package e2e
+package framework
 
 import (
 	"cmp"
@@ -47,11 +47,11 @@ func watchFinalizers(config *rest.Config) (*finalizerHistory, error) {
 	}
 	history := &finalizerHistory{}
 	synced := []cache.InformerSynced{
-		history.watch(core.CoreV1().RESTClient(), secrets, &corev1.Secret{}),
-		history.watch(ours.ValkeeperV1alpha1().RESTClient(), valkeys, &v1alpha1.Valkey{}),
-		history.watch(ours.ValkeeperV1alpha1().RESTClient(), valkeyUsers, &v1alpha1.ValkeyUser{}),
+		history.watch(core.CoreV1().RESTClient(), Secrets, &corev1.Secret{}),
+		history.watch(ours.ValkeeperV1alpha1().RESTClient(), Valkeys, &v1alpha1.Valkey{}),
+		history.watch(ours.ValkeeperV1alpha1().RESTClient(), ValkeyUsers, &v1alpha1.ValkeyUser{}),
 	}
-	deadline, cancel := context.WithTimeout(ctx, patience)
+	deadline, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
 	if !cache.WaitForCacheSync(deadline.Done(), synced...) {
 		return nil, errors.New("cannot watch Secrets, Valkeys and ValkeyUsers: is the operator installed?")
@@ -59,7 +59,7 @@ func watchFinalizers(config *rest.Config) (*finalizerHistory, error) {
 	return history, nil
 }
 
-func (h *finalizerHistory) watch(api rest.Interface, k kind, example runtime.Object) cache.InformerSynced {
+func (h *finalizerHistory) watch(api rest.Interface, k Kind, example runtime.Object) cache.InformerSynced {
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: cache.NewListWatchFromClient(api, k.resource.Resource, metav1.NamespaceAll, fields.Everything()),
 		ObjectType:    example,

@@ -1,9 +1,10 @@
-package e2e
+package framework
 
 import (
 	"fmt"
 	"slices"
 	"strings"
+	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,7 +19,7 @@ const (
 )
 
 // report describes the namespace for a test that failed. What cannot be read appears as its error.
-func (ns *namespace) report() string {
+func (ns *Namespace) report() string {
 	var out strings.Builder
 	section := func(title, text string, lines int) {
 		if text = strings.TrimSpace(text); text != "" {
@@ -27,32 +28,32 @@ func (ns *namespace) report() string {
 		}
 	}
 	get := func(args ...string) string {
-		return orError(kubectl(append([]string{"get", "--namespace", ns.name}, args...)...))
+		return OrError(Kubectl(append([]string{"get", "--namespace", ns.Name}, args...)...))
 	}
 
-	section("resources in "+ns.name, get("valkeys,valkeyusers", "--output", "yaml"), resourceLines)
+	section("resources in "+ns.Name, get("valkeys,valkeyusers", "--output", "yaml"), resourceLines)
 	section("shared Sentinels", get("valkeysentinels", "--output", "jsonpath={.items[*].status}"), resourceLines)
 	section("objects", get("pods,statefulsets,services,pvc,pdb", "--output", "wide"), resourceLines)
 	section("Events", get("events", "--sort-by", ".metadata.resourceVersion"), eventLines)
-	for _, log := range podLogs(ns.name, corev1.PodLogOptions{TailLines: new(int64(containerLines))}) {
+	for _, log := range podLogs(ns.Name, corev1.PodLogOptions{TailLines: new(int64(containerLines))}) {
 		section("log of "+log.source, log.text, containerLines)
 	}
 	for pod := range strings.FieldsSeq(get("pods", "--selector", "statefulset.kubernetes.io/pod-name", "--output", "name")) {
 		// Only a cluster's members have the file.
-		if nodes, err := (&instance{ns: ns}).shell(pod, `while read -r line; do echo "$line"; done < /data/nodes.conf`); err == nil {
+		if nodes, err := (&Instance{NS: ns}).Shell(pod, `while read -r line; do echo "$line"; done < /data/nodes.conf`); err == nil {
 			section("nodes.conf of "+pod, nodes, containerLines)
 		}
 	}
-	section("log of the operator", strings.Join(ns.operatorLog(), "\n"), operatorLogLines)
+	section("log of the operator", strings.Join(ns.OperatorLog(), "\n"), operatorLogLines)
 	return out.String()
 }
 
-// operatorLog returns the lines about this namespace from every operator pod.
-func (ns *namespace) operatorLog() []string {
+// OperatorLog returns the lines about this namespace from every operator pod.
+func (ns *Namespace) OperatorLog() []string {
 	var lines []string
-	for _, log := range podLogs(operatorNamespace, corev1.PodLogOptions{SinceTime: &metav1.Time{Time: ns.created}}) {
+	for _, log := range podLogs(OperatorNamespace, corev1.PodLogOptions{SinceTime: &metav1.Time{Time: ns.created}}) {
 		lines = append(lines, slices.DeleteFunc(strings.Split(log.text, "\n"), func(line string) bool {
-			return !strings.Contains(line, ns.name)
+			return !strings.Contains(line, ns.Name)
 		})...)
 	}
 	return lines
@@ -62,7 +63,7 @@ type containerLog struct{ source, text string }
 
 // podLogs reads the logs of all containers in a namespace, and those of their previous runs.
 func podLogs(namespace string, options corev1.PodLogOptions) []containerLog {
-	api := kube.CoreV1().Pods(namespace)
+	api := Kube.CoreV1().Pods(namespace)
 	list, err := api.List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return []containerLog{{namespace, err.Error()}}
@@ -70,7 +71,7 @@ func podLogs(namespace string, options corev1.PodLogOptions) []containerLog {
 	var logs []containerLog
 	read := func(pod, source string) {
 		text, err := api.GetLogs(pod, &options).DoRaw(ctx)
-		logs = append(logs, containerLog{source, orError(string(text), err)})
+		logs = append(logs, containerLog{source, OrError(string(text), err)})
 	}
 	for _, pod := range list.Items {
 		for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
@@ -86,9 +87,31 @@ func podLogs(namespace string, options corev1.PodLogOptions) []containerLog {
 	return logs
 }
 
-func orError(text string, err error) string {
+// OrError returns the error's text if there is an error, and otherwise the text.
+func OrError(text string, err error) string {
 	if err != nil {
 		return err.Error()
 	}
 	return text
+}
+
+// ExpectUndisclosed looks for the passwords in every log, and in every object that is not a Secret.
+func (ns *Namespace) ExpectUndisclosed(t *testing.T, passwords ...string) {
+	t.Helper()
+	places := map[string]string{"the operator's log": strings.Join(ns.OperatorLog(), "\n")}
+	for _, log := range podLogs(ns.Name, corev1.PodLogOptions{}) {
+		places["the log of "+log.source] = log.text
+	}
+	for _, k := range []Kind{Valkeys, ValkeyUsers, StatefulSets, Pods, ConfigMaps, events} {
+		for _, object := range ns.List(t, k) {
+			places[k.Name+" "+object.GetName()] = string(Must(object.MarshalJSON())(t))
+		}
+	}
+	for place, text := range places {
+		for _, password := range passwords {
+			if strings.Contains(text, password) {
+				t.Errorf("%s holds a password", place)
+			}
+		}
+	}
 }

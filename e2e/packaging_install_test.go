@@ -12,6 +12,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fw "valkeeper.dev/valkeeper/e2e/framework"
 )
 
 // `make e2e-packaging` builds this release.
@@ -36,9 +38,9 @@ func runIn(t *testing.T, dir string, env []string, program string, args ...strin
 // helm reads and writes none of the user's files.
 func helm(t testing.TB, namespace string, args ...string) {
 	t.Helper()
-	home := filepath.Join(kubectlHome, "helm")
-	must(runCommand("env", append([]string{
-		"-i", "HOME=" + home, strings.TrimSpace(testCluster(t, "tool", "helm")), "--kubeconfig", kubeconfig, "--namespace", namespace,
+	home := filepath.Join(fw.KubectlHome, "helm")
+	fw.Must(fw.RunCommand("env", append([]string{
+		"-i", "HOME=" + home, strings.TrimSpace(fw.TestCluster(t, "tool", "helm")), "--kubeconfig", fw.Kubeconfig, "--namespace", namespace,
 	}, args...)...))(t)
 }
 
@@ -46,8 +48,8 @@ func helm(t testing.TB, namespace string, args ...string) {
 func helmUninstall(t testing.TB, namespace, release, deployment string) {
 	t.Helper()
 	helm(t, namespace, "uninstall", release, "--cascade=foreground")
-	eventually(t, "the Deployment "+deployment+" to go", func() error {
-		return absent(kube.AppsV1().Deployments(namespace).Get(ctx, deployment, metav1.GetOptions{}))
+	fw.Eventually(t, "the Deployment "+deployment+" to go", func() error {
+		return fw.Absent(fw.Kube.AppsV1().Deployments(namespace).Get(ctx, deployment, metav1.GetOptions{}))
 	})
 }
 
@@ -56,25 +58,25 @@ func uninstallOperator(t testing.TB) {
 	t.Helper()
 	uninstall := func() {
 		// The CRDs go first, while an operator is there to let the instances go.
-		must(kubectl("delete", "--ignore-not-found", "--filename", "../deploy/10-crds.yaml"))(t)
-		must(kubectl("delete", "--ignore-not-found", "--filename", "../deploy"))(t)
+		fw.Must(fw.Kubectl("delete", "--ignore-not-found", "--filename", "../deploy/10-crds.yaml"))(t)
+		fw.Must(fw.Kubectl("delete", "--ignore-not-found", "--filename", "../deploy"))(t)
 	}
-	install := func() { must(runCommand("../hack/install-operator.sh"))(t) }
+	install := func() { fw.Must(fw.RunCommand("../hack/install-operator.sh"))(t) }
 	t.Cleanup(func() {
 		if t.Failed() {
 			install() // The test may have left instances and no operator.
 		}
 		uninstall()
 		install()
-		awaitLeader(t)
+		fw.AwaitLeader(t)
 	})
 	uninstall()
 }
 
 func awaitRollout(t testing.TB, namespace, deployment string) {
 	t.Helper()
-	eventually(t, "the Deployment "+deployment, func() error {
-		found := must(kube.AppsV1().Deployments(namespace).Get(ctx, deployment, metav1.GetOptions{}))(t)
+	fw.Eventually(t, "the Deployment "+deployment, func() error {
+		found := fw.Must(fw.Kube.AppsV1().Deployments(namespace).Get(ctx, deployment, metav1.GetOptions{}))(t)
 		status, want := found.Status, *found.Spec.Replicas
 		if status.ObservedGeneration != found.Generation || status.Replicas != want || status.UpdatedReplicas != want || status.ReadyReplicas != want {
 			return fmt.Errorf("its status is %+v", status)
@@ -86,24 +88,24 @@ func awaitRollout(t testing.TB, namespace, deployment string) {
 // expectWorkingOperator makes an instance, whose agent must come from that image, and deletes it.
 func expectWorkingOperator(t *testing.T, agentImage string) {
 	t.Helper()
-	in := newInstance(t, onePod)
-	in.seed(t).verify(t)
-	require(t, equal("the agent's image", in.pods(t)[0].Spec.InitContainers[0].Image, agentImage))
-	in.remove(t)
+	in := fw.NewInstance(t, fw.OnePod)
+	in.Seed(t).Verify(t)
+	fw.Require(t, fw.Equal("the agent's image", in.Pods(t)[0].Spec.InitContainers[0].Image, agentImage))
+	remove(t, in)
 }
 
-func (in *instance) remove(t testing.TB) {
+func remove(t testing.TB, in *fw.Instance) {
 	t.Helper()
-	in.ns.delete(t, valkeys, in.name)
-	in.ns.awaitAbsent(t, valkeys, in.name)
+	in.NS.Delete(t, fw.Valkeys, in.Name)
+	in.NS.AwaitAbsent(t, fw.Valkeys, in.Name)
 }
 
 // operatorsLog joins the logs of the operators that run in the namespace.
-func (ns *namespace) operatorsLog(t testing.TB) string {
+func operatorsLog(t testing.TB, ns *fw.Namespace) string {
 	t.Helper()
-	api, joined := kube.CoreV1().Pods(ns.name), ""
-	for _, pod := range must(api.List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=valkeeper"}))(t).Items {
-		joined += string(must(api.GetLogs(pod.Name, &corev1.PodLogOptions{}).DoRaw(ctx))(t))
+	api, joined := fw.Kube.CoreV1().Pods(ns.Name), ""
+	for _, pod := range fw.Must(api.List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=valkeeper"}))(t).Items {
+		joined += string(fw.Must(api.GetLogs(pod.Name, &corev1.PodLogOptions{}).DoRaw(ctx))(t))
 	}
 	return joined
 }
