@@ -10,13 +10,17 @@ TESTCLUSTER := $(CURDIR)/dist/bin/testcluster
 IMAGE_TOOL := $(CURDIR)/dist/bin/image
 RELEASE_TOOL := $(CURDIR)/dist/bin/release
 TOOL := "$(TESTCLUSTER)" tool
+SIM_PACKAGES := /pkg/internal/sim(/|$$)
 # A test keeps about one core busy. More side by side only starve the servers into failovers.
 E2E := hack/e2e.sh -timeout 65m -parallel 2
 SWEEP := $(E2E) -tags sweep -v
+# What test-all runs. The tests of e2e/internal/suites check that these run each end-to-end test once.
+SUITES := test sim sim-mutations e2e-slow overlaps load matrix chaos e2e-networks e2e-interop e2e-packaging
 
 # The targets share a cluster and the processors, and later ones rely on earlier ones.
 .NOTPARALLEL:
 .PHONY: help demo demo-down image plugin push release generate verify lint vuln unit install e2e test
+.PHONY: test-all sim sim-mutations e2e-slow
 .PHONY: e2e-kind e2e-networks e2e-interop e2e-packaging bench chaos overlaps load matrix testcluster image-tool release-tool
 
 help: ## List the targets
@@ -57,11 +61,14 @@ vuln: testcluster ## Run govulncheck, which needs the Go vulnerability database
 	checker=$$($(TOOL) govulncheck) && "$$checker" ./cmd/... ./pkg/...
 
 # The tests under hack/ read manifests outside their module, which the test cache does not notice.
+# The simulator has one goroutine, so the race detector would only make it ten times slower.
 # lint runs go vet. With the race detector's flags, go test would vet every dependency a second time.
-unit: testcluster ## Run the unit tests with the race detector
+unit: testcluster ## Run the unit tests, all but the simulator's with the race detector
 	VALKEY_SERVER=$$($(TOOL) valkey-server) && PROMTOOL=$$($(TOOL) promtool) && HELM=$$($(TOOL) helm) && \
-		KUBECTL=$$($(TOOL) kubectl) && export VALKEY_SERVER PROMTOOL HELM KUBECTL CGO_ENABLED=1 && packages=$$(go list ./...) && \
-		go test -race -vet=off $$(echo "$$packages" | grep -Ev '/e2e$$') && go -C hack test -race -vet=off -count=1 ./...
+		KUBECTL=$$($(TOOL) kubectl) && export VALKEY_SERVER PROMTOOL HELM KUBECTL && packages=$$(go list ./...) && \
+		CGO_ENABLED=1 go test -race -vet=off $$(echo "$$packages" | grep -Ev '/e2e$$|$(SIM_PACKAGES)') && \
+		CGO_ENABLED=1 go -C hack test -race -vet=off -count=1 ./... && \
+		if simulator=$$(echo "$$packages" | grep -E '$(SIM_PACKAGES)'); then go test -vet=off $$simulator; fi
 
 install: testcluster image-tool ## Install the operator and the test images into the running cluster VALKEEPER_CLUSTER
 	"$(IMAGE_TOOL)" build
@@ -74,11 +81,26 @@ endif
 	"$(TESTCLUSTER)" load-valkey 9.1.2 9.1.0 8.0.1
 	hack/install-operator.sh
 
-e2e: testcluster image-tool ## Run the end-to-end tests on a cluster of their own (E2E_FLAGS, CLUSTER_FLAGS, KEEP=1)
+e2e: testcluster image-tool ## Run the default end-to-end tests on a cluster of their own (E2E_FLAGS, CLUSTER_FLAGS, KEEP=1)
 	"$(IMAGE_TOOL)" previous
 	$(E2E) $(value E2E_FLAGS)
 
-test: lint verify unit e2e ## Run every check
+test: lint verify unit e2e ## Run the checks that every change needs
+
+test-all: ## Run test and every slow suite, going on after a failure
+	@failed=; for suite in $(SUITES); do \
+		echo "=== make $$suite"; $(MAKE) --no-print-directory --keep-going $$suite || failed="$$failed $$suite"; \
+	done; \
+	if [ -n "$$failed" ]; then echo "failed:$$failed" >&2; exit 1; fi
+
+sim: ## Run the simulator: RUNS random histories, or replay SEED
+	go run ./pkg/internal/sim/cmd/sim -seed=$(or $(SEED),0) -runs=$(or $(RUNS),0) $(value SIM_FLAGS)
+
+sim-mutations: ## Take out each safety rule in turn, and let the simulator find the fault
+	go run ./pkg/internal/sim/cmd/mutate $(value SIM_FLAGS)
+
+e2e-slow: testcluster ## Run the end-to-end tests and architectures that e2e leaves out
+	$(E2E) -v -timeout 2h -slow $(value E2E_FLAGS)
 
 e2e-kind: export VALKEEPER_PROVIDER := kind
 e2e-kind: e2e ## Run the end-to-end tests on kind
@@ -109,7 +131,7 @@ overlaps: testcluster ## Run the set cases of two faults at once, or a fault bes
 	$(SWEEP) -run '^TestOverlap' $(value E2E_FLAGS)
 
 load: testcluster ## Run the cases of busy servers, large data, full disks and limits
-	$(SWEEP) -run '^TestLoad' -thorough $(value E2E_FLAGS)
+	$(SWEEP) -run '^TestLoad' -timeout 2h $(value E2E_FLAGS)
 
 matrix: testcluster ## Run every Valkey version, and edit every field
 	$(SWEEP) -run '^TestMatrix' -timeout 4h $(value E2E_FLAGS)

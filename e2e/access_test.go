@@ -19,7 +19,7 @@ import (
 // TestServiceTypes takes an instance through all six changes of type, and fails over on each type.
 func TestServiceTypes(t *testing.T) {
 	t.Parallel()
-	fw.ForArchs(t, fw.Sampled(v1alpha1.ArchFailover, v1alpha1.ArchCluster), func(t *testing.T, arch v1alpha1.Arch) {
+	fw.ForEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
 		in := fw.NewInstance(t, fw.ArchSpec(arch))
 		seeded := in.Seed(t)
 		turnTo := func(t *testing.T, serviceType corev1.ServiceType, spec ...string) {

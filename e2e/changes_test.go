@@ -13,7 +13,7 @@ import (
 
 func TestLiveChanges(t *testing.T) {
 	t.Parallel()
-	fw.ForArchs(t, fw.Sampled(v1alpha1.ArchFailover, v1alpha1.ArchCluster), func(t *testing.T, arch v1alpha1.Arch) {
+	fw.ForEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
 		in := fw.NewInstance(t, fw.ArchSpec(arch), fw.MemorySpec("256Mi"))
 		seeded, admin, original := in.Seed(t), in.Admin(t), in.Incarnations(t)
 

@@ -71,7 +71,7 @@ func TestNodeThatTakesAReplicaForAPrimaryIsPutRight(t *testing.T) {
 // The subtests take turns, because each runs two instances.
 func TestEveryPodRestartsAtOnce(t *testing.T) {
 	t.Parallel()
-	for _, arch := range fw.Sampled(v1alpha1.ArchCluster) {
+	for _, arch := range fw.Architectures {
 		t.Run(string(arch), func(t *testing.T) {
 			ns := fw.NewNamespace(t)
 			left := ns.CreateInstance(t, "left", fw.ArchSpec(arch), fw.WithStorage)

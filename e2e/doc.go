@@ -10,5 +10,7 @@
 // described in the log if the test fails. Tests that stop the operator or disturb a node are not parallel, so that
 // they have the cluster to themselves.
 //
-// The build tag "sweep" adds the long runs: TestChaos…, TestMatrix…, TestNetwork… and TestInterop….
+// The default run leaves out the tests that internal/suites lists as slow: -slow runs only those, -thorough runs both
+// kinds, and -run runs everything that it matches. The build tag "sweep" adds the long suites, each with a make target:
+// TestChaos…, TestMatrix…, TestOverlap…, TestLoad…, TestNetwork…, TestInterop… and TestPackaging….
 package e2e

@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"testing"
+	"time"
 
 	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
@@ -15,11 +16,10 @@ func TestPrimaryFails(t *testing.T) {
 		fw.MemoryOnly:  {fw.ServerKilled, fw.ContainerKilled, fw.PodDeleted, fw.PodForceDeleted, fw.ServerFrozen},
 		fw.WithStorage: {fw.ServerKilled, fw.AOFDamaged, fw.PodEvicted, fw.VolumeWiped},
 	}
-	chosen := map[string][]v1alpha1.Arch{fw.MemoryOnly: fw.Sampled(v1alpha1.ArchFailover, v1alpha1.ArchCluster), fw.WithStorage: fw.Sampled(v1alpha1.ArchReplica)}
 	for _, data := range fw.Persistence {
 		t.Run(data.Name, func(t *testing.T) {
 			t.Parallel()
-			fw.ForArchs(t, chosen[data.Spec], func(t *testing.T, arch v1alpha1.Arch) {
+			fw.ForEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
 				in := fw.NewInstance(t, fw.ArchSpec(arch), data.Spec)
 				seeded, firstSuccessor := in.Seed(t), in.Replica(t, 0)
 				for _, f := range faults[data.Spec] {
@@ -36,7 +36,7 @@ func TestPrimaryFails(t *testing.T) {
 
 func TestRolesChange(t *testing.T) {
 	t.Parallel()
-	fw.ForArchs(t, fw.Sampled(v1alpha1.ArchReplica), func(t *testing.T, arch v1alpha1.Arch) {
+	fw.ForEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
 		in := fw.NewInstance(t, fw.ArchSpec(arch))
 		seeded, who := in.Seed(t), in.DefaultLogin(t)
 
@@ -124,4 +124,17 @@ func TestPaused(t *testing.T) {
 
 	in.Edit(t, "paused: true")
 	fw.DeleteInstance(t, in)
+}
+
+// The script keeps a core busy, so this test is not parallel.
+func TestBusyPrimaryKeepsItsRole(t *testing.T) {
+	for _, arch := range fw.Architectures {
+		t.Run(string(arch), func(t *testing.T) {
+			in := fw.NewInstance(t, fw.ArchSpec(arch))
+			primary := in.Primary(t, 0)
+			in.Undisturbed(t, func() { fw.Require(t, <-in.Begin(t, primary, fw.Spinning(7*time.Second))) })
+			in.NS.AwaitEvent(t, v1alpha1.EventServerBusy, primary+" was busy with a script")
+			fw.Require(t, in.Answers(t, in.DefaultLogin(t), primary, "ROLE", fw.AsPrimary))
+		})
+	}
 }

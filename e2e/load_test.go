@@ -1,3 +1,5 @@
+//go:build sweep
+
 package e2e
 
 import (
@@ -10,24 +12,19 @@ import (
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
-// These tests keep a core busy, so they are not parallel. `make load` runs them on every architecture, with the slower ones.
+// These tests keep a core busy, so they are not parallel.
 
+// Clients loop a short script, and the primary also has to accept a new user meanwhile.
 func TestLoadBusyPrimaryKeepsItsRole(t *testing.T) {
-	for _, arch := range fw.Sampled(v1alpha1.ArchCluster) {
+	for _, arch := range fw.Architectures {
 		t.Run(string(arch), func(t *testing.T) {
 			in := fw.NewInstance(t, fw.ArchSpec(arch))
 			primary := in.Primary(t, 0)
-			fw.Step(t, "through one long script", func(t *testing.T) {
-				in.Undisturbed(t, func() { fw.Require(t, <-in.Begin(t, primary, fw.Spinning(7*time.Second))) })
-				in.NS.AwaitEvent(t, v1alpha1.EventServerBusy, primary+" was busy with a script")
-			})
-			fw.Step(t, "and takes a new user, while clients loop a short one", func(t *testing.T) {
-				in.Undisturbed(t, func() {
-					target := fw.Must(in.Direct(in.DefaultLogin(t), primary, fw.ServerPort))(t)
-					defer in.NS.Client(t).StartLoad(t, wire.Load{Clients: 4, Args: fw.Spinning(500 * time.Millisecond), Keys: wire.Keys{Target: target}})()
-					time.Sleep(2 * fw.FailureTimeout)
-					in.CreateUser(t, "app").AwaitReady(t)
-				})
+			in.Undisturbed(t, func() {
+				target := fw.Must(in.Direct(in.DefaultLogin(t), primary, fw.ServerPort))(t)
+				defer in.NS.Client(t).StartLoad(t, wire.Load{Clients: 4, Args: fw.Spinning(500 * time.Millisecond), Keys: wire.Keys{Target: target}})()
+				time.Sleep(2 * fw.FailureTimeout)
+				in.CreateUser(t, "app").AwaitReady(t)
 			})
 			fw.Require(t, in.Answers(t, in.DefaultLogin(t), primary, "ROLE", fw.AsPrimary))
 		})
@@ -35,7 +32,7 @@ func TestLoadBusyPrimaryKeepsItsRole(t *testing.T) {
 }
 
 func TestLoadCopyStaysWithinTheMemoryLimit(t *testing.T) {
-	for _, arch := range fw.Sampled(v1alpha1.ArchReplica) {
+	for _, arch := range fw.Architectures {
 		if arch == v1alpha1.ArchCluster {
 			continue // Its data would be spread over three shards.
 		}
@@ -59,7 +56,7 @@ func TestLoadCopyStaysWithinTheMemoryLimit(t *testing.T) {
 
 func TestLoadPlannedRestartResumes(t *testing.T) {
 	t.Parallel()
-	fw.ForArchs(t, fw.Sampled(v1alpha1.ArchReplica), func(t *testing.T, arch v1alpha1.Arch) {
+	fw.ForEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
 		in := fw.NewInstance(t, fw.ArchSpec(arch), fw.WithStorage)
 		seeded, first := in.Seed(t), in.Replica(t, 0)
 		fw.Must(in.Shell(first, "echo > /data/temp-1.rdb; echo > /data/appendonlydir/temp-rewriteaof-1.aof"))(t)

@@ -140,7 +140,7 @@ func TestClassThatCannotGrow(t *testing.T) {
 
 func TestDataOutlivesPods(t *testing.T) {
 	t.Parallel()
-	fw.ForArchs(t, fw.Sampled(v1alpha1.ArchFailover), func(t *testing.T, arch v1alpha1.Arch) {
+	fw.ForEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
 		in := fw.NewInstance(t, fw.ArchSpec(arch), fw.WithStorage)
 		seeded, app, leaver := in.Seed(t), in.CreateUser(t, "app"), in.CreateUser(t, "leaver")
 		who, revoked := app.AwaitReady(t), leaver.AwaitReady(t)
@@ -176,7 +176,7 @@ func cutReplication(t testing.TB, in *fw.Instance, admin fw.Login, primary, repl
 
 func TestReplicaThatFellBehindDoesNotReplaceADeletedPrimary(t *testing.T) {
 	t.Parallel()
-	fw.ForArchs(t, fw.Sampled(v1alpha1.ArchFailover), func(t *testing.T, arch v1alpha1.Arch) {
+	fw.ForEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
 		in := fw.NewInstance(t, fw.ArchSpec(arch), fw.WithStorage, fw.WithTLS)
 		admin := in.Admin(t)
 		in.AwaitWhole(t)

@@ -13,7 +13,7 @@ import (
 
 func TestUserLifecycle(t *testing.T) {
 	t.Parallel()
-	fw.ForArchs(t, fw.Sampled(v1alpha1.ArchCluster), func(t *testing.T, arch v1alpha1.Arch) {
+	fw.ForEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
 		ns := fw.NewNamespace(t)
 		in := &fw.Instance{NS: ns, Name: "cache"}
 		app := in.CreateUser(t, "app", "passwordSecrets: [first]", fw.RulesSpec("+@read +@write +ping ~ledger-* ~app:*"))

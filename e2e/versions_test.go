@@ -10,7 +10,7 @@ import (
 
 func TestUpgrade(t *testing.T) {
 	t.Parallel()
-	fw.ForArchs(t, fw.Sampled(v1alpha1.ArchCluster), func(t *testing.T, arch v1alpha1.Arch) {
+	fw.ForEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
 		in := fw.NewInstance(t, fw.ArchSpec(arch), fw.VersionSpec(fw.OldestVersion))
 		seeded := in.Seed(t)
 		fw.Require(t, fw.Equal("the version", in.AwaitReady(t).Version, fw.OldestVersion))

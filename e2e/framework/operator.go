@@ -91,7 +91,7 @@ func LeaseHolder(t testing.TB) string {
 func OperatorPanic() error {
 	for _, log := range podLogs(OperatorNamespace, corev1.PodLogOptions{}) {
 		for line := range strings.Lines(log.text) {
-			if strings.Contains(line, "a pass panicked") {
+			if strings.Contains(line, ` panicked"`) {
 				return fmt.Errorf("%s logged %s", log.source, line)
 			}
 		}

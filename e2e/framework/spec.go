@@ -1,7 +1,6 @@
 package framework
 
 import (
-	"flag"
 	"fmt"
 	"testing"
 	"time"
@@ -56,25 +55,10 @@ func RestartSpec() string { return fmt.Sprintf("restartedAt: %q", time.Now().For
 // ForEachArch runs the test for each architecture, in parallel.
 func ForEachArch(t *testing.T, test func(t *testing.T, arch v1alpha1.Arch)) {
 	t.Helper()
-	ForArchs(t, Architectures, test)
-}
-
-func ForArchs(t *testing.T, chosen []v1alpha1.Arch, test func(t *testing.T, arch v1alpha1.Arch)) {
-	t.Helper()
-	for _, arch := range chosen {
+	for _, arch := range Architectures {
 		t.Run(string(arch), func(t *testing.T) {
 			t.Parallel()
 			test(t, arch)
 		})
 	}
-}
-
-var thorough = flag.Bool("thorough", false, "run the slow tests on every architecture")
-
-// Sampled returns the architectures on which a slow test runs by default. Between them, the tests use each.
-func Sampled(sample ...v1alpha1.Arch) []v1alpha1.Arch {
-	if *thorough {
-		return Architectures
-	}
-	return sample
 }

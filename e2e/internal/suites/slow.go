@@ -1,0 +1,78 @@
+// Package suites divides the end-to-end tests between `make e2e` and `make e2e-slow`.
+//
+// The default run has a budget of about eight minutes on two cores. It keeps each feature on one architecture, and
+// leaves combinations of faults and architectures to the simulator and to the slow run.
+package suites
+
+import (
+	"regexp"
+	"strings"
+)
+
+// slow lists the tests and subtests that the default run leaves out. The slow run has exactly these, so a listed step
+// of a series must neither depend on the unlisted steps nor be needed by them.
+var slow = []string{
+	// The same test runs by default on another architecture.
+	"TestBusyPrimaryKeepsItsRole/failover",
+	"TestBusyPrimaryKeepsItsRole/cluster",
+	"TestForm/one pod",
+	"TestForm/replica",
+	"TestForm/failover with storage",
+	"TestForm/cluster with storage",
+	"TestLiveChanges/failover",
+	"TestLiveChanges/cluster",
+	"TestPrimaryFails/memory/replica",
+	"TestPrimaryFails/memory/failover",
+	"TestPrimaryFails/storage/failover",
+	"TestPrimaryFails/storage/cluster",
+	"TestTLSIssuedByOperator/cluster",
+	"TestUpgrade/failover",
+	"TestUpgrade/cluster",
+	"TestUserLifecycle/failover",
+	"TestUserLifecycle/cluster",
+
+	// The other steps of these tests run by default.
+	"TestBadSpecHurtsNothing/image",
+	"TestLeaderIsLost/with its node",
+	"TestNodeFaults/cut off from the API server",
+	"TestNodeFaults/cut off from the operator",
+	"TestNodeFaults/powered off and on",
+	"TestNodeFaults/never returns",
+	"TestNodeFaults/drained",
+	"TestPlugin/restart",
+	"TestReshard/back again midway, with a failover",
+	"TestRestoreOfFile/of Valkey, into failover",
+
+	// Further cases of features that the default run covers.
+	"TestBackupOfOneShard",
+	"TestClassThatCannotGrow",
+	"TestClusterLosesSeveralMembers",
+	"TestDataOutlivesPods",
+	"TestEditedEqualsCreated",
+	"TestEveryPodRestartsAtOnce",
+	"TestImageThatCannotBePulled",
+	"TestMemoryCutIsHeld",
+	"TestNamespaceGoesAfterCrash",
+	"TestNamespaceWithSharedSentinelsGoes",
+	"TestNodeThatTakesAReplicaForAPrimaryIsPutRight",
+	"TestOnlyMemberKeepsItsDataThroughRolls",
+	"TestOnlyMemberOnAVolume",
+	"TestReplicaThatFellBehindDoesNotReplaceADeletedPrimary",
+	"TestRestoreOfDamagedBackup",
+	"TestRolesChange",
+	"TestSentinelsAreLost",
+	"TestServiceTypes",
+	"TestUnschedulableMember",
+	"TestVolumeThatCannotBind",
+}
+
+// slowPattern matches the slow tests. The default run passes it to -skip, and the slow run to -run.
+func slowPattern() string { return pattern(slow) }
+
+func pattern(tests []string) string {
+	var alternatives []string
+	for _, test := range tests {
+		alternatives = append(alternatives, "^"+strings.ReplaceAll(regexp.QuoteMeta(test), "/", "$/^")+"$")
+	}
+	return strings.Join(alternatives, "|")
+}
