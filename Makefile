@@ -47,8 +47,10 @@ release: release-tool ## Write images, manifests, the chart and plugins to dist/
 generate: ## Regenerate the clients, the CRDs, the API reference, deploy/namespaced and the chart's files
 	hack/update-codegen.sh
 
-verify: ## Fail if generated files are out of date
+verify: ## Fail if generated files are out of date, or an exported Go name of the previous release is broken
 	hack/verify-codegen.sh
+	go -C hack build -o "$(CURDIR)/dist/bin/apicheck" ./cmd/apicheck
+	dist/bin/apicheck
 
 lint: testcluster ## Run go vet, golangci-lint and actionlint
 	go vet -tags sweep ./...

@@ -12,23 +12,33 @@ import (
 	"valkeeper.dev/valkeeper/hack/internal/command"
 )
 
-// previousCommit is the release that the upgrade test starts from.
+// previousCommit is the release that the upgrade test starts from, and whose exported Go names must keep working.
 const previousCommit = "c389750f29176268a8865983339673cf7243ec0c"
 
 // ErrNoHistory means that the checkout is shallow, or is not one of git.
 var ErrNoHistory = errors.New("the git history does not reach the previous release")
 
+// PreviousRelease returns the abbreviated commit of the previous release.
+func PreviousRelease() string { return previousCommit[:7] }
+
+func checkHistory(ctx context.Context) error {
+	if err := command.Run(ctx, "git", "cat-file", "-e", previousCommit+"^{commit}"); err != nil {
+		return fmt.Errorf("%w: %w", ErrNoHistory, err)
+	}
+	return nil
+}
+
 // Previous returns an archive of the operator's image at previousCommit, which is built once for each machine.
 func Previous(ctx context.Context, store cache.Dir) (string, error) {
-	if err := command.Run(ctx, "git", "cat-file", "-e", previousCommit+"^{commit}"); err != nil {
-		return "", fmt.Errorf("%w: %w", ErrNoHistory, err)
+	if err := checkHistory(ctx); err != nil {
+		return "", err
 	}
 	const archive = "image.tar"
-	short := previousCommit[:7]
+	short := PreviousRelease()
 	dir, err := store.Ensure(ctx, "valkeeper-"+short, func(dir string) error {
 		// The list is that release's own, and does not follow Operator.
 		r := Recipe{Source: filepath.Join(dir, "source"), Packages: []string{"./cmd/valkeeper", "./cmd/valkeeper-agent", "./cmd/valkeeper-backup"}}
-		if err := export(ctx, previousCommit, r.Source); err != nil {
+		if err := ExportPrevious(ctx, r.Source); err != nil {
 			return err
 		}
 		spec, err := r.Compile(ctx, runtime.GOARCH, Version("v0.0.0-g"+short))
@@ -43,13 +53,16 @@ func Previous(ctx context.Context, store cache.Dir) (string, error) {
 	return filepath.Join(dir, archive), err
 }
 
-// export writes the files of a commit into a new folder.
-func export(ctx context.Context, commit, dir string) error {
+// ExportPrevious writes the files of the previous release into a new folder.
+func ExportPrevious(ctx context.Context, dir string) error {
+	if err := checkHistory(ctx); err != nil {
+		return err
+	}
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
 	}
 	files := filepath.Join(dir, "files.tar")
-	if err := command.Run(ctx, "git", "archive", "--output", files, commit); err != nil {
+	if err := command.Run(ctx, "git", "archive", "--output", files, previousCommit); err != nil {
 		return err
 	}
 	return command.Run(ctx, "tar", "-xf", files, "-C", dir)

@@ -29,6 +29,9 @@ var Prometheus = Debian{Name: "prometheus", Suites: []string{"bookworm"}, Packag
 // Exporter holds the program of the metrics sidecar, at the version that the operator uses by default.
 var Exporter = GoProgram{Package: "github.com/oliver006/redis_exporter", Version: "v1.99.0"}
 
+// APIDiff compares the exported names of two versions of a Go module.
+var APIDiff = GoProgram{Package: "golang.org/x/exp/cmd/apidiff", Version: "v0.0.0-20261211212107-2c960c75c82f"}
+
 var valkeys = map[string]Bundle{
 	// conda-forge's newest build stands in for the default image, and reports its own version.
 	"9.1.2": Conda{Name: "valkey", Packages: []string{"valkey-server=9.1.0"}},
@@ -44,6 +47,7 @@ var tools = map[string]Bundle{
 	"actionlint":    Conda{Name: "actionlint", Packages: []string{"actionlint=1.7.12"}},
 	"helm":          Conda{Name: "helm", Packages: []string{"kubernetes-helm=4.2.0"}},
 	"govulncheck":   GoProgram{Package: "golang.org/x/vuln/cmd/govulncheck", Version: "v1.10.0"},
+	"apidiff":       APIDiff,
 	"prometheus":    Prometheus,
 	"promtool":      Prometheus,
 	"valkey-server": valkeys["9.1.0"],
