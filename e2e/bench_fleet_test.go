@@ -48,11 +48,11 @@ func awaitReadyCount(b *testing.B, ns *fw.Namespace, want int) {
 }
 
 // operatorCalls counts, in the audit log, the operator's requests so far that pass the filter.
-func operatorCalls(b *testing.B, counts func(fw.ApiCall) bool) (calls float64) {
+func operatorCalls(b *testing.B, counts func(fw.APICall) bool) (calls float64) {
 	b.Helper()
 	const account = "system:serviceaccount:" + fw.OperatorNamespace + ":" + fw.OperatorName
 	for line := range strings.Lines(fw.TestCluster(b, "audit-log")) {
-		var call fw.ApiCall
+		var call fw.APICall
 		// A line without its end is still being written.
 		if strings.HasSuffix(line, "\n") {
 			fw.Require(b, json.Unmarshal([]byte(line), &call))
@@ -67,7 +67,7 @@ func operatorCalls(b *testing.B, counts func(fw.ApiCall) bool) (calls float64) {
 	return calls
 }
 
-func beyondLeaseAndWatches(call fw.ApiCall) bool {
+func beyondLeaseAndWatches(call fw.APICall) bool {
 	return call.Verb != "watch" && !strings.HasPrefix(call.RequestURI, "/apis/coordination.k8s.io/")
 }
 
@@ -143,7 +143,7 @@ func BenchmarkFleetOfHundred(b *testing.B) {
 	fw.RecordAmount(fw.Amount{Name: "fleet: operator CPU at rest, 100 instances", Unit: fw.InPercentOfCore, Result: cpu, Target: 3, Floor: idleCPU})
 	fw.RecordAmount(fw.Amount{Name: "fleet: API calls at rest, 100 instances", Unit: fw.InCalls, Result: calls})
 
-	isWrite := func(call fw.ApiCall) bool {
+	isWrite := func(call fw.APICall) bool {
 		return call.ObjectRef.Namespace == ns.Name && !slices.Contains([]string{"get", "list", "watch"}, call.Verb)
 	}
 	before := operatorCalls(b, isWrite)

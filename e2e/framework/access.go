@@ -51,7 +51,7 @@ func OutsideSpec(t testing.TB) string {
 	return ""
 }
 
-// ClientFor returns the client that stands where users of that type of Service do.
+// ClientFor returns a client inside the cluster for ClusterIP, and an outside client for the other types.
 func (ns *Namespace) ClientFor(t testing.TB, serviceType corev1.ServiceType) *Client {
 	t.Helper()
 	if serviceType == ClusterIP {
@@ -85,7 +85,7 @@ func (in *Instance) SentinelService() string {
 	return in.Name + "-sentinel"
 }
 
-// Watchers names the Sentinels of a failover instance, be they its own or shared.
+// Watchers names the Sentinel pods of a failover instance, whether its own or shared.
 func (in *Instance) Watchers(valkey *v1alpha1.Valkey) []string {
 	names := SentinelPods(valkey)
 	for i := range names {

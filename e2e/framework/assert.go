@@ -11,13 +11,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// Patience is how long anything may take. It tells a hang from a busy machine, and is no measure of speed.
+// Patience is the timeout of every wait. It is meant to catch a hang, and is generous enough for a busy machine.
 var Patience = 2 * time.Minute
 
 func init() { flag.DurationVar(&Patience, "patience", Patience, "how long a test waits for anything") }
 
-// Eventually polls until check passes. The pause grows with the wait, which keeps both the error of a benchmark
-// and the load of a long wait small.
+// Eventually polls until check passes. The interval grows with the wait, so that short waits are timed accurately and
+// long ones cause little load.
 func Eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
 	for start := time.Now(); ; {
@@ -60,7 +60,7 @@ func Require(t testing.TB, err error) {
 	}
 }
 
-// Must unwraps a result, as in must(os.ReadFile(name))(t).
+// Must unwraps a result, as in Must(os.ReadFile(name))(t).
 func Must[T any](value T, err error) func(testing.TB) T {
 	return func(t testing.TB) T {
 		t.Helper()

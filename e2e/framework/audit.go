@@ -11,8 +11,8 @@ import (
 // QuietWindow is how long the operator has to leave a converged namespace alone.
 const QuietWindow = 12 * time.Second
 
-// ApiCall is the part of an audit event that the tests read.
-type ApiCall struct {
+// APICall is the part of an audit event that the tests read.
+type APICall struct {
 	Verb       string
 	RequestURI string
 	Received   time.Time `json:"requestReceivedTimestamp"`
@@ -21,15 +21,15 @@ type ApiCall struct {
 }
 
 // lastOperatorCall finds the operator's latest request about the namespace in the API server's audit log.
-func (ns *Namespace) lastOperatorCall(t testing.TB) ApiCall {
+func (ns *Namespace) lastOperatorCall(t testing.TB) APICall {
 	t.Helper()
-	var last ApiCall
+	var last APICall
 	for line := range strings.Lines(TestCluster(t, "audit-log")) {
 		// A line without its end is still being written.
 		if !strings.Contains(line, ns.Name) || !strings.HasSuffix(line, "\n") {
 			continue
 		}
-		var call ApiCall
+		var call APICall
 		Require(t, json.Unmarshal([]byte(line), &call))
 		if call.User.Username == "system:serviceaccount:"+OperatorNamespace+":"+OperatorName &&
 			call.ObjectRef.Namespace == ns.Name && call.Received.After(last.Received) {

@@ -70,7 +70,7 @@ func (b Backup) Remove(t testing.TB) {
 	b.NS.AwaitAbsent(t, ValkeyBackups, b.Name)
 }
 
-// JobPods returns the pods of the instance's Jobs, and ServerPods its others.
+// JobPods returns the pods of the instance's Jobs.
 func (in *Instance) JobPods(t testing.TB) []corev1.Pod {
 	t.Helper()
 	return slices.DeleteFunc(in.Pods(t), func(pod corev1.Pod) bool { return pod.Labels[v1alpha1.LabelComponent] != "backup" })

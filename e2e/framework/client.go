@@ -16,10 +16,10 @@ import (
 const RestrictedContainer = `{runAsNonRoot: true, runAsUser: 65532, allowPrivilegeEscalation: false,
   capabilities: {drop: [ALL]}, seccompProfile: {type: RuntimeDefault}}`
 
-// Client is a pod that runs the program in ./client.
+// Client is a pod that runs the program in e2e/client.
 type Client struct{ Namespace, Pod string }
 
-// Client returns the client on the first worker, which only tests without clients power off or cut off.
+// Client returns the client on the first worker, which tests that use clients never power off or partition.
 func (ns *Namespace) Client(t testing.TB) *Client {
 	t.Helper()
 	return ns.ClientOn(t, Workers[0])
@@ -46,7 +46,7 @@ func (ns *Namespace) startClient(t testing.TB, pod, node, spec string) *Client {
 	return c
 }
 
-// serverError came from Valkey or from the way to it, unlike an error in reaching the client pod.
+// serverError is an error between the client pod and Valkey, as opposed to one in reaching the client pod.
 type serverError string
 
 func (e serverError) Error() string { return string(e) }

@@ -25,7 +25,7 @@ func (in *Instance) Digest(t testing.TB) wire.Digest {
 	return Must(Call[wire.Digest](in.NS.Client(t), wire.PathDigest, in.Service(t, in.DefaultLogin(t))))(t)
 }
 
-// ExpectDigest waits for the instance, never for its data.
+// ExpectDigest waits until the instance is whole, and then compares its data once, without retrying.
 func (in *Instance) ExpectDigest(t testing.TB, want wire.Digest) {
 	t.Helper()
 	if len(want) == 0 {
@@ -96,7 +96,7 @@ func (d Dataset) Write(t testing.TB) Dataset {
 	return d
 }
 
-// Missing counts the keys that are gone. It waits for a server that can be read, never for a key.
+// Missing counts the keys that are gone. It retries until a server answers, but never waits for a key to appear.
 func (d Dataset) Missing(t testing.TB) (count int) {
 	t.Helper()
 	Eventually(t, d.Instance.Name+" to be readable", func() (err error) {

@@ -76,7 +76,7 @@ func (h *finalizerHistory) watch(api rest.Interface, k Kind, example runtime.Obj
 	return informer.HasSynced
 }
 
-// record notes a revision. If known is set, a finalizer on it is no news.
+// record notes a revision. If known is set, its finalizer does not count as newly added.
 func (h *finalizerHistory) record(item any, known, deleted bool) {
 	object, ok := item.(metav1.Object)
 	if !ok {

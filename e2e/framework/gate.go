@@ -12,13 +12,13 @@ import (
 	"valkeeper.dev/valkeeper/e2e/internal/wire"
 )
 
-// Gate stands in the client pod, between a test's Jobs and the S3 server.
+// Gate is a proxy in the client pod, between a test's Jobs and the S3 server.
 type Gate struct {
 	client *Client
 	id     string
 }
 
-// BehindGate returns the same bucket by way of a gate, which speaks HTTPS if there is an authority to vouch for it.
+// BehindGate returns the same bucket through a gate. If ca is not nil, the gate serves HTTPS with a certificate from it.
 func (b Bucket) BehindGate(t testing.TB, ca *Authority) (Bucket, Gate) {
 	t.Helper()
 	ip := Must(Kube.CoreV1().Pods(b.client.Namespace).Get(ctx, b.client.Pod, metav1.GetOptions{}))(t).Status.PodIP

@@ -11,7 +11,7 @@ import (
 	"valkeeper.dev/valkeeper/e2e/internal/wire"
 )
 
-// Guarantee is what a ledger holds the instance to.
+// Guarantee says which writes a ledger requires to survive.
 type Guarantee int
 
 // The guarantees, from weakest to strongest.
@@ -48,7 +48,7 @@ func (in *Instance) StartLedger(t testing.TB, held Guarantee) *Ledger {
 	return in.NS.Client(t).NewLedger(in.Service(t, in.DefaultLogin(t)), held).Start(t).AwaitWrites(t)
 }
 
-// UnderLedger holds the instance to a guarantee from before the action until it is whole again.
+// UnderLedger writes from before the action until the instance is whole again, and then checks the guarantee.
 func (in *Instance) UnderLedger(t testing.TB, held Guarantee, action func()) wire.Progress {
 	t.Helper()
 	writer := in.StartLedger(t, held)
@@ -122,7 +122,7 @@ type Rivals struct {
 	Incumbent, Successor *Ledger
 }
 
-// StartRivals has the primary's writer run in the client beside it.
+// StartRivals starts both writers. The primary's writer runs in the client beside.
 func (in *Instance) StartRivals(t testing.TB, beside *Client) Rivals {
 	t.Helper()
 	primary, who := in.Primary(t, 0), in.DefaultLogin(t)

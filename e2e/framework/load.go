@@ -35,7 +35,7 @@ func (in *Instance) Begin(t testing.TB, pod string, args []string) <-chan error 
 	return ended
 }
 
-// StartLoad returns the function that stops the load, and shows that it did work.
+// StartLoad starts a load. The returned function stops it, and fails the test if the load did nothing.
 func (c *Client) StartLoad(t testing.TB, load wire.Load) (stop func()) {
 	t.Helper()
 	load.ID = rand.String(8)
@@ -48,7 +48,7 @@ func (c *Client) StartLoad(t testing.TB, load wire.Load) (stop func()) {
 	}
 }
 
-// Undisturbed holds the instance to keeping its primaries, its servers and every write through the action.
+// Undisturbed fails the test if the action causes a failover, a restart or the loss of an acknowledged write.
 func (in *Instance) Undisturbed(t testing.TB, action func()) wire.Progress {
 	t.Helper()
 	in.AwaitWhole(t)
@@ -70,7 +70,8 @@ func (ns *Namespace) HasNoEvent(t testing.TB, reason string) error {
 	return nil
 }
 
-// AwaitAllUsers waits until that many users are Ready or Failed, and returns the latter. It waits anew whenever more are.
+// AwaitAllUsers waits until that many users are Ready or Failed, and returns the failed ones. The timeout starts again
+// whenever another user settles.
 func (ns *Namespace) AwaitAllUsers(t testing.TB, count int) (failed []v1alpha1.ValkeyUser) {
 	t.Helper()
 	for settled := 0; settled < count; {
@@ -85,7 +86,7 @@ func (ns *Namespace) AwaitAllUsers(t testing.TB, count int) (failed []v1alpha1.V
 					settled++
 				}
 			}
-			// A long list is work for the API server that the operator waits behind.
+			// Listing many users loads the API server, which would slow the operator down.
 			time.Sleep(time.Duration(count) * time.Millisecond)
 			if settled <= before {
 				return fmt.Errorf("%d of %d have", settled, count)

@@ -14,7 +14,7 @@ type Measurement struct {
 	Target time.Duration
 	// Floor is what no operator could beat on this cluster. It is zero where that is not known.
 	Floor time.Duration
-	// Flaw misses the target whatever the time.
+	// Flaw, if set, is why the row misses its target whatever the time.
 	Flaw string
 }
 

@@ -86,8 +86,8 @@ func LeaseHolder(t testing.TB) string {
 	return ""
 }
 
-// OperatorPanic returns the first panic in the logs of the operator's present pods. It recovers from one and tries
-// again, so a test may well pass over it.
+// OperatorPanic returns the first panic in the logs of the operator's present pods. The operator recovers from a panic
+// and retries, so a test can pass in spite of one.
 func OperatorPanic() error {
 	for _, log := range podLogs(OperatorNamespace, corev1.PodLogOptions{}) {
 		for line := range strings.Lines(log.text) {

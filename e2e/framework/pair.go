@@ -30,7 +30,7 @@ func SentinelsOn(node string) string {
 	return "sentinel: {podTemplate: {spec: {nodeSelector: {kubernetes.io/hostname: " + node + "}}}}"
 }
 
-// Pair is an instance whose primary, a, is on the second worker and whose replica, b, is on the third.
+// Pair is an instance whose primary, A, is on the second worker and whose replica, B, is on the third.
 type Pair struct {
 	*Instance
 	A, B string
@@ -89,7 +89,7 @@ func (ns *Namespace) CreatePlacedCluster(t testing.TB, nodes []string, spec ...s
 	return in
 }
 
-// Place lets a pod of a placed cluster be scheduled. One that is made again needs it again.
+// Place lets a pod of a placed cluster be scheduled. A recreated pod must be placed again.
 func (in *Instance) Place(t testing.TB, pod, node string) {
 	t.Helper()
 	Eventually(t, pod+" to be placed", func() error {
@@ -132,7 +132,7 @@ func (in *Instance) RefusesWrites(t testing.TB, pod string) error {
 	return nil
 }
 
-// ExpectKept waits for the instance, never for the key.
+// ExpectKept waits until the instance is whole, and then checks once that the key has the value "kept".
 func (in *Instance) ExpectKept(t testing.TB, key string) {
 	t.Helper()
 	in.AwaitWhole(t)

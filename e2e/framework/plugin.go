@@ -16,7 +16,7 @@ import (
 // PluginFolder builds the plugin, and links to it the name that kubectl completes with.
 var PluginFolder = sync.OnceValues(func() (string, error) {
 	folder := filepath.Join(KubectlHome, "plugins")
-	// Not RunCommand, whose limit a build from an empty cache can pass.
+	// A build from an empty cache can exceed the timeout of RunCommand.
 	if out, err := exec.Command("go", "build", "-o", folder+"/", "../cmd/kubectl-valkey").CombinedOutput(); err != nil {
 		return "", errors.Join(err, errors.New(string(out)))
 	}

@@ -46,7 +46,7 @@ type Incarnation struct {
 	terminating bool
 }
 
-// Incarnations is by pod name.
+// Incarnations maps pod names to their incarnations.
 type Incarnations map[string]Incarnation
 
 // Incarnations records the current pods, for NotRestartedSince and ReplacedSince.

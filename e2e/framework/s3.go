@@ -133,7 +133,8 @@ func (ns *Namespace) CreateS3Secret(t testing.TB, name, secretKey string) {
 	}, metav1.CreateOptions{}))(t)
 }
 
-// S3Spec always names an endpoint and credentials, so that no Job looks for Amazon or for a metadata service.
+// S3Spec is the spec fragment for this bucket. It always names an endpoint and credentials, so that no Job looks for
+// Amazon or for a metadata service.
 func (b Bucket) S3Spec() string {
 	return fmt.Sprintf("s3: {endpoint: %q, bucket: %s, prefix: %s, credentialsSecret: %s, caSecret: %q}",
 		b.endpoint, b.Access.Name, s3Prefix, s3Secret, b.CASecret)

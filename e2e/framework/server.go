@@ -105,7 +105,7 @@ func (in *Instance) NodeID(t testing.TB, who Login, pod string) string {
 	return Must(in.Ask(t, who, pod, "CLUSTER", "MYID"))(t)[0]
 }
 
-// Answers is client.answers for one member.
+// Answers is Client.Answers for one member.
 func (in *Instance) Answers(t testing.TB, who Login, pod, command, pattern string) error {
 	t.Helper()
 	target, err := in.Direct(who, pod, ServerPort)
@@ -181,7 +181,7 @@ func (in *Instance) KeyTag(t testing.TB, primary string) string {
 	return ""
 }
 
-// FirstAnswer returns the first verdict of a starting member on a login.
+// FirstAnswer returns a starting member's first reply to a PING with that login.
 func (in *Instance) FirstAnswer(t testing.TB, who Login, pod string) (answer string) {
 	t.Helper()
 	Eventually(t, pod+" to take a connection", func() error {

@@ -22,7 +22,7 @@ import (
 // Each request and command has a timeout of its own.
 var ctx = context.Background()
 
-// The cluster under test, set once by TestMain.
+// The cluster under test, set once by Run.
 var (
 	Kubeconfig  = os.Getenv("VALKEEPER_KUBECONFIG")
 	Kube        kubernetes.Interface
@@ -32,7 +32,8 @@ var (
 	KubectlHome string
 )
 
-// Run connects to the cluster and runs the tests. It then checks the order of finalizers and that the operator never panicked.
+// Run connects to the cluster and runs the tests. Afterwards it checks the order of finalizers and that the operator
+// never panicked.
 func Run(m *testing.M) error {
 	if Kubeconfig == "" {
 		if os.Getenv("CI") != "" {

@@ -25,7 +25,7 @@ const (
 	CAKey   = "ca.crt"
 )
 
-// KeyPair is in PEM.
+// KeyPair is a certificate and its key, in PEM.
 type KeyPair struct{ Certificate, Key []byte }
 
 func (p KeyPair) serial(t testing.TB) string {
@@ -148,7 +148,7 @@ func (in *Instance) AwaitServed(t testing.TB, pair KeyPair) {
 	Eventually(t, "the certificate to be served", func() error { return in.Serves(t, pair) })
 }
 
-// TurnsAway passes if every member and Sentinel answers a client, but not the same client after spoil.
+// TurnsAway passes if every member and Sentinel answers a client, and rejects it once spoil has changed its settings.
 func (in *Instance) TurnsAway(t testing.TB, spoil func(*wire.Target)) error {
 	t.Helper()
 	c := in.NS.Client(t)

@@ -10,8 +10,8 @@ import (
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
-// AwaitWhole waits until the instance is Ready and its servers bear that out. Just after a fault, the status alone
-// may still tell of the time before it.
+// AwaitWhole waits until the instance is whole: its status is Ready, and its servers and Services confirm that. Just
+// after a fault, the status alone may be stale.
 func (in *Instance) AwaitWhole(t testing.TB) {
 	t.Helper()
 	Eventually(t, in.Name+" to be whole", func() error {

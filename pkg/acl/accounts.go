@@ -39,7 +39,7 @@ func (p Password) Trimmed() string {
 	return string(p)
 }
 
-// HasTrailingNewline reports whether the password has two forms.
+// HasTrailingNewline reports whether the password ends in a line break, and so is accepted with and without it.
 func (p Password) HasTrailingNewline() bool { return p.Trimmed() != string(p) }
 
 // Hashes returns the hashes of every form of the passwords, sorted.
@@ -67,7 +67,7 @@ func ExporterAccount(password string) protocol.Account {
 	}}
 }
 
-// SentinelClientAccount lets clients ask Sentinels for the primary and follow their news, and change nothing.
+// SentinelClientAccount lets clients ask Sentinels for the primary and subscribe to their events, and change nothing.
 func SentinelClientAccount(password string, anonymous bool) protocol.Account {
 	return Opened(protocol.Account{Name: DefaultUser, Hashes: Hashes(Password(password)), Rules: []string{
 		"&*", "+auth", "+hello", "+ping", "+role", "+info", "+command", "+client|setname", "+client|setinfo", "+client|id",

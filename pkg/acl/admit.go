@@ -9,7 +9,7 @@ import (
 // An instance's accounts are stored in one Secret, beside the rest of its bundle.
 const (
 	secretLimit = 1 << 20
-	// AccountsLimit is the most that the accounts may take in that Secret for another to be added.
+	// AccountsLimit is the size of all accounts in that Secret beyond which no new account is added.
 	AccountsLimit = 896 << 10
 	// growthRoom is kept for the accounts that exist, so that a full instance can still take a right away or rotate a password.
 	growthRoom = 32 << 10
@@ -17,8 +17,9 @@ const (
 	spareRoom = 16 << 10
 )
 
-// Admit returns the wanted accounts as far as they fit beside the rest of a bundle, which takes so many bytes, and the names
-// of those that do not. An account that is stored is never dropped: it stays as it was, with its new passwords if they fit.
+// Admit returns the wanted accounts that fit in the Secret, and the names of those that do not. rest is the size in
+// bytes of the rest of the bundle. A stored account is never dropped. If its edit does not fit, it keeps its old rules,
+// and gets its new passwords if those fit.
 func Admit(wanted []protocol.Account, stored map[string]protocol.Account, rest int) (admitted []protocol.Account, refused map[string]bool) {
 	room := min(AccountsLimit, secretLimit-rest-growthRoom-spareRoom)
 	current := make([]protocol.Account, len(wanted))

@@ -1,7 +1,7 @@
 // Package acl turns what users write into server accounts. It is pure.
 //
-// It settles what a rule may do, by allowing only what it knows. Whether a command or category exists is for a server
-// to say, since that depends on its version and modules.
+// It allows only the kinds of rule that it knows. Only a server can tell whether a command or category exists, since
+// that depends on its version and modules.
 package acl
 
 import (
@@ -25,7 +25,7 @@ type Rules struct {
 	Named []string
 }
 
-// connecting is what clients run on their own to connect and to find their way round a cluster or to a primary.
+// connecting lists the commands that client libraries send to connect, and to discover a cluster or a primary.
 var connecting = []string{
 	"ping", "role", "command", "readonly", "asking", "client|setinfo", "client|setname",
 	"cluster|slots", "cluster|shards", "cluster|nodes", "cluster|info",
@@ -35,8 +35,8 @@ var keywords = []string{"allkeys", "allchannels", "allcommands", "nocommands", "
 
 const noAdmin = "-@admin"
 
-// Parse checks rules and completes them: without admin, the account and each selector end by losing every
-// administrative command, and any account can do what clients need to connect, unless a rule names that to deny it.
+// Parse validates rules and completes them. Without admin, it removes every administrative command from the account and
+// from each selector. It also grants the commands that clients need to connect, unless a rule denies one by name.
 func Parse(text string, admin bool) (Rules, error) {
 	var rules Rules
 	var selector []string
@@ -50,7 +50,7 @@ func Parse(text string, admin bool) (Rules, error) {
 		if inSelector {
 			rule, closes = strings.CutSuffix(rule, ")")
 		}
-		if problem := objection(rule, inSelector, admin); problem != "" {
+		if problem := validateRule(rule, inSelector, admin); problem != "" {
 			return Rules{}, &RuleError{redacted(token), problem}
 		}
 		if !admin {
@@ -101,8 +101,8 @@ func complete(words []string, admin bool) []string {
 	return completed
 }
 
-// objection says what is wrong with one rule, or "" if nothing is.
-func objection(rule string, inSelector, admin bool) string {
+// validateRule returns what is wrong with one rule, or "" if it is valid.
+func validateRule(rule string, inSelector, admin bool) string {
 	lower := strings.ToLower(rule)
 	switch {
 	case rule == "":
@@ -125,7 +125,7 @@ func objection(rule string, inSelector, admin bool) string {
 	return "is not a rule: rules start with +, -, ~, %, & or ("
 }
 
-// namedCommands returns what a rule such as "+debug|sleep" grants by name: that, and "debug".
+// namedCommands returns the commands that a rule names. For "+debug|sleep" they are "debug|sleep" and "debug".
 func namedCommands(rule string) []string {
 	command, grants := strings.CutPrefix(strings.ToLower(rule), "+")
 	if !grants || strings.HasPrefix(command, "@") || slices.Contains(connecting, command) {

@@ -90,10 +90,10 @@ func TestAcceptedRulesAreHarmlessOnAServer(t *testing.T) {
 		if err != nil || slices.ContainsFunc(rules.Named, func(command string) bool { return administrative[command] }) {
 			return
 		}
-		objection, checkErr := conn.CheckRules(ctx, rules.Words)
+		validationError, checkErr := conn.CheckRules(ctx, rules.Words)
 		err = conn.SetAccount(ctx, protocol.Account{Name: "app", Hashes: []string{hash}, Rules: rules.Words})
-		if checkErr != nil || (objection == "") != (err == nil) {
-			t.Fatalf("%q: the check says %q, %v, and setting it says %v", text, objection, checkErr, err)
+		if checkErr != nil || (validationError == "") != (err == nil) {
+			t.Fatalf("%q: the check says %q, %v, and setting it says %v", text, validationError, checkErr, err)
 		} else if err != nil {
 			return
 		}

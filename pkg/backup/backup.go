@@ -11,12 +11,12 @@ import (
 	"valkeeper.dev/valkeeper/pkg/backup/task"
 )
 
-// HopelessError is a failure that another try would meet again.
+// HopelessError is a permanent error: a retry would fail in the same way.
 type HopelessError struct{ Cause string }
 
 func (e *HopelessError) Error() string { return e.Cause }
 
-func hopeless(format string, args ...any) error {
+func permanentError(format string, args ...any) error {
 	return &HopelessError{Cause: fmt.Sprintf(format, args...)}
 }
 
@@ -50,7 +50,7 @@ func Run(ctx context.Context, t task.Task, bundleFile string, log *zap.Logger) (
 	case task.Delete:
 		err = j.bucket.empty(ctx, t.Key)
 	default:
-		err = hopeless("this image does not know the task %q", t.Verb)
+		err = permanentError("this image does not know the task %q", t.Verb)
 	}
 	return manifest.contents(), err
 }

@@ -24,7 +24,7 @@ import (
 // errNoObject is for a key that the bucket does not have.
 var errNoObject = errors.New("there is no such object")
 
-// bucket is the only user of the S3 client, and sorts its errors.
+// bucket is the only user of the S3 client, and classifies its errors.
 type bucket struct {
 	client *minio.Client
 	name   string
@@ -46,7 +46,7 @@ func openBucket(t task.Task) (*bucket, error) {
 	}
 	client, err := minio.New(host, &minio.Options{Creds: identity, Secure: !plain, Region: t.Region, Transport: transport})
 	if err != nil {
-		return nil, hopeless("s3.endpoint: %v", err)
+		return nil, permanentError("s3.endpoint: %v", err)
 	}
 	return &bucket{client: client, name: t.Bucket}, nil
 }
@@ -64,7 +64,7 @@ func trustOwnCA(transport *http.Transport) error {
 		return err
 	}
 	if !roots.AppendCertsFromPEM(ca) {
-		return hopeless("ca.crt of s3.caSecret holds no certificate in PEM")
+		return permanentError("ca.crt of s3.caSecret holds no certificate in PEM")
 	}
 	transport.TLSClientConfig.RootCAs = roots
 	return nil
@@ -72,7 +72,7 @@ func trustOwnCA(transport *http.Transport) error {
 
 func (b *bucket) url(key string) string { return task.URL(b.name, key) }
 
-// explain says what failed, and tells a refusal from an outage.
+// explain says what failed. It marks a rejected request as permanent, and leaves an outage to be retried.
 func (b *bucket) explain(doing, key string, err error) error {
 	reply, _ := errors.AsType[minio.ErrorResponse](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
@@ -80,13 +80,13 @@ func (b *bucket) explain(doing, key string, err error) error {
 	case err == nil:
 		return nil
 	case reply.Code == minio.NoSuchBucket:
-		return hopeless("the bucket %s does not exist: create it, or correct s3.bucket", b.name)
+		return permanentError("the bucket %s does not exist: create it, or correct s3.bucket", b.name)
 	case reply.Code == minio.NoSuchKey:
 		return fmt.Errorf("%s: %w", what, errNoObject)
 	case reply.StatusCode == http.StatusUnauthorized || reply.StatusCode == http.StatusForbidden:
-		return hopeless("%s: %s (%s): check the credentials and their rights", what, strings.TrimSuffix(reply.Message, "."), reply.Code)
+		return permanentError("%s: %s (%s): check the credentials and their rights", what, strings.TrimSuffix(reply.Message, "."), reply.Code)
 	case untrusted:
-		return hopeless("%s: %v: check s3.endpoint and s3.caSecret", what, err)
+		return permanentError("%s: %v: check s3.endpoint and s3.caSecret", what, err)
 	default:
 		return fmt.Errorf("%s: %w", what, err)
 	}
@@ -122,7 +122,7 @@ const partsAtOnce = 2
 
 // upload stores a stream of unknown length, and returns the bytes stored.
 func (b *bucket) upload(ctx context.Context, key string, stream io.Reader, partSize int64) (int64, error) {
-	// To Google the client sends the stream in one piece, of which it tells no size and can make no MD5.
+	// The client uploads to Google in one piece. It then reports no size and cannot compute an MD5.
 	counted := &recordingReader{Reader: stream}
 	inParts := !s3utils.IsGoogleEndpoint(*b.client.EndpointURL())
 	_, err := b.client.PutObject(ctx, b.name, key, counted, -1, minio.PutObjectOptions{
@@ -138,8 +138,8 @@ func (b *bucket) remove(ctx context.Context, key string) error {
 	return b.explain("deleting", key, b.client.RemoveObject(ctx, b.name, key, minio.RemoveObjectOptions{}))
 }
 
-// empty deletes a backup's files, the manifest first so that what an interruption leaves is no backup. Anything else
-// in the folder stays.
+// empty deletes a backup's files. The manifest goes first, so that a half-deleted folder never looks like a backup.
+// Anything else in the folder stays.
 func (b *bucket) empty(ctx context.Context, folder string) error {
 	if err := b.remove(ctx, path.Join(folder, manifestFile)); err != nil && !errors.Is(err, errNoObject) {
 		return err
@@ -153,7 +153,7 @@ func (b *bucket) empty(ctx context.Context, folder string) error {
 			return err
 		}
 	}
-	// These are left by a Job that was killed. Listing them takes a right of its own, so a refusal is no failure.
+	// These are left by a Job that was killed. Listing them needs a separate permission, so a denial is ignored.
 	for upload := range b.client.ListIncompleteUploads(ctx, b.name, prefix, true) {
 		if upload.Err == nil {
 			_ = minio.Core{Client: b.client}.AbortMultipartUpload(ctx, b.name, upload.Key, upload.UploadID)

@@ -18,11 +18,11 @@ func chooseCredentials(secret string) (*credentials.Credentials, error) {
 	case key(task.AccessKey) != "" && key(task.SecretKey) != "":
 		return credentials.NewStaticV4(key(task.AccessKey), key(task.SecretKey), key(task.SessionToken)), nil
 	case secret != "":
-		return nil, hopeless("Secret %s must hold %s and %s", secret, task.AccessKey, task.SecretKey)
+		return nil, permanentError("Secret %s must hold %s and %s", secret, task.AccessKey, task.SecretKey)
 	case os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE") != "":
 		return credentials.NewIAM(os.Getenv("AWS_ENDPOINT_URL_STS")), nil
 	case os.Getenv("AWS_CONTAINER_CREDENTIALS_FULL_URI") != "":
 		return credentials.NewIAM(""), nil
 	}
-	return nil, hopeless("the Job has no credentials: set s3.credentialsSecret, or give podTemplate a serviceAccountName that has a workload identity")
+	return nil, permanentError("the Job has no credentials: set s3.credentialsSecret, or give podTemplate a serviceAccountName that has a workload identity")
 }

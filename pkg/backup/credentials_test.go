@@ -22,7 +22,7 @@ func TestMissingCredentialsAreFinal(t *testing.T) {
 	withoutCredentials(t)
 	t.Setenv(task.AccessKey, "half")
 	for _, secret := range []string{"", "keys"} {
-		if _, err := chooseCredentials(secret); !isHopeless(err) {
+		if _, err := chooseCredentials(secret); !isPermanent(err) {
 			t.Errorf("with the Secret %q: %v", secret, err)
 		}
 	}

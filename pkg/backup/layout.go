@@ -10,20 +10,21 @@ import (
 	"valkeeper.dev/valkeeper/pkg/slots"
 )
 
-// standing is what must not change about a shard while a backup is taken.
-type standing struct {
+// shardLayout is what must not change about a shard while a backup is taken.
+type shardLayout struct {
 	primary string
 	term    int64
 	slots   slots.Set
-	// lastMove shows a move that has come and gone, or failed and left its keys on both sides for a while.
+	// lastMove reveals a slot migration that began and ended during the backup. Even a failed one leaves keys on both
+	// shards for a while.
 	lastMove int64
 }
 
-// layout is every shard's standing.
-type layout []standing
+// layout has an entry for each shard.
+type layout []shardLayout
 
-// layOut returns the layout of shards that can be backed up now, or says why they cannot.
-func layOut(shards []election.Shard) (layout, error) {
+// layoutOf returns the layout of shards that can be backed up now, or says why they cannot.
+func layoutOf(shards []election.Shard) (layout, error) {
 	var result layout
 	var owned []slots.Set
 	for i, shard := range shards {
@@ -31,7 +32,7 @@ func layOut(shards []election.Shard) (layout, error) {
 		if !ok {
 			return nil, fmt.Errorf("shard %d has no primary", i)
 		}
-		now := standing{primary: primary.Name, term: primary.Report.Copy.Term, slots: slots.All()}
+		now := shardLayout{primary: primary.Name, term: primary.Report.Copy.Term, slots: slots.All()}
 		if cluster := primary.Report.Cluster; cluster != nil {
 			if cluster.Move.Running || len(cluster.Importing)+len(cluster.Migrating) > 0 {
 				return nil, errors.New("slots are moving")
@@ -47,7 +48,7 @@ func layOut(shards []election.Shard) (layout, error) {
 }
 
 func (l layout) equal(other layout) bool {
-	return slices.EqualFunc(l, other, func(a, b standing) bool {
+	return slices.EqualFunc(l, other, func(a, b shardLayout) bool {
 		return a.primary == b.primary && a.term == b.term && a.lastMove == b.lastMove && slices.Equal(a.slots, b.slots)
 	})
 }

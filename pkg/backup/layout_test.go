@@ -20,8 +20,8 @@ func quietCluster() []election.Shard {
 }
 
 func TestEveryDisturbanceChangesTheLayout(t *testing.T) {
-	before, err := layOut(quietCluster())
-	if again, _ := layOut(quietCluster()); err != nil || !again.equal(before) {
+	before, err := layoutOf(quietCluster())
+	if again, _ := layoutOf(quietCluster()); err != nil || !again.equal(before) {
 		t.Fatalf("a quiet cluster gives %v, %v", before, err)
 	}
 	for name, disturb := range map[string]func(a, b *protocol.Report){
@@ -35,7 +35,7 @@ func TestEveryDisturbanceChangesTheLayout(t *testing.T) {
 	} {
 		shards := quietCluster()
 		disturb(shards[0][0].Report, shards[1][0].Report)
-		if after, _ := layOut(shards); after.equal(before) {
+		if after, _ := layoutOf(shards); after.equal(before) {
 			t.Errorf("%s, and the layout is the same", name)
 		}
 	}

@@ -33,7 +33,7 @@ type Shard struct {
 	File   string `json:"file"`
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256"`
-	// Slots are all of them for an instance that is no cluster.
+	// Slots holds every slot unless the instance is a cluster.
 	Slots     slots.Set              `json:"slots"`
 	Version   protocol.ServerVersion `json:"version"`
 	Keys      int64                  `json:"keys"`

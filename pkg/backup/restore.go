@@ -38,7 +38,7 @@ func (j *job) restore(ctx context.Context) error {
 	case bundle.Restore == nil || bundle.Restore.Attempt != j.Attempt:
 		return errors.New("the mounted bundle is not that of this restore")
 	case len(bundle.Restore.Loaders) != len(from.Shards):
-		return hopeless("%s has %d shard(s), and had %d when the restore began", j.bucket.url(j.Key), len(from.Shards), len(bundle.Restore.Loaders))
+		return permanentError("%s has %d shard(s), and had %d when the restore began", j.bucket.url(j.Key), len(from.Shards), len(bundle.Restore.Loaders))
 	}
 	loading, ctx := errgroup.WithContext(ctx)
 	loading.SetLimit(shardsAtOnce)
@@ -67,9 +67,9 @@ func (j *job) restoreShard(ctx context.Context, from source, shard Shard, loader
 	snapshot, sink := io.Pipe()
 	var reading errgroup.Group
 	reading.Go(func() error {
-		// The member takes only a stream that ends well, so it loads nothing that fails here.
+		// The member loads only a stream that ends without an error, so it never loads a file that fails here.
 		err := unpack(sink, io.TeeReader(body, watchdog), shard, from.plain, report.Version)
-		watchdog.rest() // The server may take long to load.
+		watchdog.disarm() // The server may take long to load.
 		defer sink.CloseWithError(err)
 		return err
 	})
@@ -77,7 +77,7 @@ func (j *job) restoreShard(ctx context.Context, from source, shard Shard, loader
 	_ = snapshot.Close() // It never fails.
 	readErr := reading.Wait()
 	if refusal, refused := errors.AsType[*protocol.RefusalError](err); refused {
-		return hopeless("%s cannot load %s: %v", loader.Name, j.bucket.url(key), refusal)
+		return permanentError("%s cannot load %s: %v", loader.Name, j.bucket.url(key), refusal)
 	}
 	if readErr != nil && !errors.Is(readErr, io.ErrClosedPipe) {
 		return fmt.Errorf("reading %s: %w", j.bucket.url(key), readErr)
@@ -87,15 +87,15 @@ func (j *job) restoreShard(ctx context.Context, from source, shard Shard, loader
 	return nil
 }
 
-// openShard starts to read a shard's file. It spares the download of one that is known to be of the wrong size.
+// openShard starts to read a shard's file. A file of the wrong size is rejected before it is downloaded.
 func (j *job) openShard(ctx context.Context, key string, shard Shard) (io.ReadCloser, error) {
 	body, size, err := j.bucket.open(ctx, key)
 	switch {
 	case errors.Is(err, errNoObject):
-		return nil, hopeless("the backup is damaged: %s is missing", j.bucket.url(key))
+		return nil, permanentError("the backup is damaged: %s is missing", j.bucket.url(key))
 	case err == nil && size >= 0 && shard.Size >= 0 && size != shard.Size:
 		_ = body.Close() // Nothing was read.
-		return nil, hopeless("the backup is damaged: %s has %d bytes, and should have %d", j.bucket.url(key), size, shard.Size)
+		return nil, permanentError("the backup is damaged: %s has %d bytes, and should have %d", j.bucket.url(key), size, shard.Size)
 	}
 	return body, err
 }
@@ -131,13 +131,13 @@ func unpack(to io.Writer, stored io.Reader, shard Shard, plain bool, server prot
 	err = copySnapshot(to, decoded, server)
 	switch {
 	case summed.err != nil:
-		return summed.err // The download broke, which says nothing of the file.
+		return summed.err // The download failed, which does not mean that the file is damaged.
 	case summed.ended && shard.Size > 0 && summed.count.Load() != shard.Size:
-		return hopeless("the backup is damaged: it has %d bytes, and should have %d", summed.count.Load(), shard.Size)
+		return permanentError("the backup is damaged: it has %d bytes, and should have %d", summed.count.Load(), shard.Size)
 	case decoded.err != nil:
-		return hopeless("the backup is damaged: it fails its checksum: %v", decoded.err)
+		return permanentError("the backup is damaged: it fails its checksum: %v", decoded.err)
 	case err == nil && hex.EncodeToString(sum.Sum(nil)) != shard.SHA256:
-		return hopeless("the backup is damaged: its checksum is not the manifest's")
+		return permanentError("the backup is damaged: its checksum is not the manifest's")
 	}
 	return err
 }
@@ -150,15 +150,16 @@ func copySnapshot(to io.Writer, snapshot io.Reader, server protocol.ServerVersio
 	}
 	header, err := valkey.ParseSnapshotHeader(start)
 	if err != nil {
-		return hopeless("%v", err)
+		return permanentError("%v", err)
 	} else if !server.AtLeast(header.OldestReader) {
-		return hopeless("Valkey %s cannot read the format %s, which %s wrote: set spec.image to Valkey %s or later", server, header.Format, header.Writer, header.OldestReader)
+		return permanentError("Valkey %s cannot read the format %s, which %s wrote: set spec.image to Valkey %s or later", server, header.Format, header.Writer, header.OldestReader)
 	}
 	_, err = buffered.WriteTo(to)
 	return err
 }
 
-// recordingReader counts its bytes and remembers how it ended, which tells whose error ended a copy.
+// recordingReader counts its bytes and records its error, so that a failed copy can be traced to the reader or the
+// writer.
 type recordingReader struct {
 	io.Reader
 	// count is atomic because an HTTP client may read on after a request has failed.

@@ -21,7 +21,7 @@ func packed(t *testing.T, snapshot string) ([]byte, Shard) {
 	return stored.Bytes(), Shard{SHA256: hex.EncodeToString(sum[:])}
 }
 
-func isHopeless(err error) bool {
+func isPermanent(err error) bool {
 	_, is := errors.AsType[*HopelessError](err)
 	return is
 }
@@ -41,7 +41,7 @@ func TestUnpackRefusesEveryChange(t *testing.T) {
 		damaged = append(damaged, flipped, stored[:i])
 	}
 	for _, file := range damaged {
-		if err := unpack(io.Discard, bytes.NewReader(file), shard, false, "9.1.0"); !isHopeless(err) {
+		if err := unpack(io.Discard, bytes.NewReader(file), shard, false, "9.1.0"); !isPermanent(err) {
 			t.Fatalf("%x gives %v", file, err)
 		}
 	}
@@ -50,14 +50,14 @@ func TestUnpackRefusesEveryChange(t *testing.T) {
 func TestUnpackTellsABrokenDownloadFromDamage(t *testing.T) {
 	stored, shard := packed(t, "VALKEY080 data")
 	broken := io.MultiReader(bytes.NewReader(stored[:10]), iotest.ErrReader(io.ErrUnexpectedEOF))
-	if err := unpack(io.Discard, broken, shard, false, "9.1.0"); err == nil || isHopeless(err) {
+	if err := unpack(io.Discard, broken, shard, false, "9.1.0"); err == nil || isPermanent(err) {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestUnpackNamesAFormatThatTheServerCannotRead(t *testing.T) {
 	err := unpack(io.Discard, strings.NewReader("VALKEY080 data"), Shard{}, true, "8.1.1")
-	if !isHopeless(err) || !strings.Contains(err.Error(), "VALKEY080") {
+	if !isPermanent(err) || !strings.Contains(err.Error(), "VALKEY080") {
 		t.Errorf("got %v", err)
 	}
 }

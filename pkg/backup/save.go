@@ -27,11 +27,11 @@ import (
 const (
 	shardFilePrefix = "shard-"
 
-	// patience is how long a backup waits in all for a failover or a reshard to end.
-	patience   = 5 * time.Minute
+	// maxWait is how long a backup waits in all for a failover or a reshard to end.
+	maxWait    = 5 * time.Minute
 	retryPause = time.Second
-	// restarts bounds how often the servers are made to fork for nothing.
-	restarts = 5
+	// maxRestarts bounds how often a backup starts again, since each start makes the servers fork.
+	maxRestarts = 5
 	// catchUpLimit is how long a replica has to reach its primary before the primary serves the backup itself.
 	catchUpLimit = 5 * time.Second
 	catchUpPoll  = 20 * time.Millisecond
@@ -39,13 +39,13 @@ const (
 	confirmLimit = 30 * time.Second
 
 	// S3 takes at most 10,000 parts of at least 5 MiB.
-	mostParts    = 9000
-	smallestPart = 5 << 20
+	maxParts    = 9000
+	minPartSize = 5 << 20
 	// bufferBudget is what all shards' parts may take at once.
 	bufferBudget = 40 << 20
 )
 
-// disturbedError is the instance's doing, such as a failover, and passes.
+// disturbedError is a transient error caused by the instance, such as a failover. The backup starts again.
 type disturbedError struct{ error }
 
 // save makes the backup. One that an earlier pod completed is left as it is.
@@ -58,8 +58,8 @@ func (j *job) save(ctx context.Context) (Manifest, error) {
 		if err != nil {
 			return Manifest{}, err
 		}
-		shards := j.survey(ctx, bundle)
-		before, err := layOut(shards)
+		shards := j.queryShards(ctx, bundle)
+		before, err := layoutOf(shards)
 		if err == nil {
 			started++
 			var manifest Manifest
@@ -68,7 +68,7 @@ func (j *job) save(ctx context.Context) (Manifest, error) {
 				return manifest, err
 			}
 		}
-		if waited >= patience || started > restarts {
+		if waited >= maxWait || started > maxRestarts {
 			return Manifest{}, err
 		}
 		j.log.Info("waiting to start again", zap.Error(err))
@@ -87,7 +87,7 @@ func pause(ctx context.Context, wait time.Duration) error {
 	}
 }
 
-func (j *job) survey(ctx context.Context, bundle *protocol.Bundle) []election.Shard {
+func (j *job) queryShards(ctx context.Context, bundle *protocol.Bundle) []election.Shard {
 	shards := make([]election.Shard, shardCount(bundle))
 	var asking sync.WaitGroup
 	for i := range shards {
@@ -100,12 +100,12 @@ func (j *job) survey(ctx context.Context, bundle *protocol.Bundle) []election.Sh
 // saveOnce stores every shard, and then the manifest if nothing has changed meanwhile.
 func (j *job) saveOnce(ctx context.Context, bundle *protocol.Bundle, shards []election.Shard, before layout) (Manifest, error) {
 	manifest := Manifest{Format: Format, Created: time.Now().UTC().Truncate(time.Second), Instance: bundle.Instance, Shards: make([]Shard, len(shards))}
-	partSize := int64(smallestPart)
+	partSize := int64(minPartSize)
 	for i, shard := range shards {
 		// A snapshot is no larger than the memory that it came from.
-		partSize = max(partSize, shard.Find(before[i].primary).Report.Gauges.UsedMemory/mostParts)
+		partSize = max(partSize, shard.Find(before[i].primary).Report.Gauges.UsedMemory/maxParts)
 	}
-	// Each attempt has names of its own, so that a pod which was given up for lost cannot overwrite its successor's files.
+	// Each attempt uses its own file names, so that a pod which was presumed lost cannot overwrite its successor's files.
 	attempt := strings.ToLower(rand.Text()[:8])
 	saving, savingCtx := errgroup.WithContext(ctx)
 	saving.SetLimit(int(max(bufferBudget/(partsAtOnce*partSize), 1)))
@@ -125,7 +125,7 @@ func (j *job) saveOnce(ctx context.Context, bundle *protocol.Bundle, shards []el
 		j.discard(ctx, manifest)
 		return Manifest{}, err
 	}
-	// From here on the files stay whatever happens: a write that seems to fail may have been made.
+	// From here on the files stay whatever happens: the manifest may be written even if the request reports an error.
 	content, err := json.MarshalIndent(manifest, "", "  ")
 	if err != nil {
 		return Manifest{}, err
@@ -133,11 +133,11 @@ func (j *job) saveOnce(ctx context.Context, bundle *protocol.Bundle, shards []el
 	return manifest, j.bucket.write(ctx, path.Join(j.Key, manifestFile), content)
 }
 
-// confirm checks that the layout is still the same. A primary that is slow to answer, as it may be just after a fork,
-// does not cost the whole transfer.
+// confirm checks that the layout is still the same. It retries, because a primary may be slow to answer just after a
+// fork, and that should not waste the whole transfer.
 func (j *job) confirm(ctx context.Context, bundle *protocol.Bundle, before layout) error {
 	for deadline := time.Now().Add(confirmLimit); ; {
-		after, err := layOut(j.survey(ctx, bundle))
+		after, err := layoutOf(j.queryShards(ctx, bundle))
 		switch {
 		case err == nil && after.equal(before):
 			return nil
@@ -158,7 +158,7 @@ func (j *job) discard(ctx context.Context, manifest Manifest) {
 	defer cancel()
 	for _, shard := range manifest.Shards {
 		if shard.SHA256 != "" {
-			_ = j.bucket.remove(ctx, path.Join(j.Key, shard.File)) // What stays is no backup, and goes with the folder.
+			_ = j.bucket.remove(ctx, path.Join(j.Key, shard.File)) // A file that stays is in no manifest, and is deleted with the folder.
 		}
 	}
 }

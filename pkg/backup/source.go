@@ -28,7 +28,7 @@ func (j *job) readManifest(ctx context.Context, folder string) (Manifest, error)
 	}
 	manifest, err := decodeManifest(content)
 	if err != nil {
-		return Manifest{}, hopeless("%s cannot be used: %v", j.bucket.url(key), err)
+		return Manifest{}, permanentError("%s cannot be used: %v", j.bucket.url(key), err)
 	}
 	return manifest, nil
 }
@@ -44,13 +44,13 @@ func (j *job) find(ctx context.Context) (source, error) {
 	start, size, err := j.bucket.head(ctx, j.Key, valkey.SnapshotHeaderSize)
 	// Some servers show a folder as an empty object.
 	if errors.Is(err, errNoObject) || err == nil && len(start) == 0 {
-		return source{}, hopeless("%s is neither a folder with a %s nor a snapshot file: correct the path", j.bucket.url(j.Key), manifestFile)
+		return source{}, permanentError("%s is neither a folder with a %s nor a snapshot file: correct the path", j.bucket.url(j.Key), manifestFile)
 	} else if err != nil {
 		return source{}, err
 	}
 	header, err := valkey.ParseSnapshotHeader(start)
 	if err != nil {
-		return source{}, hopeless("%s cannot be restored: %v", j.bucket.url(j.Key), err)
+		return source{}, permanentError("%s cannot be restored: %v", j.bucket.url(j.Key), err)
 	}
 	shard := Shard{File: path.Base(j.Key), Size: size, Slots: slots.All(), Version: header.Writer, Memory: header.Memory}
 	return source{Manifest: Manifest{Shards: []Shard{shard}}, folder: path.Dir(j.Key), plain: true}, nil

@@ -25,10 +25,10 @@ func (w watchdog) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// rest lets the context go on with no more bytes.
-func (w watchdog) rest() { w.timer.Stop() }
+// disarm keeps the context alive although no more bytes arrive.
+func (w watchdog) disarm() { w.timer.Stop() }
 
 func (w watchdog) stop() {
-	w.rest()
+	w.disarm()
 	w.cancel(nil)
 }

@@ -19,7 +19,8 @@ const (
 // AgentContainer is the init container that copies the agent in.
 const AgentContainer = "valkeeper-agent"
 
-// IsOwnContainer reports whether a container of an instance's pods is Valkeeper's. What any other prints may be a secret.
+// IsOwnContainer reports whether a container of an instance's pods is Valkeeper's. The logs of any other container may
+// hold secrets.
 func IsOwnContainer(name string) bool {
 	return name == ServerContainer || name == AgentContainer || name == ExporterContainer || name == BackupContainer
 }
@@ -49,7 +50,7 @@ func Claim(pod string) string { return DataVolume + "-" + pod }
 // Replicas names the Service that routes to replicas.
 func Replicas(instance string) string { return instance + "-replicas" }
 
-// State names the ConfigMap that holds what the operator remembers.
+// State names the ConfigMap that holds the instance's stored state.
 func State(instance string) string { return instance + "-state" }
 
 // Internal names the Secret that holds the generated credentials.
@@ -87,7 +88,8 @@ func External(pod string) string { return pod + externalSuffix }
 // PodOfExternal is the reverse of External.
 func PodOfExternal(service string) (string, bool) { return strings.CutSuffix(service, externalSuffix) }
 
-// Shared is the name that a ValkeySentinel's objects are named and labelled after, as an instance's are after its own.
+// Shared returns the name that takes the place of an instance's name in the names and labels of a ValkeySentinel's
+// objects.
 func Shared(sentinel string) string { return sentinel + sharedSuffix }
 
 // OfShared is the reverse of Shared.

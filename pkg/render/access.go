@@ -15,8 +15,8 @@ import (
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
-// AssignNodePorts gives each pod one of the listed ports: the one it has, if that is listed, or else the first that no
-// pod has. A pod for which none is left gets none.
+// AssignNodePorts gives each pod one of the listed ports. A pod keeps its current port if that is listed, and otherwise
+// gets the first free one. When the ports run out, the remaining pods get none.
 func AssignNodePorts(listed []int32, pods []string, current map[string]int32) map[string]int32 {
 	assigned := map[string]int32{}
 	free := slices.Clone(listed)
@@ -75,9 +75,9 @@ func nodeAddress(node *corev1.Node, like string) string {
 	return ""
 }
 
-// NetworkPolicy opens the client ports to spec.access.allowFrom, the agents' port to the operator, the exporter's to
-// all, and the rest only to the instance's own pods and to those of the related ones: its shared Sentinels, or the
-// instances that share it.
+// NetworkPolicy opens the client ports to spec.access.allowFrom, the agents' port to the operator, and the exporter's
+// port to everyone. Other ports are open only to the instance's own pods and to related pods. For an instance those are
+// its shared Sentinels, and for shared Sentinels the instances that they watch.
 func (in Instance) NetworkPolicy(operatorNamespace string, related []string) *networkingv1.NetworkPolicy {
 	ports := func(numbers ...int32) []networkingv1.NetworkPolicyPort {
 		var list []networkingv1.NetworkPolicyPort
@@ -111,8 +111,8 @@ func (in Instance) NetworkPolicy(operatorNamespace string, related []string) *ne
 	}}
 }
 
-// Hosts returns the names that clients are sent to, which a certificate must cover, and all the names that an issued
-// one should. external are the client Services' own outside addresses.
+// Hosts returns two lists: the names that clients are sent to, which any certificate must cover, and all the names to
+// put in an issued certificate. external are the client Services' own outside addresses.
 func (in Instance) Hosts(pods []Placement, external []string, domain string) (needed, all []string) {
 	var services []string
 	for _, service := range in.ClientServices(true) {

@@ -16,7 +16,7 @@ func (in Instance) ScheduledBackup(due time.Time) *api.ValkeyBackup {
 	return &api.ValkeyBackup{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: in.Namespace, Name: names.ScheduledBackup(in.Name, due),
-			Labels: merged(lasting(Labels(in.Name)), map[string]string{api.LabelScheduledBy: string(in.Owner.UID)}),
+			Labels: merged(retainedLabels(Labels(in.Name)), map[string]string{api.LabelScheduledBy: string(in.Owner.UID)}),
 		},
 		Spec: api.ValkeyBackupSpec{InstanceName: in.Name, S3: &settings.S3, PodTemplate: settings.PodTemplate, DeletionPolicy: api.DeletionDelete},
 	}

@@ -88,8 +88,8 @@ func (in Instance) member(pod Placement) protocol.Member {
 	if pod.Sentinel {
 		return member
 	}
-	// The lower of the limit that it has and the one it is to get, so that maxmemory falls before a limit does, and
-	// rises after.
+	// Use the lower of the current and the desired limit, so that maxmemory is lowered before the limit is, and raised
+	// after it.
 	limit := in.Spec.MemoryLimit()
 	if pod.MemoryLimit != 0 && (limit == 0 || pod.MemoryLimit < limit) {
 		limit = pod.MemoryLimit

@@ -30,10 +30,10 @@ func fromSecret(variable, secret, key string) corev1.EnvVar {
 	}}}
 }
 
-// littleOf returns the resources of a container beside the server. It sets what the server sets, so that quotas admit
-// the pod and its QoS class is the server's; but little of it, because it is never resized and would hold the pod's
-// size up.
-func littleOf(server corev1.ResourceRequirements) corev1.ResourceRequirements {
+// sidecarResources returns the resources of a container beside the server. It has a request or limit wherever the
+// server has one, so that quotas admit the pod and its QoS class is unchanged. The amounts are small, because this
+// container is never resized and would otherwise keep the pod from shrinking.
+func sidecarResources(server corev1.ResourceRequirements) corev1.ResourceRequirements {
 	small := func(server corev1.ResourceList) corev1.ResourceList {
 		list := corev1.ResourceList{}
 		for name, most := range map[corev1.ResourceName]string{corev1.ResourceCPU: "200m", corev1.ResourceMemory: "48Mi"} {

@@ -15,7 +15,7 @@ import (
 func (in Instance) exporter(set Set) corev1.Container {
 	resources := set.Shape.Metrics.Resources
 	if len(resources.Limits)+len(resources.Requests) == 0 {
-		resources = littleOf(set.Shape.Resources)
+		resources = sidecarResources(set.Shape.Resources)
 	}
 	socketDir := path.Dir(protocol.SocketFile)
 	return corev1.Container{

@@ -21,7 +21,7 @@ import (
 
 const (
 	caVolume = "valkeeper-s3-ca"
-	// jobRetries are spread by Kubernetes over a little more than a minute.
+	// Kubernetes spreads jobRetries over a little more than a minute.
 	jobRetries = 3
 	// The deadlines end a Job whose pod never starts, which would hold up every later one.
 	transferDeadline = 12 * time.Hour

@@ -14,7 +14,7 @@ import (
 	"valkeeper.dev/valkeeper/pkg/spec"
 )
 
-// The annotations that hold a pod's stamp.
+// The annotations that hold a pod's revision and size.
 const (
 	AnnotationRevision = "valkeeper.dev/revision"
 	AnnotationSize     = "valkeeper.dev/size"
@@ -23,7 +23,7 @@ const (
 // AnnotationAgentImage holds the image that a pod's agent comes from, as it was before any webhook rewrote it.
 const AnnotationAgentImage = "valkeeper.dev/agent-image"
 
-// StampOf reads the stamp from the annotations of a pod or a template.
+// StampOf reads the revision and size from the annotations of a pod or a template.
 func StampOf(annotations map[string]string) spec.Stamp {
 	return spec.Stamp{Revision: annotations[AnnotationRevision], Size: annotations[AnnotationSize]}
 }
@@ -36,12 +36,12 @@ const (
 
 	// valkeyUID is the user of the stock image, which would start as root if left to itself. Any other works as well.
 	valkeyUID = 999
-	// These bound a grace period that goes by the size of a volume, which may be nearly empty. With an append-only file, a
-	// save that is cut short costs only a full sync.
+	// These cap a grace period that is derived from the size of a volume, since the volume may be nearly empty. With an
+	// append-only file, a save that is cut short costs only a full sync.
 	longestGuess, longestGuessWithAOF = 10 * time.Minute, 2 * time.Minute
 )
 
-// gracePeriod is the time that the most data needs which a member can hold. The deletion of a namespace takes half of it.
+// gracePeriod is the shutdown time of a member that is full of data. Deleting a namespace takes half of this time.
 func (in Instance) gracePeriod(set Set) time.Duration {
 	switch limit := set.Shape.Resources.Limits.Memory().Value(); {
 	case set.Sentinel || !in.Spec.Persistent():
@@ -99,7 +99,7 @@ func (in Instance) agentInstaller(set Set) corev1.Container {
 	return corev1.Container{
 		Name: names.AgentContainer, Image: in.AgentImage, ImagePullPolicy: corev1.PullIfNotPresent,
 		Command:         []string{"/valkeeper-agent", "install", agentDir},
-		Resources:       littleOf(set.Shape.Resources),
+		Resources:       sidecarResources(set.Shape.Resources),
 		SecurityContext: restricted(),
 		VolumeMounts:    []corev1.VolumeMount{{Name: agentVolume, MountPath: agentDir}},
 	}

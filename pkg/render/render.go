@@ -31,7 +31,7 @@ type Set struct {
 	Shard    int
 	Members  int
 	Shape    spec.Shape
-	// HoldsDrains is for a lone member whose data would go with its pod, which may be evicted only once it has a replica.
+	// HoldsDrains is set for a lone member without storage. Its pod may be evicted only once a replica has its data.
 	HoldsDrains bool
 }
 
@@ -56,16 +56,16 @@ func Labels(instance string) map[string]string {
 // labelApplication is the label by which GitOps tools know an application's objects.
 const labelApplication = "app.kubernetes.io/instance"
 
-// lasting returns labels for an object that outlives the instance. With no owner and that label, it would look to a GitOps
-// tool like an object that was removed from the repository, and be pruned.
-func lasting(labels map[string]string) map[string]string {
+// retainedLabels returns the labels for an object that outlives the instance, which omit labelApplication. A GitOps
+// tool would prune an object that has that label and no owner.
+func retainedLabels(labels map[string]string) map[string]string {
 	kept := maps.Clone(labels)
 	delete(kept, labelApplication)
 	return kept
 }
 
-// Owner returns the reference that makes an object go with its owner. It does not block the owner's deletion, which
-// would take a right that the operator has no other use for.
+// Owner returns the reference that makes an object go with its owner. It does not block the owner's deletion, because
+// that needs a permission which the operator has no other use for.
 func Owner(kind, name string, uid types.UID) metav1.OwnerReference {
 	return metav1.OwnerReference{APIVersion: api.SchemeGroupVersion.String(), Kind: kind, Name: name, UID: uid, Controller: ptr.To(true)}
 }

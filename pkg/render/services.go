@@ -45,12 +45,12 @@ func (in Instance) service(meta metav1.ObjectMeta, label, value string, ports ..
 	return service
 }
 
-// forClients gives a Service what spec.access asks for. subject is what {pod} stands for.
-func (in Instance) forClients(service *corev1.Service, subject string) *corev1.Service {
+// forClients applies spec.access to a Service. podName replaces {pod} in its annotations.
+func (in Instance) forClients(service *corev1.Service, podName string) *corev1.Service {
 	access := in.Spec.Reach()
 	service.Labels, service.Annotations = merged(access.Labels, service.Labels), map[string]string{}
 	for key, value := range access.Annotations {
-		service.Annotations[key] = strings.ReplaceAll(value, "{pod}", subject)
+		service.Annotations[key] = strings.ReplaceAll(value, "{pod}", podName)
 	}
 	if in.Spec.External() {
 		service.Spec.Type = access.ServiceType

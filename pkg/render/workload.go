@@ -58,8 +58,9 @@ func (in Instance) Claim(set Set, pod string) *corev1.PersistentVolumeClaim {
 			Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: storage.Size}},
 		},
 	}
-	claim.Labels, claim.Annotations = lasting(claim.Labels), storage.Annotations
-	// Half-restored volumes go with the instance. Left behind, they would pass for the data of the next of its name.
+	claim.Labels, claim.Annotations = retainedLabels(claim.Labels), storage.Annotations
+	// Half-restored volumes go with the instance. Otherwise the next instance of that name would take them for complete
+	// data.
 	if in.Spec.RetainsVolumes() && !in.Restoring {
 		claim.OwnerReferences = nil
 	}

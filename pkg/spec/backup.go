@@ -48,7 +48,7 @@ func (s Spec) RestoreTemplate() *runtime.RawExtension {
 	return cmp.Or(s.RestoreFrom.PodTemplate, s.Backups().PodTemplate)
 }
 
-// RestoreDigest changes with whatever decides what a restore loads and whether it can.
+// RestoreDigest is a hash of the fields that decide what a restore loads, and whether it can succeed.
 func (s Spec) RestoreDigest() string {
 	volumeSize := ptr.Deref(s.Storage, api.Storage{}).Size
 	return Digest([]string{

@@ -97,7 +97,7 @@ func options(config api.Config, path *field.Path, objection func(name, value str
 	return result, errs
 }
 
-// serverSpelling rewrites what users mean but the server would refuse: Kubernetes' sizes, and true and false.
+// serverSpelling translates values that the server would reject: Kubernetes quantities, and true and false.
 func serverSpelling(value string) string {
 	value = strings.TrimSpace(value)
 	switch strings.ToLower(value) {

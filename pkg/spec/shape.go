@@ -10,8 +10,8 @@ import (
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
-// Shape is everything in a spec that goes into a pod. The operator's own version is no part of it, so an upgrade
-// restarts nothing; for the same reason a field added here must leave the JSON of older shapes as it was.
+// Shape is the pod config: everything in a spec that goes into a pod. It leaves out the operator's version, so that an
+// upgrade restarts nothing. For the same reason, a new field must not change the JSON of existing pod configs.
 type Shape struct {
 	Image       string                        `json:"image"`
 	PullPolicy  corev1.PullPolicy             `json:"pullPolicy"`
@@ -24,7 +24,7 @@ type Shape struct {
 	Metrics *api.Metrics `json:"metrics,omitempty"`
 }
 
-// ServerShape returns the shape of data members.
+// ServerShape returns the pod config of data members.
 func (s Spec) ServerShape() Shape {
 	shape := s.shape(s.Resources, s.PodTemplate)
 	if s.HasExporter() {
@@ -33,7 +33,7 @@ func (s Spec) ServerShape() Shape {
 	return shape
 }
 
-// SentinelShape returns the shape of Sentinels.
+// SentinelShape returns the pod config of Sentinels.
 func (s Spec) SentinelShape() Shape {
 	return s.shape(s.Sentinels().Resources, s.Sentinels().PodTemplate)
 }
@@ -55,7 +55,7 @@ func (s Spec) shape(resources corev1.ResourceRequirements, template *runtime.Raw
 	}
 }
 
-// Stamp is what a pod's annotations say it was made from.
+// Stamp identifies a pod config by its revision and size. Each pod carries one in its annotations.
 type Stamp struct {
 	// Revision is a hash of what only a new pod can change.
 	Revision string `json:"revision"`
@@ -63,7 +63,7 @@ type Stamp struct {
 	Size string `json:"size,omitempty"`
 }
 
-// Stamp returns the stamp of a pod of this shape.
+// Stamp returns the revision and size of this pod config.
 func (s Shape) Stamp() Stamp {
 	size := ""
 	for _, kind := range []struct {
@@ -80,7 +80,7 @@ func (s Shape) Stamp() Stamp {
 	return Stamp{Revision: Digest(s), Size: strings.TrimPrefix(size, ",")}
 }
 
-// Toward returns the stamp of a pod that has this size or the other, and so equals neither.
+// Toward returns the stamp of a pod that is being resized. The pod may have either size, so its stamp equals neither.
 func (s Stamp) Toward(other Stamp) Stamp {
 	if !strings.HasSuffix(s.Size, ",,"+other.Size) {
 		s.Size += ",," + other.Size

@@ -7,15 +7,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// A spec is stored with the instance's state, its pod templates twice, and its settings with the accounts. Each of those
-// objects holds 1 MiB. The admission policy in deploy/ has the same limit for config.
+// The instance's state holds the spec and a second copy of its pod templates. The bundle holds its settings and the
+// accounts. Each of those objects is limited to 1 MiB. The admission policy in deploy/ has the same limit for config.
 const (
 	settingsLimit = 64 << 10
 	templateLimit = 128 << 10
 	specLimit     = 384 << 10
 )
 
-// ValidateSize refuses the parts of a spec that are too large, unless they were as large in the one that the instance runs on.
+// ValidateSize rejects the parts of a spec that are too large, unless they were already as large in the last accepted
+// spec.
 func (s Spec) ValidateSize(running Spec) field.ErrorList {
 	root := field.NewPath("spec")
 	for _, part := range []struct {

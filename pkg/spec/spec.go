@@ -21,7 +21,7 @@ const DefaultImage = "docker.io/valkey/valkey:9.1.2"
 // DefaultExporterImage is the release of redis_exporter that the e2e tests run.
 const DefaultExporterImage = "docker.io/oliver006/redis_exporter:v1.99.0"
 
-// Spec is a ValkeySpec that answers with its defaults filled in.
+// Spec is a ValkeySpec whose methods fill in the defaults.
 type Spec struct {
 	api.ValkeySpec
 	// SentinelsOnly is true for a ValkeySentinel: a failover instance with no shards.
@@ -39,7 +39,7 @@ func OfSentinel(s api.ValkeySentinelSpec) Spec {
 // IsCluster reports whether the instance is sharded.
 func (s Spec) IsCluster() bool { return s.Arch == api.ArchCluster }
 
-// Authority returns who names the primary.
+// Authority returns who chooses the primary.
 func (s Spec) Authority() protocol.Authority {
 	switch s.Arch {
 	case api.ArchCluster:
@@ -73,7 +73,7 @@ func (s Spec) MemberCount() int {
 	return s.ShardCount() * s.ShardSize()
 }
 
-// Timeout returns the silence after which a primary counts as dead.
+// Timeout returns how long a primary may be unreachable before it counts as dead.
 func (s Spec) Timeout() time.Duration {
 	if s.FailureTimeout == nil {
 		return 3 * time.Second

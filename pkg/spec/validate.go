@@ -11,7 +11,7 @@ import (
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
-// Validate returns what is wrong with a spec, apart from its pod templates, which only rendering can judge. It repeats
+// Validate returns what is wrong with a spec, apart from its pod templates, which only rendering can validate. It repeats
 // the rules of the CRD that protect data, since a CRD can be older than its operator. previous is the spec that was
 // last applied, if any.
 func (s Spec) Validate(previous *Spec) field.ErrorList {

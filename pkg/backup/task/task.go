@@ -10,8 +10,8 @@ const (
 	Variable = "VALKEEPER_TASK"
 	// CAFile holds the CA of the S3 server, if it has one of its own.
 	CAFile = "/opt/valkeeper/s3/ca.crt"
-	// ExitHopeless is the exit code of a failure that another try would meet again. The termination message holds the
-	// cause of any failure, and after a success the Contents, as JSON.
+	// ExitHopeless is the exit code of a permanent error, which is not retried. After any failure the termination message
+	// holds the cause. After a success it holds the Contents, as JSON.
 	ExitHopeless = 3
 )
 
@@ -48,7 +48,7 @@ type Task struct {
 	Bucket   string `json:"bucket"`
 	// Key is the backup's folder, or the snapshot file.
 	Key string `json:"key"`
-	// CredentialsSecret names where the keys in the environment came from. Without it the pod's identity is used.
+	// CredentialsSecret names the Secret that the keys in the environment came from. Without it the pod's identity is used.
 	CredentialsSecret string `json:"credentialsSecret,omitempty"`
 	// Attempt is that of a restore.
 	Attempt int64 `json:"attempt,omitempty"`
