@@ -103,7 +103,7 @@ func (j *job) openShard(ctx context.Context, key string, shard Shard) (io.ReadCl
 // awaitLoader waits for a member to answer, and for the end of a load that an earlier pod began.
 func awaitLoader(ctx context.Context, loader *protocol.Link, watchdog watchdog) (*protocol.Report, error) {
 	for {
-		report, err := loader.Look(ctx, retryPause)
+		report, err := loader.Poll(ctx, retryPause)
 		if err == nil && report.Restore.Load != protocol.Loading {
 			return report, nil
 		} else if err == nil {
