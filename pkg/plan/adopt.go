@@ -27,8 +27,8 @@ type RunningPod struct {
 	Term int64
 }
 
-// Adopt returns the state with all that runs. One that was put back from earlier lacks the shards, members and primaries
-// since then. They are taken in, so that only the rules which guard the data can remove them.
+// Adopt returns the state with all that runs. A state that was restored from an older copy lacks the shards, members and
+// primaries that came since. They are taken in, so that only the rules which guard the data can remove them.
 func Adopt(s state.State, running Running) state.State {
 	s = s.Clone()
 	if running.Formed {
@@ -52,7 +52,7 @@ func Adopt(s state.State, running Running) state.State {
 		}
 	}
 	if count > len(s.Shards) {
-		s.Accepted.Shards = new(int32(count)) // The CRD bounded it. Going back to fewer is a cut like any other.
+		s.Accepted.Shards = new(int32(count)) // The CRD bounded it. Going back to fewer is an ordinary scale-in.
 		s.Shards = grown(s.Shards, count, func(int) int { return s.Accepted.ShardSize() })
 	}
 	for _, pod := range those(running.Pods, func(pod RunningPod) bool { return pod.Shard < len(s.Shards) }) {

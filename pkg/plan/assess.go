@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
@@ -22,7 +21,7 @@ type Assessment struct {
 	Version        protocol.ServerVersion
 	// Message says what is furthest from right.
 	Message string
-	// Stall is a member's trouble that needs a person, if there is any.
+	// Stall is a member's failure that needs a person, if there is any.
 	Stall *Stall
 	// Busy is true while data is being loaded, copied or moved, which may rightly take any time.
 	Busy bool
@@ -30,65 +29,104 @@ type Assessment struct {
 
 // Assess judges a snapshot.
 func Assess(s *Snapshot) Assessment {
+	s = s.cached()
 	a := Assessment{Available: s.available(), Desired: s.spec().MemberCount()}
-	var firstUnready, firstTrouble string
+	var firstUnready, firstFailure string
 	for _, m := range s.Own() {
-		why := s.unready(m)
-		if why != "" {
-			firstUnready = cmp.Or(firstUnready, m.Name+": "+why)
+		health := s.health(m)
+		if !health.OK() {
+			firstUnready = cmp.Or(firstUnready, m.Name+": "+health.Message)
 		}
-		if trouble := s.trouble(m); trouble != "" {
-			firstTrouble = cmp.Or(firstTrouble, m.Name+": "+trouble)
-			a.Stall = cmp.Or(a.Stall, s.memberStall(m, m.Name+": "+trouble))
+		if health.Reason.IsFailure() {
+			firstFailure = cmp.Or(firstFailure, m.Name+": "+health.Message)
+			a.Stall = cmp.Or(a.Stall, s.memberStall(m, health))
 		}
-		a.Busy = a.Busy || m.Report != nil && (m.Report.Syncing || m.Report.State == protocol.Starting || m.Report.HoldsWrites) || m.cluster().Move.Running
-		if m.Shard != NoShard || s.spec().SentinelsOnly {
-			a.add(s, m, why == "")
-		}
-	}
-	for _, m := range s.SharedSentinels {
-		if why := s.lag(m); why != "" || s.disagreement(m) != "" {
-			firstUnready = cmp.Or(firstUnready, m.Name+": "+cmp.Or(why, "it has not met everyone"))
+		a.Busy = a.Busy || m.movesData()
+		if m.Shard != NoShard || s.State.Accepted.SentinelsOnly {
+			a.add(s, m, health)
 		}
 	}
-	a.Ready, a.Stall = min(a.Ready, a.Desired), cmp.Or(a.Stall, s.unwritable())
-	if unowned := s.unowned(); len(unowned) > 0 {
-		firstUnready = cmp.Or(firstUnready, fmt.Sprintf("slots %s have no owner", unowned))
-	}
-	if len(s.ghosts()) > 0 {
-		firstUnready = cmp.Or(firstUnready, "the cluster still lists a node that is gone")
-	}
-
+	firstUnready = cmp.Or(firstUnready, s.unreadyBeyondMembers())
 	change := s.pendingChange()
-	wasChanging := s.Phase == api.PhaseUpdating || s.Phase == api.PhaseStopped
+
+	a.Ready = min(a.Ready, a.Desired)
+	a.Stall = cmp.Or(a.Stall, s.unwritable())
+	a.Event = s.event(findings{failing: firstFailure != "", unready: firstUnready != "", changing: change != ""})
 	a.Message = fmt.Sprintf("%d of %d members are ready", a.Ready, a.Desired)
-	if detail := cmp.Or(firstTrouble, firstUnready, change); detail != "" {
+	if detail := cmp.Or(firstFailure, firstUnready, change); detail != "" {
 		a.Message += "; " + detail
 	}
-	switch pods := len(those(s.Own(), func(m Member) bool { return m.Pod != nil })) + s.Leftovers; {
-	case s.spec().Stopped && pods == 0:
-		a.Event, a.Message, a.Members = lifecycle.Halted, "stopped; the volumes are kept", nil
+	switch {
+	case a.Event == lifecycle.Halted:
+		a.Message, a.Members = "stopped; the volumes are kept", nil
 	case s.spec().Stopped:
-		a.Event, a.Message, a.Stall = lifecycle.Changing, fmt.Sprintf("stopping; %d pod(s) left", pods), nil
-	case firstTrouble != "":
-		a.Event = lifecycle.Broken
-	case change != "" || len(s.Stalls) > 0 && firstUnready == "" && s.State.Formed:
-		a.Event = lifecycle.Changing
-	case firstUnready == "":
-		a.Event = lifecycle.Whole
-	case wasChanging && len(s.Stalls) == 0:
-		a.Event = lifecycle.Changing // The last member of the change is still coming up.
-	default:
-		a.Event = lifecycle.Broken
+		a.Message, a.Stall = fmt.Sprintf("stopping; %d pod(s) left", s.podCount()), nil
 	}
 	return a
 }
 
-func (a *Assessment) add(s *Snapshot, m Member, ready bool) {
-	if ready {
+// findings are what an assessment has found anywhere in the instance.
+type findings struct{ failing, unready, changing bool }
+
+// event returns what the findings mean to the lifecycle.
+func (s *Snapshot) event(found findings) lifecycle.Event {
+	stalled := len(s.Stalls) > 0
+	changeIsHeld := stalled && !found.unready && s.State.Formed
+	wasChanging := s.Phase == api.PhaseUpdating || s.Phase == api.PhaseStopped
+	switch {
+	case s.spec().Stopped && s.podCount() == 0:
+		return lifecycle.Halted
+	case s.spec().Stopped:
+		return lifecycle.Changing
+	case found.failing:
+		return lifecycle.Broken
+	case found.changing || changeIsHeld:
+		return lifecycle.Changing
+	case !found.unready:
+		return lifecycle.Whole
+	case wasChanging && !stalled:
+		return lifecycle.Changing // The last member of the change is still coming up.
+	}
+	return lifecycle.Broken
+}
+
+func (s *Snapshot) podCount() int {
+	return count(s.Own(), func(m Member) bool { return m.Pod != nil }) + s.Leftovers
+}
+
+// movesData reports whether a member is loading, copying or exporting data.
+func (m Member) movesData() bool {
+	r := m.Report
+	return r != nil && (r.Syncing || r.State == protocol.Starting || r.HoldsWrites || m.cluster().Move.Running)
+}
+
+// unreadyBeyondMembers says what keeps an instance from being whole other than its own members, or "".
+func (s *Snapshot) unreadyBeyondMembers() string {
+	for _, m := range s.SharedSentinels {
+		if health := s.syncHealth(m); !health.OK() {
+			return m.Name + ": " + health.Message
+		}
+		if !s.peersAgree(m) {
+			return m.Name + ": it has not met everyone"
+		}
+	}
+	if unowned := s.arch().unownedSlots(s); len(unowned) > 0 {
+		return fmt.Sprintf("slots %s have no owner", unowned)
+	}
+	if len(s.staleNodes()) > 0 {
+		return "the cluster still lists a node that is gone"
+	}
+	return ""
+}
+
+func (a *Assessment) add(s *Snapshot, m Member, health Health) {
+	if health.OK() {
 		a.Ready++
 	}
-	status := api.MemberStatus{Pod: m.Name, Shard: int32(m.Shard), Ready: ready} // The CRD bounds it.
+	status := api.MemberStatus{
+		Pod: m.Name, Shard: int32(m.Shard), // The CRD bounds it.
+		Ready: health.OK(), Reason: health.Reason, Message: health.Message,
+	}
 	if m.Pod != nil {
 		status.Node, status.Role = m.Pod.Node.Name, s.role(m)
 		if m.Pod.IP != "" {
@@ -104,18 +142,23 @@ func (a *Assessment) add(s *Snapshot, m Member, ready bool) {
 	a.Members = append(a.Members, status)
 }
 
-// memberStall tells a trouble that needs a person from one that may pass, such as a lost node or a full cluster.
-func (s *Snapshot) memberStall(m Member, message string) *Stall {
+// memberStall returns the stall of a failing member, or nil if the failure may pass by itself, as when a node is lost or
+// no node has room for the pod.
+func (s *Snapshot) memberStall(m Member, failure Health) *Stall {
+	message, r := m.Name+": "+failure.Message, m.Report
+	// Damaged files are no stall here: another member's copy replaces them, or fillVacancies asks for a person.
+	agentGaveUp := r != nil && (r.Problem != "" && !r.Copy.Damaged || r.DiskProblem != "")
+	neverStarted := func(m Member) bool { return m.Pod != nil && !m.Pod.HasRun && m.Pod.Trouble != "" }
 	switch {
-	case s.downgrade(m) != "":
+	case !s.downgrade(m).OK():
 		return &Stall{api.ReasonDowngrade, message}
-	case m.onLostNode():
+	case failure.Reason == api.MemberNodeLost:
 		return nil
-	case m.Running() && replicationFault(m.Report) != "":
+	case m.Running() && !replicationFailure(r).OK():
 		return &Stall{api.ReasonSyncFailed, message}
-	case s.isCanary(m) || m.Report != nil && (m.Report.Problem != "" && !m.Report.Copy.Damaged || m.Report.DiskProblem != ""):
+	case s.isCanary(m) || agentGaveUp:
 		return &Stall{api.ReasonMemberFailed, message}
-	case s.State.Formed && m.Shard != NoShard && all(s.Shards[m.Shard].Members, func(m Member) bool { return m.Pod != nil && !m.Pod.HasRun && m.Pod.Trouble != "" }):
+	case s.State.Formed && m.Shard != NoShard && all(s.Shards[m.Shard].Members, neverStarted):
 		return &Stall{api.ReasonMemberFailed, fmt.Sprintf("no pod of shard %d can start; %s", m.Shard, message)}
 	}
 	return nil
@@ -155,17 +198,19 @@ func (s *Snapshot) pendingChange() string {
 			return fmt.Sprintf("shard %d has %d members and is to have %d", i, len(shard.Members), s.spec().ShardSize())
 		}
 	}
-	if move, ok := s.nextMove(); ok {
+	if move, ok := s.arch().nextMove(s); ok {
 		return move.progress
 	}
-	if slices.ContainsFunc(s.Members(), func(m Member) bool { return m.cluster().Move.Running }) || len(s.openSlots()) > 0 {
+	if s.moveRunning() || len(s.openSlots()) > 0 {
 		return "slots are moving"
 	}
-	if compacting := those(s.Members(), func(m Member) bool { return m.Running() && m.Report.Compacting && s.outdated(m) }); len(compacting) > 0 {
-		return compacting[0].Name + " rewrites its files before its memory limit falls"
+	for _, m := range s.Members() {
+		if m.Running() && m.Report.Compacting && s.outdated(m) {
+			return m.Name + " rewrites its files before its memory limit falls"
+		}
 	}
-	if behind := those(s.Own(), s.outdated); len(behind) > 0 {
-		return fmt.Sprintf("%d pod(s) to update", len(behind))
+	if outdated := count(s.Own(), s.outdated); outdated > 0 {
+		return fmt.Sprintf("%d pod(s) to update", outdated)
 	}
 	for _, m := range s.Members() {
 		if m.Claim != nil && m.Claim.Growing {

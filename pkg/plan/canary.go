@@ -4,123 +4,124 @@ import (
 	"slices"
 	"time"
 
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/spec"
 	"valkeeper.dev/valkeeper/pkg/state"
 )
 
-// A new shape is tried on one pod. The rest get it only once that one has proven it.
+// A new pod config (a spec.Shape, whose revision is a spec.Stamp) is tested on one pod, the canary. The other pods keep
+// the last known good config until the canary works.
 
 const (
-	// canaryShard tries a new shape before any other shard.
+	// canaryShard gets a new pod config before any other shard.
 	canaryShard = 0
-	// canaryLimit is how long a pod of a new shape may take to appear, or to run and be ready. Kubernetes reports no
-	// failure for one that is refused, lacks a volume's source or has a sidecar that is never ready.
+	// canaryLimit is how long a canary may take to appear, or to run and be ready. Kubernetes reports no failure for a
+	// pod that admission rejects, that lacks a volume's source or that has a sidecar which is never ready.
 	canaryLimit = time.Minute
-	// refusalRetry is how long a shape that got no pod is left alone, since each try takes a member away.
-	refusalRetry = 10 * time.Minute
+	// rejectionRetry is how long a pod config that got no pod is left alone, since each try takes a member away.
+	rejectionRetry = 10 * time.Minute
 )
 
-// ShardShape returns the shape of a shard's pod template. An evicted pod comes back on that template, so an unproven
-// shape is on the canary shard's only, and only until a pod has failed with it. A shard whose pods do not run as they are
-// gets it too: a cluster that lacks those shards may never be well enough to prove it.
+// ShardShape returns the pod config for a shard's StatefulSet. An evicted pod comes back with that config, so only the
+// canary shard gets an untested one, and only until a pod has failed with it. The exception is a shard whose pods do not
+// run as they are: a cluster that lacks those shards may never be well enough to test anything.
 func (s *Snapshot) ShardShape(shard int) spec.Shape {
-	wanted := s.spec().ServerShape()
-	tries := shard == canaryShard || s.State.Shards[shard].Trying == wanted.Stamp()
-	if !tries || s.failedWith(s.Members(), wanted) {
-		return s.State.ProvenServer
+	s = s.cached()
+	mayTest := shard == canaryShard || s.State.Shards[shard].Trying == s.wantedRevision(shard)
+	if !mayTest || s.failedWith(s.Members(), s.wantedRevision(shard)) {
+		return s.lastGoodConfig(shard)
 	}
-	return wanted
+	return s.wantedConfig(shard)
 }
 
-// trying returns the unproven stamp that a shard is to get out of turn, or zero.
-func (s *Snapshot) trying(shard Set) spec.Stamp {
-	stamp, unproven := s.unproven(shard)
-	cannotStart := slices.ContainsFunc(shard.Members, func(m Member) bool {
-		return m.Pod != nil && m.Pod.Stamp != stamp && !m.Running() && !m.onLostNode() && s.failsToStart(m)
+// SentinelShape returns the pod config for the Sentinels' StatefulSet. They try an image only after a data member has.
+func (s *Snapshot) SentinelShape() spec.Shape {
+	s = s.cached()
+	if s.isUntested(canaryShard) || s.failedWith(s.Sentinels.Members, s.wantedRevision(NoShard)) {
+		return s.lastGoodConfig(NoShard)
+	}
+	return s.wantedConfig(NoShard)
+}
+
+// earlyRevision returns the untested revision that a shard is to get without waiting for the canary, or zero.
+func (s *Snapshot) earlyRevision(shard Set) spec.Stamp {
+	if !s.isUntested(shard.Index) {
+		return spec.Stamp{}
+	}
+	wanted := s.wantedRevision(shard.Index)
+	oldPodCannotStart := slices.ContainsFunc(shard.Members, func(m Member) bool {
+		return m.Pod != nil && m.Pod.Stamp != wanted && s.failsToStart(m)
 	})
-	getsNoPod := !shard.ShortSince.IsZero() && s.Now.Sub(shard.ShortSince) > canaryLimit
-	if unproven && (cannotStart || getsNoPod || s.State.Shards[shard.Index].Trying == stamp) {
-		return stamp
+	if oldPodCannotStart || s.getsNoPod(shard) || s.State.Shards[shard.Index].Trying == wanted {
+		return wanted
 	}
 	return spec.Stamp{}
 }
 
-// failsToStart reports whether a pod is in trouble, or has long been held up.
+// failsToStart reports whether a member's server does not run because its pod has failed or has long been held up.
 func (s *Snapshot) failsToStart(m Member) bool {
-	return s.fault(m) != "" || m.Pod.Holdup != "" && s.Now.Sub(m.Pod.Created) > canaryLimit
-}
-
-// SentinelShape returns the shape of the Sentinels' pod template. They try an image only after a data member has.
-func (s *Snapshot) SentinelShape() spec.Shape {
-	wanted := s.spec().SentinelShape()
-	if !s.serverIsProven() || s.failedWith(s.Sentinels.Members, wanted) {
-		return s.State.ProvenSentinel
-	}
-	return wanted
-}
-
-func (s *Snapshot) serverIsProven() bool {
-	_, unproven := s.unproven(Set{Index: canaryShard})
-	return !unproven
-}
-
-func (s *Snapshot) failedWith(members []Member, shape spec.Shape) bool {
-	stamp := shape.Stamp()
-	return s.State.Refused.Stamp == stamp || slices.ContainsFunc(members, func(m Member) bool {
-		return m.Pod != nil && m.Pod.Stamp == stamp && s.trouble(m) != ""
-	})
-}
-
-// proves reports whether a pod of the given shape works.
-func (s *Snapshot) proves(members []Member, shape spec.Shape) bool {
-	stamp := shape.Stamp()
-	return slices.ContainsFunc(members, func(m Member) bool {
-		return m.Pod != nil && m.Pod.Stamp == stamp && m.Pod.Ready && !m.Pod.Resizing && !m.Pod.CannotResize &&
-			s.works(m) && s.trouble(m) == ""
-	})
-}
-
-// unproven returns the stamp that a set is to get, and whether no pod has worked with it yet.
-func (s *Snapshot) unproven(set Set) (spec.Stamp, bool) {
-	wanted, proven := s.spec().ServerShape(), s.State.ProvenServer
-	if set.Index == NoShard {
-		wanted, proven = s.spec().SentinelShape(), s.State.ProvenSentinel
-	}
-	stamp := wanted.Stamp()
-	return stamp, stamp != proven.Stamp()
-}
-
-// isCanary reports whether a member's pod has a shape that it has yet to prove.
-func (s *Snapshot) isCanary(m Member) bool {
-	if m.Pod == nil {
+	if m.Running() || m.onLostNode() {
 		return false
 	}
-	stamp, unproven := s.unproven(s.setOf(m))
-	return unproven && m.Pod.Stamp == stamp
+	longHeldUp := m.Pod.Holdup != "" && s.Now.Sub(m.Pod.Created) > canaryLimit
+	return longHeldUp || !s.reportedFailure(m).OK()
 }
 
-// awaitsProof reports whether one of the members is a canary that is as far as replacing it can take it.
-func (s *Snapshot) awaitsProof(members []Member) bool {
+// getsNoPod reports whether a StatefulSet has lacked a pod for longer than making one takes.
+func (s *Snapshot) getsNoPod(set Set) bool {
+	return !set.ShortSince.IsZero() && s.Now.Sub(set.ShortSince) > canaryLimit
+}
+
+// failedWith reports whether Kubernetes has rejected a revision, or one of the members fails with it.
+func (s *Snapshot) failedWith(members []Member, revision spec.Stamp) bool {
+	return s.State.Refused.Stamp == revision || slices.ContainsFunc(members, func(m Member) bool {
+		return m.Pod != nil && m.Pod.Stamp == revision && s.failing(m)
+	})
+}
+
+// worksWith reports whether one of the members has a pod of the given revision, and works.
+func (s *Snapshot) worksWith(members []Member, revision spec.Stamp) bool {
+	return slices.ContainsFunc(members, func(m Member) bool {
+		hasRevision := m.Pod != nil && m.Pod.Stamp == revision && !m.Pod.Resizing && !m.Pod.CannotResize
+		return hasRevision && m.Pod.Ready && s.works(m) && !s.failing(m)
+	})
+}
+
+// isCanary reports whether a member's pod has a revision that is still untested.
+func (s *Snapshot) isCanary(m Member) bool {
+	return m.Pod != nil && m.Pod.Stamp == s.wantedRevision(m.Shard) && s.isUntested(m.Shard)
+}
+
+// awaitsCanary reports whether one of the members is a canary that needs no further update, and has only to start working.
+func (s *Snapshot) awaitsCanary(members []Member) bool {
 	return slices.ContainsFunc(members, func(m Member) bool { return s.isCanary(m) && !s.outdated(m) })
 }
 
-// overdue says what a canary has taken too long over, or "".
-func (s *Snapshot) overdue(m Member) string {
-	if m.Pod == nil || m.Pod.Terminating || m.Pod.Holdup == "" || s.Now.Sub(m.Pod.Created) < canaryLimit || !s.isCanary(m) {
-		return ""
+// canaryTimeout returns the failure of a canary that has been held up for too long.
+func (s *Snapshot) canaryTimeout(m Member) Health {
+	heldUp := m.Pod != nil && !m.Pod.Terminating && m.Pod.Holdup != ""
+	if heldUp && s.Now.Sub(m.Pod.Created) >= canaryLimit && s.isCanary(m) {
+		return Health{api.MemberPodFailed, m.Pod.Holdup}
 	}
-	return m.Pod.Holdup
+	return Health{}
 }
 
-// refusal returns the shape, if any, of which Kubernetes makes no pod. No pod is there to show that, so the state does.
-func (s *Snapshot) refusal() state.Refusal {
-	for _, set := range append(slices.Clone(s.Shards), s.Sentinels) {
-		switch stamp, unproven := s.unproven(set); {
-		case !unproven || s.spec().Stopped:
-		case s.State.Refused.Stamp == stamp && s.Now.Sub(s.State.Refused.At) < refusalRetry:
-			return s.State.Refused
-		case set.Template == stamp && !set.ShortSince.IsZero() && s.Now.Sub(set.ShortSince) > canaryLimit:
-			return state.Refusal{Stamp: stamp, At: s.Now.UTC(), StatefulSet: set.Name}
+// rejectedRevision returns the revision, if any, of which Kubernetes makes no pod. It is kept in the state, because no
+// pod is there to show the failure.
+func (s *Snapshot) rejectedRevision() state.Refusal {
+	if s.spec().Stopped {
+		return state.Refusal{}
+	}
+	for _, set := range s.sets() {
+		if !s.isUntested(set.Index) {
+			continue
+		}
+		wanted, rejected := s.wantedRevision(set.Index), s.State.Refused
+		switch {
+		case rejected.Stamp == wanted && s.Now.Sub(rejected.At) < rejectionRetry:
+			return rejected
+		case set.Template == wanted && s.getsNoPod(set):
+			return state.Refusal{Stamp: wanted, At: s.Now.UTC(), StatefulSet: set.Name}
 		}
 	}
 	return state.Refusal{}

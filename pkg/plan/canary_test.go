@@ -72,7 +72,7 @@ func TestShapeThatGetsNoPodIsWithdrawnAndTriedAgain(t *testing.T) {
 		t.Fatalf("the stalls are %+v", stalls)
 	}
 	w.expect(t)
-	w.wait(refusalRetry)
+	w.wait(rejectionRetry)
 	w.expect(t, "delete 0-1")
 }
 

@@ -6,6 +6,7 @@ import (
 	"path"
 	"strings"
 
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/spec"
 )
@@ -14,36 +15,53 @@ func cannotRead(older, newer protocol.ServerVersion) string {
 	return fmt.Sprintf("Valkey %s cannot read all that %s writes; set spec.image back", older, newer)
 }
 
-// downgrade says why a member on the wanted image must not take over from the others, or "". A newer replica is no
-// reason: it holds nothing that its primary does not, so an upgrade can be taken back until the first handover.
-func (s *Snapshot) downgrade(m Member) string {
-	if m.Report == nil || m.Pod == nil || m.Pod.Stamp.Revision != s.spec().ServerShape().Stamp().Revision {
-		return ""
+// downgrade returns why a member on the wanted image must not take over from the others. A newer replica is no reason: it
+// holds nothing that its primary does not, so an upgrade can be taken back until the first handover.
+func (s *Snapshot) downgrade(m Member) Health {
+	if m.Report == nil || m.Pod == nil {
+		return Health{}
 	}
+	why := s.tooOld(m)
+	if why == "" || m.Pod.Stamp.Revision != s.wantedRevision(canaryShard).Revision {
+		return Health{}
+	}
+	return Health{api.MemberDowngrade, why}
+}
+
+// tooOld says why a member's server cannot hold what another has written, or "".
+func (s *Snapshot) tooOld(m Member) string {
+	version := m.Report.Version
 	if m.Report.Copy.Skipped {
-		if primary, ok := s.Shards[m.Shard].Primary(); ok && primary.Report.Version.Release() > m.Report.Version.Release() {
+		primary, ok := s.Shards[m.Shard].Primary()
+		if ok && primary.Report.Version.Release() > version.Release() {
 			return fmt.Sprintf("Valkey %s does not know commands that clients send to %s, and its log names them; set spec.image back, "+
-				"or stop using them and the change goes on", m.Report.Version, primary.Report.Version)
+				"or stop using them and the change goes on", version, primary.Report.Version)
 		}
 	}
 	for _, other := range s.Members() {
-		newer := other.Report != nil && other.Report.Version.Major() > m.Report.Version.Major() && other.Report.Copy.Term != 0
-		if newer && (other.Report.Primary || !s.Shards[other.Shard].Led()) {
-			return cannotRead(m.Report.Version, other.Report.Version)
+		r := other.Report
+		if r == nil || r.Version == version {
+			continue
+		}
+		holdsNewerData := r.Version.Major() > version.Major() && r.Copy.Term != 0
+		if holdsNewerData && (r.Primary || !s.Shards[other.Shard].Led()) {
+			return cannotRead(version, r.Version)
 		}
 	}
 	return ""
 }
 
-// loneDowngrade says why a member that is alone with its volume must not try the wanted image, or "". No replica can try
-// it first, so this goes by the tags, as long as the present one tells the truth.
+// loneDowngrade says why a member with a volume and no replica must not get the wanted image, or "". A new image is
+// normally tested on a replica first. Without one, this compares the image tags, unless the present tag is known to be wrong.
 func (s *Snapshot) loneDowngrade(wanted spec.Spec) string {
 	if wanted.ShardSize() > 1 || !wanted.Persistent() || !s.State.Formed {
 		return ""
 	}
 	from, to := taggedVersion(s.spec().Image), taggedVersion(wanted.Image)
 	for _, shard := range s.Shards {
-		if writer := s.writtenBy(shard); writer.Major() == from.Major() && to.Major() != 0 && to.Major() < from.Major() {
+		writer := s.writtenBy(shard)
+		tagIsTrue := writer.Major() == from.Major()
+		if tagIsTrue && to.Major() != 0 && to.Major() < from.Major() {
 			return cannotRead(to, writer)
 		}
 	}
@@ -51,13 +69,14 @@ func (s *Snapshot) loneDowngrade(wanted spec.Spec) string {
 }
 
 // writtenBy returns the version that has written a lone member's data. While the member is away, that is the tag of the
-// last image that worked, unless an agent has given it the lie.
+// last image that worked. It returns "" if the agent last reported another major version.
 func (s *Snapshot) writtenBy(shard Set) protocol.ServerVersion {
 	if primary, ok := shard.Primary(); ok {
 		return primary.Report.Version
 	}
 	tagged := taggedVersion(s.State.ProvenServer.Image)
-	if heard := cmp.Or(shard.Members[0].Report, shard.Members[0].LastReport); heard != nil && heard.Version.Major() != tagged.Major() {
+	heard := cmp.Or(shard.Members[0].Report, shard.Members[0].LastReport)
+	if heard != nil && heard.Version.Major() != tagged.Major() {
 		return ""
 	}
 	return tagged

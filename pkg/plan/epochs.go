@@ -8,10 +8,10 @@ import (
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
-// outrankStaleRoles frees a node that takes a replica for an empty primary, as it does when two packets pass each other
-// on the bus. A replica speaks with its primary's epoch. If it had a higher one of its own before it joined, the node
-// drops all that it says as stale, until the primary's epoch has caught up.
-func (p *planner) outrankStaleRoles() {
+// bumpStaleEpochs corrects a node that lists a replica as an empty primary, which happens when two packets pass each other
+// on the bus. A replica sends its primary's epoch. If its own was higher before it joined, that node drops all its
+// packets as stale until the primary's epoch has caught up.
+func (p *planner) bumpStaleEpochs() {
 	primaries, everyShard := p.primaries()
 	if !everyShard || p.electing || p.slotsMoving() || len(p.openSlots()) > 0 {
 		return
@@ -22,7 +22,7 @@ func (p *planner) outrankStaleRoles() {
 			p.routine(primary, Order{Order: protocol.Order{Outrank: epoch}},
 				fmt.Sprintf("raising the epoch of %s, so that every node believes its replicas", primary.Name))
 			p.electing = true
-			p.recheckAt(p.Now.Add(time.Second)) // A primary that has not heard of the epoch yet cannot pass it.
+			p.requeueAt(p.Now.Add(time.Second)) // A primary that has not heard of the epoch yet cannot pass it.
 			return
 		}
 	}
@@ -36,7 +36,8 @@ func (s *Snapshot) staleEpoch(primary Member) int64 {
 			continue
 		}
 		for _, node := range s.nodes() {
-			if seen, _ := node.cluster().Peer(replica.cluster().Self.ID); seen.PrimaryID == "" {
+			seen, _ := node.cluster().Peer(replica.cluster().Self.ID)
+			if seen.PrimaryID == "" {
 				epoch = max(epoch, seen.Epoch)
 			}
 		}
@@ -51,6 +52,7 @@ func (s *Snapshot) undisputed(primary Member) bool {
 	return primary.staying() && all(s.nodes(), func(m Member) bool {
 		seen, _ := m.cluster().Peer(self.ID)
 		rival := m.Shard == primary.Shard && (m.Report.Primary || m.Report.Claiming)
-		return m.Name == primary.Name || !rival && seen.PrimaryID == "" && !seen.Failing && slices.Equal(seen.Slots, self.Slots)
+		agrees := seen.PrimaryID == "" && !seen.Failing && slices.Equal(seen.Slots, self.Slots)
+		return m.Name == primary.Name || agrees && !rival
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/spec"
 	"valkeeper.dev/valkeeper/pkg/state"
 )
@@ -11,7 +12,7 @@ import (
 const mebibyte = 1 << 20
 
 // fullest returns the most that one member holds on the way from shards of the given sizes to the wanted ones. Memory is
-// cut before any slot moves, so more shards in the same edit do not help the largest.
+// lowered before any slot moves, so more shards in the same edit do not help the largest.
 func fullest(wanted spec.Spec, used state.Usage) int64 {
 	return max(used.Largest, used.Total/int64(wanted.ShardCount()))
 }
@@ -32,42 +33,46 @@ func (s *Snapshot) usage() state.Usage {
 	return state.Usage{Largest: max(used.Largest, s.State.Measured.Largest), Total: max(used.Total, s.State.Measured.Total)}
 }
 
-// measured returns the usage to remember, so that neither a stop nor a crash lets a cut through. It is taken once, or
-// the state would be written at every pass.
-func (s *Snapshot) measured(wanted spec.Spec, cutIsHeld bool) state.Usage {
-	switch _, everyShard := s.primaries(); {
-	case wanted.Stopped && !s.spec().Stopped, cutIsHeld && s.State.Measured == state.Usage{}:
+// measured returns the usage to keep in the state, so that a smaller size can be checked while the instance is stopped
+// or a primary is down. It is taken only once, or the state would be written in every reconcile.
+func (s *Snapshot) measured(wanted spec.Spec, held *Stall) state.Usage {
+	_, everyShard := s.primaries()
+	stopping := wanted.Stopped && !s.spec().Stopped
+	newlyHeld := held != nil && s.State.Measured == state.Usage{}
+	switch {
+	case stopping || newlyHeld:
 		return s.usage()
-	case !wanted.Stopped && !cutIsHeld && everyShard:
+	case !wanted.Stopped && held == nil && everyShard:
 		return state.Usage{}
 	}
 	return s.State.Measured
 }
 
-// cuts reports whether a spec leaves less room for data that has to stay.
-func (s *Snapshot) cuts(wanted spec.Spec) bool {
+// shrinks reports whether a spec leaves less room for data that has to stay.
+func (s *Snapshot) shrinks(wanted spec.Spec) bool {
 	capacity, before := wanted.Capacity(), s.spec().Capacity()
-	shrinks := before == 0 || capacity < before || wanted.ShardCount() < s.spec().ShardCount()
-	return shrinks && capacity != 0 && !wanted.SentinelsOnly && !wanted.Evicts() && s.State.Formed
+	smaller := before == 0 || capacity < before || wanted.ShardCount() < s.spec().ShardCount()
+	return smaller && capacity != 0 && s.State.Formed && !wanted.SentinelsOnly && !wanted.Evicts()
 }
 
-// awaitsMeasure reports whether a cut is to wait for a primary that will say how much its shard holds. It does not wait
-// for pods that cannot run, since the cut may be their cure.
+// awaitsMeasure reports whether a smaller size must wait for a primary that will say how much its shard holds. It does
+// not wait for pods that cannot run, since the smaller size may be what lets them.
 func (s *Snapshot) awaitsMeasure(wanted spec.Spec) bool {
-	return s.cuts(wanted) && slices.ContainsFunc(s.Members(), func(m Member) bool {
-		return m.Pod != nil && s.fault(m) == "" && !s.Shards[m.Shard].Led()
+	primaryIsComing := slices.ContainsFunc(s.Members(), func(m Member) bool {
+		return m.Pod != nil && !s.Shards[m.Shard].Led() && s.reportedFailure(m).OK()
 	})
+	return primaryIsComing && s.shrinks(wanted)
 }
 
-// misfit says why the data would not fit in fewer shards or less memory, or "" if it would.
-func (s *Snapshot) misfit(wanted spec.Spec) string {
-	if !s.cuts(wanted) {
-		return ""
+// checkFit returns a stall if the data would not fit in fewer shards or less memory.
+func (s *Snapshot) checkFit(wanted spec.Spec) *Stall {
+	if !s.shrinks(wanted) {
+		return nil
 	}
 	needed, capacity := fullest(wanted, s.usage()), wanted.Capacity()
 	if needed <= capacity {
-		return ""
+		return nil
 	}
-	return fmt.Sprintf("the change is held: with %d shard(s) each would hold %d MiB of data and has room for %d MiB; "+
-		"give them more memory, keep more shards or delete keys", wanted.ShardCount(), needed/mebibyte, capacity/mebibyte)
+	return &Stall{api.ReasonDataDoesNotFit, fmt.Sprintf("the change is held: with %d shard(s) each would hold %d MiB of data and has room for %d MiB; "+
+		"give them more memory, keep more shards or delete keys", wanted.ShardCount(), needed/mebibyte, capacity/mebibyte)}
 }

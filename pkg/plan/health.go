@@ -6,43 +6,90 @@ import (
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/protocol"
-	"valkeeper.dev/valkeeper/pkg/slots"
 )
 
-// trouble says what is wrong with a member that waiting will not cure, or "".
-func (s *Snapshot) trouble(m Member) string { return cmp.Or(s.fault(m), s.overdue(m)) }
-
-// fault is the trouble that a member or its pod reports, which is surer than that it takes long.
-func (s *Snapshot) fault(m Member) string {
-	switch {
-	case m.Pod == nil || m.Pod.Terminating && !m.onLostNode():
-		return ""
-	case m.onLostNode():
-		return "its node " + m.Pod.Node.Name + " does not answer"
-	case m.Report == nil:
-		return m.Pod.Trouble
-	case m.Report.State == protocol.Failed:
-		return "the server cannot start: " + m.Report.Problem
-	case m.Report.State == protocol.Unresponsive:
-		return "the server does not answer"
-	case m.Report.Overdue:
-		return "the server has been " + busyWith(m.Report.Busy) + " for longer than spec.busyTimeout"
-	case m.Report.DiskProblem != "":
-		return "it cannot save, so its disk may be full: " + m.Report.DiskProblem
-	case m.Report.Problem != "":
-		return m.Report.Problem
-	}
-	return cmp.Or(s.downgrade(m), replicationFault(m.Report), m.Pod.Trouble)
+// Health is what is wrong with a member. The zero value means that nothing is. Rules go by the reason, and the message
+// is for people.
+type Health struct {
+	Reason  api.MemberReason
+	Message string
 }
 
-func replicationFault(r *protocol.Report) string {
+// OK reports whether nothing is wrong.
+func (h Health) OK() bool { return h.Reason == "" }
+
+// health returns the most basic thing that keeps a member from being ready. Each check relies on those before it.
+func (s *Snapshot) health(m Member) Health {
+	for _, check := range []func(*Snapshot, Member) Health{
+		(*Snapshot).failure,
+		(*Snapshot).syncHealth,
+		(*Snapshot).servingHealth,
+		(*Snapshot).peerHealth,
+		(*Snapshot).addressHealth,
+	} {
+		if health := check(s, m); !health.OK() {
+			return health
+		}
+	}
+	return Health{}
+}
+
+// failing reports whether something is wrong with a member that waiting will not cure.
+func (s *Snapshot) failing(m Member) bool { return !s.failure(m).OK() }
+
+// works reports whether a data member is in sync, or a Sentinel watches the primary.
+func (s *Snapshot) works(m Member) bool { return s.syncHealth(m).OK() }
+
+// peersAgree reports whether a working member's peers see it as it sees itself.
+func (s *Snapshot) peersAgree(m Member) bool { return s.peerHealth(m).OK() }
+
+// failure returns what is wrong with a member that waiting will not cure.
+func (s *Snapshot) failure(m Member) Health { return cmp.Or(s.reportedFailure(m), s.canaryTimeout(m)) }
+
+// reportedFailure returns a failure that the agent or Kubernetes reports, which is surer than a timeout.
+func (s *Snapshot) reportedFailure(m Member) Health {
+	switch {
+	case m.onLostNode():
+		return Health{api.MemberNodeLost, "its node " + m.Pod.Node.Name + " does not answer"}
+	case m.Pod == nil || m.Pod.Terminating:
+		return Health{}
+	case m.Report == nil:
+		return podFailure(m.Pod)
+	}
+	return cmp.Or(serverFailure(m.Report), s.downgrade(m), replicationFailure(m.Report), podFailure(m.Pod))
+}
+
+func podFailure(pod *Pod) Health {
+	if pod.Trouble == "" {
+		return Health{}
+	}
+	return Health{api.MemberPodFailed, pod.Trouble}
+}
+
+func serverFailure(r *protocol.Report) Health {
+	switch {
+	case r.State == protocol.Failed:
+		return Health{api.MemberServerFailed, "the server cannot start: " + r.Problem}
+	case r.State == protocol.Unresponsive:
+		return Health{api.MemberUnresponsive, "the server does not answer"}
+	case r.Overdue:
+		return Health{api.MemberBusyTooLong, "the server has been " + busyWith(r.Busy) + " for longer than spec.busyTimeout"}
+	case r.DiskProblem != "":
+		return Health{api.MemberCannotSave, "it cannot save, so its disk may be full: " + r.DiskProblem}
+	case r.Problem != "":
+		return Health{api.MemberAgentProblem, r.Problem}
+	}
+	return Health{}
+}
+
+func replicationFailure(r *protocol.Report) Health {
 	switch {
 	case r.Copy.Skipped:
-		return "it failed to run commands of its primary, and its log names them; it syncs afresh once they stop"
+		return Health{api.MemberSyncFailed, "it failed to run commands of its primary, and its log names them; it syncs afresh once they stop"}
 	case r.SyncProblem != "":
-		return "it cannot sync from its primary: " + r.SyncProblem
+		return Health{api.MemberSyncFailed, "it cannot sync from its primary: " + r.SyncProblem}
 	}
-	return ""
+	return Health{}
 }
 
 func refusesWritesForDisk(r *protocol.Report) bool { return r.DiskProblem != "" && !r.StillWritable }
@@ -60,180 +107,172 @@ func busyWith(cause protocol.BusyCause) string {
 	}
 }
 
-// works reports whether a data member is in sync, or a Sentinel watches the primary.
-func (s *Snapshot) works(m Member) bool { return s.lag(m) == "" }
-
-// lag says what keeps a member from doing its job, or "". It asks nothing of the pod's readiness.
-func (s *Snapshot) lag(m Member) string {
-	switch {
-	case m.Pod == nil:
-		return "its pod does not exist yet; if that lasts, the StatefulSet's Events say why"
-	case m.Pod.Terminating || m.Report != nil && m.Report.Stopping:
-		return "its pod is shutting down"
-	case m.Report == nil && m.down():
-		return "its pod is starting"
-	case m.Report == nil && m.Refused:
-		return "connections to its agent are refused; if that lasts, open port 7379 to the operator"
-	case m.Report == nil:
-		return "its agent does not answer"
-	case m.Report.Restore.Load == protocol.AwaitingLoad:
-		return "it waits for its snapshot"
-	case m.Report.State == protocol.Starting:
-		return "it is loading its data"
-	case !m.Running():
-		return "its server is not running"
-	case m.Shard == NoShard:
-		return s.sentinelLag(m)
+// ReportHealth returns all that an agent's report shows to be wrong, the worst first. It is for callers that have no
+// snapshot. The report is nil if the agent did not answer.
+func ReportHealth(r *protocol.Report) []Health {
+	if r == nil {
+		return []Health{agentSilent}
 	}
-	primary, hasPrimary := s.Shards[m.Shard].Primary()
-	switch r := m.Report; {
-	case !hasPrimary:
-		return "its shard has no primary"
-	case primary.Name == m.Name && !r.Accepting:
-		return "it refuses writes until it hears its authority or all its replicas"
-	case primary.Name == m.Name && r.HoldsWrites:
-		return "it holds writes until a copy of its data is made, for want of memory"
-	case primary.Name == m.Name:
-		return ""
-	case !r.Linked || r.Following != primary.Name || !slices.Contains(primary.Report.Copy.InSync, m.Name):
-		return "it is syncing from " + primary.Name
-	case r.Copy.Skipped:
-		return "it has skipped commands of " + primary.Name
-	case r.Copy.Unsaved:
-		return "it is writing its data to its volume"
+	found := []Health{serverFailure(r), startupHealth(r), replicationFailure(r)}
+	if r.Primary {
+		found = append(found, primaryHealth(r))
 	}
-	return ""
+	if r.Following != "" && !r.Linked {
+		found = append(found, syncingFrom(r.Following))
+	}
+	return slices.DeleteFunc(found, Health.OK)
 }
 
-// NoShard is the shard of a Sentinel.
-const NoShard = -1
+var agentSilent = Health{api.MemberAgentUnreachable, "its agent does not answer"}
 
-func (s *Snapshot) sentinelLag(m Member) string {
-	if s.spec().SentinelsOnly {
+func syncingFrom(primary string) Health {
+	return Health{api.MemberSyncing, "it is syncing from " + primary}
+}
+
+// syncHealth returns what keeps a member from doing its job. It asks nothing of the pod's readiness.
+func (s *Snapshot) syncHealth(m Member) Health {
+	r := m.Report
+	switch {
+	case m.Pod == nil:
+		return Health{api.MemberPodMissing, "its pod does not exist yet; if that lasts, the StatefulSet's Events say why"}
+	case m.Pod.Terminating || r != nil && r.Stopping:
+		return Health{api.MemberPodStopping, "its pod is shutting down"}
+	case r == nil && m.down():
+		return Health{api.MemberPodStarting, "its pod is starting"}
+	case r == nil && m.Refused:
+		return Health{api.MemberAgentUnreachable, "connections to its agent are refused; if that lasts, open port 7379 to the operator"}
+	case r == nil:
+		return agentSilent
+	}
+	if startup := startupHealth(r); !startup.OK() {
+		return startup
+	}
+	if m.Shard == NoShard {
+		return s.sentinelHealth(m)
+	}
+	primary, hasPrimary := s.Shards[m.Shard].Primary()
+	switch {
+	case !hasPrimary:
+		return Health{api.MemberNoPrimary, "its shard has no primary"}
+	case primary.Name == m.Name:
+		return primaryHealth(r)
+	}
+	return replicaHealth(m, primary)
+}
+
+func startupHealth(r *protocol.Report) Health {
+	switch {
+	case r.Restore.Load == protocol.AwaitingLoad:
+		return Health{api.MemberLoading, "it waits for its snapshot"}
+	case r.State == protocol.Starting:
+		return Health{api.MemberLoading, "it is loading its data"}
+	case r.State != protocol.Running:
+		return Health{api.MemberServerStopped, "its server is not running"}
+	}
+	return Health{}
+}
+
+func primaryHealth(r *protocol.Report) Health {
+	switch {
+	case !r.Accepting:
+		return Health{api.MemberFenced, "it refuses writes until it hears its authority or all its replicas"}
+	case r.HoldsWrites:
+		return Health{api.MemberWritesPaused, "it holds writes until a copy of its data is made, for want of memory"}
+	}
+	return Health{}
+}
+
+func replicaHealth(m, primary Member) Health {
+	r := m.Report
+	inSync := r.Linked && r.Following == primary.Name && slices.Contains(primary.Report.Copy.InSync, m.Name)
+	switch {
+	case !inSync:
+		return syncingFrom(primary.Name)
+	case r.Copy.Skipped:
+		return Health{api.MemberSyncing, "it has skipped commands of " + primary.Name}
+	case r.Copy.Unsaved:
+		return Health{api.MemberSyncing, "it is writing its data to its volume"}
+	}
+	return Health{}
+}
+
+func (s *Snapshot) sentinelHealth(m Member) Health {
+	if s.State.Accepted.SentinelsOnly {
 		// It has caught up once it watches as much as any other. Whether that is right is for each instance to judge.
-		if slices.ContainsFunc(s.watchers(), func(other Member) bool { return other.Running() && len(other.Report.Groups) > len(m.Report.Groups) }) {
-			return "it has not found every primary yet"
+		watchesMore := func(other Member) bool { return other.Running() && len(other.Report.Groups) > len(m.Report.Groups) }
+		if slices.ContainsFunc(s.watchers(), watchesMore) {
+			return Health{api.MemberSyncing, "it has not found every primary yet"}
 		}
-		return ""
+		return Health{}
 	}
 	primary, hasPrimary := s.Shards[0].Primary()
 	if len(m.Report.Groups) == 0 || !hasPrimary {
-		return "it has no primary to watch"
+		return Health{api.MemberNoPrimary, "it has no primary to watch"}
 	}
 	if view := m.Report.Groups[0]; view.Primary != primary.Name || !view.Healthy || view.FailingOver {
-		return "it does not yet see " + primary.Name + " as the primary"
+		return Health{api.MemberSyncing, "it does not yet see " + primary.Name + " as the primary"}
 	}
-	return ""
+	return Health{}
 }
 
-// unready says why a member does not count as ready, or "" if it does.
-func (s *Snapshot) unready(m Member) string {
-	for _, check := range []func(Member) string{s.trouble, s.lag, s.unfinished, s.disagreement, s.misdirection} {
-		if why := check(m); why != "" {
-			return why
-		}
-	}
-	return ""
-}
-
-// unfinished is for a member that works.
-func (s *Snapshot) unfinished(m Member) string {
+// servingHealth returns what keeps a working member from serving clients as the spec asks.
+func (s *Snapshot) servingHealth(m Member) Health {
+	routed := m.Report.Open && !m.Report.Demoted && m.Pod.Ready && m.Pod.Role == s.role(m)
 	switch {
 	case m.Report.Generation != s.Generation:
-		return "it is taking its configuration"
-	case !m.Report.Open || m.Report.Demoted || !m.Pod.Ready || m.Pod.Role != s.role(m):
-		return "Services do not route to it yet"
+		return Health{api.MemberConfiguring, "it is taking its configuration"}
+	case !routed:
+		return Health{api.MemberNotRouted, "Services do not route to it yet"}
 	}
-	return ""
+	return Health{}
 }
 
-// disagreement says how a working member's peers see it otherwise than it sees itself, or "".
-func (s *Snapshot) disagreement(m Member) string {
-	if m.Shard == NoShard && !s.spec().SentinelsOnly {
-		view := m.Report.Groups[0]
-		if view.Peers < len(those(s.watchers(), Member.Running))-1 || view.Strangers > 0 {
-			return "it has not met the other Sentinels"
-		}
-		for _, replica := range s.Shards[0].Members {
-			if replica.Name != view.Primary && s.works(replica) && !slices.Contains(view.Candidates, replica.Name) {
-				return "it has not met " + replica.Name
-			}
-		}
+// peerHealth returns how a working member and its peers differ in their view of each other.
+func (s *Snapshot) peerHealth(m Member) Health {
+	if m.Shard != NoShard || s.State.Accepted.SentinelsOnly {
+		return s.arch().gossipHealth(s, m)
 	}
-	if !s.spec().IsCluster() {
-		return ""
+	view := m.Report.Groups[0]
+	if view.Peers < count(s.watchers(), Member.Running)-1 || view.Strangers > 0 {
+		return Health{api.MemberPeersDisagree, "it has not met the other Sentinels"}
 	}
-	if !m.cluster().OK {
-		return "its cluster state is not ok"
-	}
-	self := m.cluster().Self
-	for _, other := range those(s.Members(), Member.Running) {
-		seen, _ := other.cluster().Peer(self.ID)
-		agrees := seen.Connected && !seen.Failing && seen.PrimaryID == self.PrimaryID && slices.Equal(seen.Slots, self.Slots)
-		// A member that has only just come is the one that is behind, and says so itself.
-		if other.Name != m.Name && !agrees && s.works(other) {
-			return other.Name + " does not yet see it as it is"
+	for _, replica := range s.Shards[0].Members {
+		if replica.Name != view.Primary && s.works(replica) && !slices.Contains(view.Candidates, replica.Name) {
+			return Health{api.MemberPeersDisagree, "it has not met " + replica.Name}
 		}
 	}
-	return ""
+	return Health{}
 }
 
-// misdirection names a cluster node that sends a member's clients to an address that it has left, or is "". A new address
-// spreads by gossip. Replication does not use it, so unlike a disagreement it holds up no handover and no move.
-func (s *Snapshot) misdirection(m Member) string {
-	self := m.cluster().Self
+// addressHealth names a cluster node that sends a member's clients to an address that the member has left. A new address
+// spreads by gossip. Replication does not use it, so this holds up no handover and no slot move, as peerHealth does.
+func (s *Snapshot) addressHealth(m Member) Health {
+	self := &m.cluster().Self
 	for _, other := range s.nodes() {
-		if seen, known := other.cluster().Peer(self.ID); known && seen.Client != self.Client && s.works(other) {
-			return other.Name + " does not yet send its clients to " + self.Client.String()
+		seen, known := other.cluster().Peer(self.ID)
+		if known && seen.Client != self.Client && s.works(other) {
+			return Health{api.MemberPeersDisagree, other.Name + " does not yet send its clients to " + self.Client.String()}
 		}
 	}
-	return ""
-}
-
-// role returns the label that routes Services to a pod.
-func (s *Snapshot) role(m Member) api.Role {
-	if m.Shard == NoShard {
-		return api.RoleSentinel
-	}
-	primary, hasPrimary := s.Shards[m.Shard].Primary()
-	switch {
-	case hasPrimary && s.mayBeSuperseded(s.Shards[m.Shard], primary):
-		return m.Pod.Role
-	case hasPrimary && primary.Name == m.Name:
-		return api.RolePrimary
-	case hasPrimary && m.Pod.Role == api.RolePrimary && !m.Running():
-		return ""
-	case m.unseen() || m.Report != nil && m.Report.State == protocol.Unresponsive:
-		return m.Pod.Role // That the operator cannot see it does not mean that clients cannot.
-	case m.Running() && m.Report.Copy.Live && !m.Report.Primary && (m.Report.Linked || !hasPrimary):
-		return api.RoleReplica
-	}
-	return ""
-}
-
-// unowned returns the slots that no shard's primary claims.
-func (s *Snapshot) unowned() slots.Set {
-	if !s.spec().IsCluster() {
-		return nil
-	}
-	unowned := slots.All()
-	primaries, _ := s.primaries()
-	for _, primary := range primaries {
-		unowned = unowned.Without(primary.cluster().Self.Slots)
-	}
-	return unowned
+	return Health{}
 }
 
 // available reports whether every key can be written.
 func (s *Snapshot) available() bool {
-	if s.spec().SentinelsOnly {
-		return 2*len(those(s.watchers(), Member.Running)) > len(s.watchers())
+	if s.State.Accepted.SentinelsOnly {
+		return 2*count(s.watchers(), Member.Running) > len(s.watchers())
 	}
+	replicasToWrite := s.spec().ReplicasToWrite()
 	takesWrites := func(m Member) bool {
 		r := m.Report
 		blocked := refusesWritesForDisk(r) || r.Overdue || r.HoldsWrites
-		return r.Accepting && r.Open && !blocked && (r.Cluster == nil || r.Cluster.OK) && len(r.Copy.InSync) >= s.spec().ReplicasToWrite()
+		clusterIsDown := r.Cluster != nil && !r.Cluster.OK
+		return r.Accepting && r.Open && !blocked && !clusterIsDown && len(r.Copy.InSync) >= replicasToWrite
 	}
-	primaries, everyShard := s.primaries()
-	return (everyShard || s.spec().IsCluster()) && len(s.unowned()) == 0 && all(primaries, takesWrites)
+	// A cluster's shard that owns no slots needs no primary.
+	primaries, everyKeyHasPrimary := s.primaries()
+	if s.arch().sharded() {
+		everyKeyHasPrimary = len(s.arch().unownedSlots(s)) == 0
+	}
+	return everyKeyHasPrimary && all(primaries, takesWrites)
 }

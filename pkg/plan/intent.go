@@ -75,76 +75,109 @@ func Complete(wanted spec.Spec, s state.State) spec.Spec {
 	return wanted
 }
 
-// Trial is what servers have said of the wanted settings.
-type Trial struct {
+// DryRun is the result of trying the wanted settings on throwaway servers.
+type DryRun struct {
 	// Passed is true when every kind of running member would start with them.
 	Passed bool
-	// Objection is a server's reason not to.
+	// Objection is a server's validation error.
 	Objection string
 }
 
 // Intend returns the state that the instance should now work toward: as much of a valid spec as is safe to accept, and
 // the reasons for holding back the rest.
-func Intend(s *Snapshot, wanted spec.Spec, trial Trial) (state.State, []Stall) {
-	next, before := s.State.Clone(), s.spec()
-	var stalls []Stall
+func Intend(s *Snapshot, wanted spec.Spec, dryRun DryRun) (state.State, []Stall) {
+	s = s.cached()
+	next, stalls := s.accept(wanted, dryRun)
 
-	// Before anything has run there is no server to ask, and no data to lose.
-	if !trial.Passed && (s.State.Formed || trial.Objection != "") {
-		wanted.Config, wanted.Modules = before.Config, before.Modules
-		// While pods are still being replaced, the new ones may yet take what the old ones refuse.
-		if trial.Objection != "" && !s.rollPending(wanted) {
-			stalls = append(stalls, Stall{api.ReasonInvalidConfig, "the server refuses spec.config or spec.modules: " + trial.Objection})
-		}
-	}
-	misfit := s.misfit(wanted)
-	if misfit != "" {
-		stalls = append(stalls, Stall{api.ReasonDataDoesNotFit, misfit})
-	}
-	if misfit != "" || s.awaitsMeasure(wanted) {
-		wanted.Shards, wanted.Resources, wanted.Config = before.Shards, before.Resources, before.Config
-	}
-	if s.maxMemoryAwaitsResize(wanted) {
-		wanted.Config = before.Config
-	}
-	if problem := s.loneDowngrade(wanted); problem != "" {
-		wanted.Image, stalls = before.Image, append(stalls, Stall{api.ReasonDowngrade, problem})
-	}
-	if s.HoldsVoters(wanted) {
-		wanted.Arch, wanted.Sentinel, wanted.ReplicasPerShard = before.Arch, before.Sentinel, before.ReplicasPerShard
-	}
-	if wanted.Stopped && !before.Stopped && slices.ContainsFunc(s.Members(), Member.doomed) {
-		wanted.Stopped = false // The volume would go with the pod. The stop follows once the member has a new one.
-	}
-	next.Accepted, next.Measured = wanted, s.measured(wanted, misfit != "")
+	// after is the instance as it will be once the next state is stored.
+	after := s.cached()
+	after.State = next
+	after.noteWorkingConfigs(s)
+	next = after.State
 
-	if !s.State.Formed || wanted.SentinelsOnly || s.proves(s.Members(), wanted.ServerShape()) {
-		next.ProvenServer = wanted.ServerShape()
-	}
-	sentinelsAreNew := before.SentinelCount() == 0 && next.ProvenServer.Stamp() == wanted.ServerShape().Stamp()
-	if !s.State.Formed || sentinelsAreNew || s.proves(s.Sentinels.Members, wanted.SentinelShape()) {
-		next.ProvenSentinel = wanted.SentinelShape()
-	}
-	with := *s
-	with.State = next
-	next.Shards = grown(next.Shards, wanted.ShardCount(), with.wantedMembers)
+	next.Shards = grown(next.Shards, next.Accepted.ShardCount(), after.wantedMembers)
 	for _, shard := range s.Shards {
-		next.Shards[shard.Index].Trying = with.trying(shard)
+		next.Shards[shard.Index].Trying = after.earlyRevision(shard)
 	}
-	if next.Refused = with.refusal(); next.Refused.StatefulSet != "" {
+	next.Refused = after.rejectedRevision()
+	if next.Refused.StatefulSet != "" {
 		stalls = append(stalls, Stall{api.ReasonMemberFailed, "Kubernetes makes no pod of the new spec, so the roll has stopped; " +
 			"the Events of StatefulSet " + next.Refused.StatefulSet + " say why"})
 	}
 	return next, stalls
 }
 
+// accept returns the state with the wanted spec, in which each change that is not safe yet has been put back.
+func (s *Snapshot) accept(wanted spec.Spec, dryRun DryRun) (state.State, []Stall) {
+	before := s.spec()
+	var stalls []Stall
+
+	// Before anything has run there is no server to ask, and no data to lose.
+	invalid := dryRun.Objection != ""
+	if !dryRun.Passed && (s.State.Formed || invalid) {
+		wanted.Config, wanted.Modules = before.Config, before.Modules
+		// While pods are still being replaced, the new ones may yet take what the old ones refuse.
+		if invalid && !s.rollPending(wanted) {
+			stalls = append(stalls, Stall{api.ReasonInvalidConfig, "the server refuses spec.config or spec.modules: " + dryRun.Objection})
+		}
+	}
+	tooSmall := s.checkFit(wanted)
+	if tooSmall != nil {
+		stalls = append(stalls, *tooSmall)
+	}
+	if tooSmall != nil || s.awaitsMeasure(wanted) {
+		wanted.Shards, wanted.Resources, wanted.Config = before.Shards, before.Resources, before.Config
+	}
+	if s.maxMemoryAwaitsResize(wanted) {
+		wanted.Config = before.Config
+	}
+	if problem := s.loneDowngrade(wanted); problem != "" {
+		wanted.Image = before.Image
+		stalls = append(stalls, Stall{api.ReasonDowngrade, problem})
+	}
+	if s.HoldsVoters(wanted) {
+		wanted.Arch, wanted.Sentinel, wanted.ReplicasPerShard = before.Arch, before.Sentinel, before.ReplicasPerShard
+	}
+	if wanted.Stopped && !before.Stopped && slices.ContainsFunc(s.Members(), Member.claimDeleted) {
+		wanted.Stopped = false // The volume would go with the pod. The stop follows once the member has a new one.
+	}
+	next := s.State.Clone()
+	next.Accepted, next.Measured = wanted, s.measured(wanted, tooSmall)
+	return next, stalls
+}
+
+// noteWorkingConfigs makes each wanted pod config the last known good one, if a member works with it or there is nothing
+// to protect. Members are judged as they were before the spec was accepted.
+func (s *Snapshot) noteWorkingConfigs(before *Snapshot) {
+	markGood := func(shard int, lastGood *spec.Shape) {
+		*lastGood = s.wantedConfig(shard)
+		s.revisions(shard).lastGood = s.revisions(shard).wanted
+	}
+	if !s.State.Formed || s.spec().SentinelsOnly || before.worksWith(s.Members(), s.wantedRevision(canaryShard)) {
+		markGood(canaryShard, &s.State.ProvenServer)
+	}
+	sentinelsAreNew := before.spec().SentinelCount() == 0 && !s.isUntested(canaryShard)
+	if !s.State.Formed || sentinelsAreNew || before.worksWith(s.Sentinels.Members, s.wantedRevision(NoShard)) {
+		markGood(NoShard, &s.State.ProvenSentinel)
+	}
+}
+
+// voters is all in a spec that decides who grants leases.
+type voters struct {
+	arch              api.Arch
+	shared            string
+	sentinels, quorum int
+}
+
+func votersOf(s spec.Spec) voters {
+	return voters{s.Arch, s.SharedSentinels(), s.SentinelCount(), s.Quorum(math.MaxInt32)}
+}
+
 // HoldsVoters reports whether a spec changes who grants leases, while a pod may be running that would not hear of it.
 // It and its side of a partition would go on by the old rules.
 func (s *Snapshot) HoldsVoters(wanted spec.Spec) bool {
-	voters := func(s spec.Spec) string {
-		return fmt.Sprint(s.Arch, s.SharedSentinels(), s.SentinelCount(), s.Quorum(math.MaxInt32))
-	}
-	return s.State.Formed && voters(wanted) != voters(s.spec()) && slices.ContainsFunc(slices.Concat(s.Own(), s.SharedSentinels), Member.unseen)
+	changes := s.State.Formed && votersOf(wanted) != votersOf(s.spec())
+	return changes && slices.ContainsFunc(slices.Concat(s.Own(), s.SharedSentinels), Member.unseen)
 }
 
 // grown returns the shards with at least the given count and sizes.
@@ -158,8 +191,8 @@ func grown(shards []state.Shard, count int, size func(shard int) int) []state.Sh
 	return shards
 }
 
-// wantedMembers is the spec's shard size, but for a lone member whose data would go with its pod, and that has to be
-// replaced or drained: it gets a replica to keep its data meanwhile.
+// wantedMembers returns the size that a shard should have now, which is normally the spec's. A lone member whose data would
+// go with its pod gets a temporary replica before it is replaced or drained.
 func (s *Snapshot) wantedMembers(shard int) int {
 	size := s.spec().ShardSize()
 	if size > 1 || !s.State.Formed || shard >= len(s.Shards) {
@@ -167,10 +200,11 @@ func (s *Snapshot) wantedMembers(shard int) int {
 	}
 	lone := s.Shards[shard].Members[0]
 	if s.spec().Persistent() {
-		return 1 + btoi(lone.doomed())
+		return 1 + btoi(lone.claimDeleted())
 	}
-	mayRoll := shard == canaryShard || s.serverIsProven()
-	if lone.Running() && (lone.Pod.Node.Cordoned || mayRoll && needsReplacing(lone, s.spec().ServerShape().Stamp())) {
+	mayRoll := shard == canaryShard || !s.isUntested(shard)
+	rollIsDue := mayRoll && s.needsNewPod(lone)
+	if lone.Running() && (lone.Pod.Node.Cordoned || rollIsDue) {
 		return 2
 	}
 	return 1
@@ -179,8 +213,12 @@ func (s *Snapshot) wantedMembers(shard int) int {
 // HoldsDrains reports whether a shard's budget must keep a drain waiting until a lone member whose data would go
 // with its pod has a replica. It gives way when that replica has nowhere to run, or the drain would never finish.
 func (s *Snapshot) HoldsDrains(shard int) bool {
-	return s.spec().ShardSize() == 1 && (!s.spec().Persistent() || s.Shards[shard].Members[0].doomed()) &&
-		all(s.Shards[shard].Members[1:], func(m Member) bool { return s.fault(m) == "" })
+	if s.spec().ShardSize() != 1 {
+		return false
+	}
+	members := s.Shards[shard].Members
+	dataGoesWithPod := !s.spec().Persistent() || members[0].claimDeleted()
+	return dataGoesWithPod && all(members[1:], func(m Member) bool { return s.reportedFailure(m).OK() })
 }
 
 func (s *Snapshot) rollPending(wanted spec.Spec) bool {
@@ -190,9 +228,13 @@ func (s *Snapshot) rollPending(wanted spec.Spec) bool {
 
 // maxMemoryAwaitsResize reports whether the user's own maxmemory is to rise along with limits that have not risen yet.
 func (s *Snapshot) maxMemoryAwaitsResize(wanted spec.Spec) bool {
-	before, size := s.spec(), wanted.ServerShape().Stamp().Size
+	before := s.spec()
 	rises := wanted.Option("maxmemory") != before.Option("maxmemory") && wanted.MaxMemory() > before.MaxMemory() && before.MaxMemory() != 0
-	return rises && slices.ContainsFunc(s.Members(), func(m Member) bool {
+	if !rises {
+		return false
+	}
+	size := wanted.ServerShape().Stamp().Size
+	return slices.ContainsFunc(s.Members(), func(m Member) bool {
 		return m.Running() && (m.Pod.Stamp.Size != size || m.Pod.Resizing)
 	})
 }

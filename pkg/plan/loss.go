@@ -19,14 +19,14 @@ func (p *planner) acceptDataLoss() {
 	}
 	index, err := strconv.Atoi(p.AcceptDataLoss)
 	if err != nil || index < 0 || index >= len(p.Shards) {
-		p.tell(Step{
+		p.add(Step{
 			Action: ClearAcceptDataLoss{}, Reason: api.ReasonRefused, Warning: true,
 			Why: fmt.Sprintf("%s must name a shard from 0 to %d, not %q", api.AnnotationAcceptDataLoss, len(p.Shards)-1, p.AcceptDataLoss),
 		})
 		return
 	}
 	shard := p.Shards[index]
-	lost := those(shard.Members, p.lost)
+	lost := those(shard.Members, Member.lost)
 	for _, m := range lost {
 		step := Step{Member: m, Reason: api.EventDataLost, Warning: true}
 		if m.Claim != nil && !m.Claim.Terminating {
@@ -37,8 +37,9 @@ func (p *planner) acceptDataLoss() {
 		p.disrupt(step)
 	}
 
-	_, hasPrimary := shard.Primary()
-	if best, ok := p.ballot(shard).Best(); ok && !hasPrimary && best.Report.Copy.Damaged {
+	hasPrimary := shard.Led()
+	best, anyCopy := p.copies(shard).Best()
+	if anyCopy && !hasPrimary && best.Report.Copy.Damaged {
 		m, _ := shard.find(best.Name)
 		p.disrupt(Step{
 			Member: m, Action: Order{Order: protocol.Order{Salvage: true}}, Reason: api.EventDataLost, Warning: true,
@@ -52,7 +53,7 @@ func (p *planner) acceptDataLoss() {
 
 // lost reports whether a member's data is out of reach: on a lost node, or on a volume that no node can take. A pod
 // that merely fails to start, say for a bad image, is not lost.
-func (p *planner) lost(m Member) bool {
+func (m Member) lost() bool {
 	unplaceable := m.Pod != nil && m.Pod.Node.Name == "" && m.Pod.Trouble != "" && m.Claim != nil && m.Claim.Bound
 	return m.onLostNode() || unplaceable
 }
@@ -61,8 +62,9 @@ func (p *planner) lost(m Member) bool {
 // them Terminating for ever. For the others it asks for a person's word.
 func (p *planner) replaceLostMembers() {
 	for _, m := range those(p.Own(), Member.onLostNode) {
-		if due := m.Pod.Node.SilentSince.Add(p.LostNodeTimeout); !m.Pod.Node.Gone && p.Now.Before(due) {
-			p.recheckAt(due)
+		due := m.Pod.Node.SilentSince.Add(p.LostNodeTimeout)
+		if !m.Pod.Node.Gone && p.Now.Before(due) {
+			p.requeueAt(due)
 			continue
 		}
 		if !p.expendable(m) {
@@ -104,20 +106,10 @@ func (s *Snapshot) expendable(m Member) bool {
 	if s.spec().Persistent() || !hasPrimary {
 		return false
 	}
-	// A primary whose own node is silent would not learn of the new pod, and would go on taking the old one's promises.
+	// A primary whose own node is silent would not learn of the new pod, and would go on taking the old one's heartbeat acks.
 	cutOff := !slices.Contains(primary.Report.Copy.InSync, m.Name) && primary.Pod.Node.SilentSince.IsZero()
-	return m.down() || cutOff && s.hasAuthority(primary)
+	return m.down() || cutOff && s.isBacked(primary)
 }
 
-// hasAuthority reports whether those who could replace a primary are on its side, so that members out of sight cannot
-// have elected another.
-func (s *Snapshot) hasAuthority(primary Member) bool {
-	switch s.spec().Authority() {
-	case protocol.ByCluster:
-		return primary.cluster().OK
-	case protocol.BySentinel:
-		return 2*len(those(s.watchers(), s.works)) > len(s.watchers())
-	default:
-		return !s.mayBeSuperseded(s.Shards[primary.Shard], primary)
-	}
-}
+// isBacked reports whether members that the operator cannot reach cannot have elected another in place of this primary.
+func (s *Snapshot) isBacked(primary Member) bool { return s.arch().backs(s, primary) }

@@ -11,8 +11,8 @@ import (
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
-// passOnNotices makes an Event of each thing that an agent has to tell, even if those were its last words.
-func (p *planner) passOnNotices() {
+// announceNotices makes an Event of each new notice in an agent's report, even if the agent has since gone silent.
+func (p *planner) announceNotices() {
 	noticed := map[string]int64{}
 	for _, m := range p.Members() {
 		noticed[m.Name] = p.State.Noticed[m.Name]
@@ -26,11 +26,12 @@ func (p *planner) passOnNotices() {
 			}
 			noticed[m.Name] = notice.At
 			reason, message := describeNotice(m.Name, notice)
-			p.tell(Step{Member: Member{Shard: NoShard}, Action: Announce{}, Warning: true, Reason: reason, Why: message})
+			p.add(Step{Member: Member{Shard: NoShard}, Action: Announce{}, Warning: true, Reason: reason, Why: message})
 		}
 	}
 	maps.DeleteFunc(noticed, func(_ string, at int64) bool { return at == 0 })
-	if p.plan.State.Noticed = nil; len(noticed) > 0 {
+	p.plan.State.Noticed = nil
+	if len(noticed) > 0 {
 		p.plan.State.Noticed = noticed
 	}
 }

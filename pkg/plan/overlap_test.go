@@ -156,7 +156,7 @@ func TestHandoverIsCalledOffUnlessItMayHaveHappened(t *testing.T) {
 func TestHandoverBacksOffAndThenStalls(t *testing.T) {
 	w := converged(api.ArchReplica, 1, 2, inMemory)
 	w.member("0-0").Pod.Node.Cordoned = true
-	w.member("0-1").Report.Takeover = protocol.Attempts{Failures: stallingTakeovers, Error: "too slow", BackingOff: true}
+	w.member("0-1").Report.Takeover = protocol.Attempts{Failures: stallAfterFailures, Error: "too slow", BackingOff: true}
 	expectPlanStall(t, w.expect(t), api.ReasonHandoverFailed, "too slow")
 	w.member("0-0").Pod.Terminating = true
 	w.expect(t, "succeed 0-1")
@@ -242,7 +242,7 @@ func TestLostStateKeepsAHeldSpecHeld(t *testing.T) {
 	wanted := w.spec()
 	wanted.Resources = memory("128Mi")
 	w.State = Begin(wanted, Found{Formed: true, Checkpoint: w.State.After(state.State{}, noon).Checkpoint()})
-	if next, stalls := Intend(w.Snapshot, wanted, Trial{Passed: true}); len(stalls) != 1 || next.Accepted.MemoryLimit() != 1<<30 {
+	if next, stalls := Intend(w.Snapshot, wanted, DryRun{Passed: true}); len(stalls) != 1 || next.Accepted.MemoryLimit() != 1<<30 {
 		t.Errorf("the limit is %d, with %+v", next.Accepted.MemoryLimit(), stalls)
 	}
 }

@@ -192,10 +192,10 @@ func TestSpreadingWaitsForCalmAndEnds(t *testing.T) {
 	}
 	w.expect(t)
 	w.State.Rebalance, w.WholeSince = true, noon.Add(-time.Second)
-	if p := w.expect(t); p.Recheck != calm-time.Second {
+	if p := w.expect(t); p.Recheck != spreadDelay-time.Second {
 		t.Errorf("it looks again in %s", p.Recheck)
 	}
-	w.WholeSince = noon.Add(-calm)
+	w.WholeSince = noon.Add(-spreadDelay)
 	for _, next := range []string{"0-1", "1-1"} {
 		w.expect(t, "succeed "+next)
 		w.lead(next, firstTerm+1)

@@ -12,7 +12,7 @@ import (
 	"valkeeper.dev/valkeeper/pkg/state"
 )
 
-// recordPrimaries remembers who leads each shard, and tells of every change, whoever made it.
+// recordPrimaries remembers who leads each shard, and announces every change, whoever made it.
 func (p *planner) recordPrimaries() {
 	for i, shard := range p.Shards {
 		primary, ok := shard.Primary()
@@ -20,8 +20,8 @@ func (p *planner) recordPrimaries() {
 			continue
 		}
 		if p.mayBeSuperseded(shard, primary) {
-			if !primary.Report.Accepting && !p.canCallOff(shard, primary) {
-				p.waitForCopies(shard, p.ballot(shard))
+			if !primary.Report.Accepting && !p.canCancelHandover(shard, primary) {
+				p.waitForCopies(shard)
 			}
 			continue
 		}
@@ -32,7 +32,8 @@ func (p *planner) recordPrimaries() {
 		record.Primary, record.Term, record.Announced = primary.Name, term, term
 		record.Predecessor, record.Planned, record.Missed = "", false, primary.Report.Copy.Missed
 		record.MissedOffset = primary.Report.Copy.MissedOffset
-		if record.Behind = nil; p.spec().Persistent() && p.State.Formed {
+		record.Behind = nil
+		if p.spec().Persistent() && p.State.Formed {
 			record.Behind = leftBehind(shard, primary.Report)
 		}
 	}
@@ -56,10 +57,11 @@ func (p *planner) announcePrimary(primary Member, before state.Shard) {
 	if why.Planned {
 		step.Reason, step.Warning = api.EventHandover, false
 	}
-	p.tell(step)
-	p.plan.State.Rebalance = p.spec().IsCluster() && why.Reason != requested
+	p.add(step)
+	// Spreading must not undo a handover that a person asked for. The request stays on the pod until this same plan clears it.
+	p.plan.State.Rebalance = p.arch().sharded() && !primary.wantsPromotion()
 	if lacks := lostWrites(primary.Name, why, before); lacks != "" {
-		p.tell(Step{
+		p.add(Step{
 			Member: primary, Action: Announce{}, Reason: api.EventDataLost, Warning: true,
 			Why: fmt.Sprintf("shard %d goes on from the copy of %s, which lacks %s", primary.Shard, primary.Name, lacks),
 		})
@@ -95,34 +97,35 @@ func leftBehind(shard Set, primary *protocol.Report) []string {
 }
 
 // mayBeSuperseded reports whether a member that cannot be asked may hold a later term than the primary's. Going back to
-// the earlier one would have the operator vouch for both, and its writes would be lost when the other returns.
+// the earlier one would have the operator grant leases to both, and its writes would be lost when the other returns.
 func (s *Snapshot) mayBeSuperseded(shard Set, primary Member) bool {
-	record, ballot := s.State.Shards[shard.Index], s.ballot(shard)
+	record := &s.State.Shards[shard.Index]
 	switch term := primary.Report.Copy.Term; {
 	case record.Term <= term || record.Primary == primary.Name:
 		return false
 	case record.Announced > term:
-		return len(ballot.Unaccounted()) > 0 // Its successor's replicas hold that term too.
+		return len(s.copies(shard).Unaccounted()) > 0 // Its successor's replicas hold that term too.
 	case record.Planned && primary.Report.Revoked >= record.Term:
 		return false
 	}
-	return isUnaccounted(ballot, record.Primary)
+	return isUnaccounted(s.copies(shard), record.Primary)
 }
 
-func isUnaccounted(ballot election.Shard, name string) bool {
-	return slices.ContainsFunc(ballot.Unaccounted(), func(m election.Member) bool { return m.Name == name })
+func isUnaccounted(copies election.Shard, name string) bool {
+	return slices.ContainsFunc(copies.Unaccounted(), func(m election.Member) bool { return m.Name == name })
 }
 
-// canCallOff reports whether the primary's recorded successor never got as far as having it hold its writes.
-func (s *Snapshot) canCallOff(shard Set, primary Member) bool {
+// canCancelHandover reports whether the primary's recorded successor never got as far as having it pause its writes.
+func (s *Snapshot) canCancelHandover(shard Set, primary Member) bool {
 	record := s.State.Shards[shard.Index]
 	return record.Planned && record.Announced <= primary.Report.Copy.Term && primary.Report.Revocable
 }
 
-// callOffHandovers gives the role back to a primary whose successor has gone silent before it took over.
-func (p *planner) callOffHandovers() {
+// cancelHandovers gives the role back to a primary whose successor has gone silent before it took over.
+func (p *planner) cancelHandovers() {
 	for _, shard := range p.Shards {
-		if primary, ok := shard.Primary(); ok && p.mayBeSuperseded(shard, primary) && p.canCallOff(shard, primary) {
+		primary, ok := shard.Primary()
+		if ok && p.mayBeSuperseded(shard, primary) && p.canCancelHandover(shard, primary) {
 			record := p.State.Shards[shard.Index]
 			p.routine(primary, Order{Order: protocol.Order{Revoke: record.Term}}, "calling off the handover to "+record.Primary)
 		}
@@ -139,8 +142,7 @@ func (p *planner) unstartedHandover(shard Set) (Member, bool) {
 	if !hasPrimary || record.Announced != primary.Report.Copy.Term || record.Term <= record.Announced {
 		return Member{}, false
 	}
-	isFit := slices.ContainsFunc(p.successors(shard), func(m Member) bool { return m.Name == record.Primary })
-	return primary, isFit
+	return primary, p.isSuccessor(shard, record.Primary)
 }
 
 // keepUnstartedHandovers leaves it to Converge to withdraw a handover that it may be about to order again. Otherwise an

@@ -75,18 +75,10 @@ func planMove(owned []slots.Set, staying int) (move, bool) {
 	return fallback, fallback.slots != nil
 }
 
-func (s *Snapshot) nextMove() (move, bool) {
-	primaries, everyShard := s.primaries()
-	if !s.spec().IsCluster() || !everyShard || len(s.unowned()) > 0 {
-		return move{}, false
-	}
-	return planMove(ownership(primaries), s.spec().ShardCount())
-}
-
-// reshard starts one move at a time: each ends with an epoch that no vote has made unique. The source's agent decides
-// how many of the slots go at once.
+// reshard starts one move at a time. A move ends with a new epoch, taken without a vote, so two moves could take the
+// same one. The source's agent decides how many of the slots go at once.
 func (p *planner) reshard() {
-	next, ok := p.nextMove()
+	next, ok := p.arch().nextMove(p.Snapshot)
 	if !ok {
 		return
 	}
@@ -96,15 +88,17 @@ func (p *planner) reshard() {
 		p.progress("%s", next.progress)
 		return
 	}
-	// The target's replicas too, or its new keys would have fewer copies than they had. And the source's: one that missed
-	// the move would keep the keys, and Valkey 8 does not drop them when it is promoted.
+	// The replicas of both shards must be in sync. Without the target's, the keys would have fewer copies than they had.
+	// A replica of the source that missed the move would keep the keys, and Valkey 8 does not drop them when it is promoted.
 	involved := slices.Concat(p.Shards[next.from].Members, p.Shards[next.to].Members)
-	fit := func(m Member) bool { return p.works(m) && p.disagreement(m) == "" }
-	if len(p.openSlots()) > 0 || p.electing || p.disrupted[next.from] || p.disrupted[next.to] || !all(involved, fit) {
+	fit := func(m Member) bool { return p.works(m) && p.peersAgree(m) }
+	otherWorkComesFirst := len(p.openSlots()) > 0 || p.electing || p.disrupted[next.from] || p.disrupted[next.to]
+	if otherWorkComesFirst || !all(involved, fit) {
 		return
 	}
 	// The target ends the move with an epoch above those it knows, which has to beat the source's.
-	if seen, _ := target.cluster().Peer(source.cluster().Self.ID); seen.Epoch < source.cluster().Self.Epoch {
+	seen, _ := target.cluster().Peer(source.cluster().Self.ID)
+	if seen.Epoch < source.cluster().Self.Epoch {
 		return
 	}
 	keyByKey := slices.ContainsFunc(p.nodes(), func(m Member) bool { return m.Report.Version.Major() < 9 })

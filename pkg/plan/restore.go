@@ -33,7 +33,7 @@ func (f Found) WhyNotRestore() string {
 	return ""
 }
 
-// RestoreIsOutdated reports whether an edit, which is often the cure, makes a restore start over. Removing restoreFrom
+// RestoreIsOutdated reports whether an edit, which is often the fix, makes a restore start over. Removing restoreFrom
 // does not: that would leave half the data.
 func RestoreIsOutdated(s state.State, wanted spec.Spec) bool {
 	return s.Restore != nil && wanted.RestoreFrom != nil && wanted.RestoreDigest() != s.Restore.Asked
@@ -107,7 +107,8 @@ func (s *Snapshot) restoreBroken() string {
 		if !s.inAttempt(loader) || s.loaded(loader) {
 			continue
 		}
-		if s.State.Restore.Loaded || s.RestoreJob.Succeeded || loader.Report.Restore.Load == "" && loader.Report.Copy.Term != 0 {
+		startedFromFiles := loader.Report.Restore.Load == "" && loader.Report.Copy.Term != 0
+		if s.State.Restore.Loaded || s.RestoreJob.Succeeded || startedFromFiles {
 			return loader.Name + " has restarted since it loaded its shard"
 		}
 	}
@@ -117,8 +118,12 @@ func (s *Snapshot) restoreBroken() string {
 			if !s.inAttempt(m) {
 				continue
 			}
-			replaced := m.Report.Primary && (i < s.State.Restore.Shards && n != LoaderOrdinal || record.Announced != 0 && m.Report.Copy.Term != record.Announced)
-			if deposed := record.Announced != 0 && m.Name == record.Primary && !m.Report.Primary; replaced || deposed {
+			hadPrimary := record.Announced != 0
+			notTheLoader := i < s.State.Restore.Shards && n != LoaderOrdinal
+			laterTerm := hadPrimary && m.Report.Copy.Term != record.Announced
+			tookOver := m.Report.Primary && (notTheLoader || laterTerm)
+			demoted := hadPrimary && m.Name == record.Primary && !m.Report.Primary
+			if tookOver || demoted {
 				return fmt.Sprintf("shard %d has lost its first primary", i)
 			}
 		}
@@ -132,7 +137,7 @@ func (s *Snapshot) restorePending() string {
 		return ""
 	}
 	loaders := s.Loaders()
-	switch done := len(those(loaders, s.loaded)); {
+	switch done := count(loaders, s.loaded); {
 	case s.restoreBroken() != "" || !all(s.Members(), s.inAttempt):
 		return "restoring: waiting for every member to start"
 	case done < len(loaders) || !s.State.Restore.Loaded:
@@ -151,15 +156,17 @@ func (p *planner) superviseRestore() bool {
 	})
 	if holder >= 0 {
 		p.plan.State.Restore = nil
-		p.tell(Step{Member: members[holder], Action: Announce{}, Reason: api.EventRestoreSkipped, Warning: true,
+		p.add(Step{Member: members[holder], Action: Announce{}, Reason: api.EventRestoreSkipped, Warning: true,
 			Why: "ignoring spec.restoreFrom, since " + members[holder].Name + " already holds data"})
 		return false
 	}
-	if why := p.restoreBroken(); why != "" && restore.Restarts >= mostRestarts {
+	why := p.restoreBroken()
+	if why != "" && restore.Restarts >= mostRestarts {
 		p.stall(api.ReasonRestoreFailed, fmt.Sprintf("the restore broke off %d times, last because %s; check the members' memory and logs, "+
 			"then change spec.resources or spec.restartedAt to try again", restore.Restarts+1, why))
 		return false
-	} else if why != "" {
+	}
+	if why != "" {
 		restore.Restarts++
 		p.plan.State = StartRestore(p.plan.State, p.spec(), restore, p.Now)
 		p.disrupt(Step{Member: members[0], Action: Announce{}, Reason: reasonRestoring, Warning: true, Why: "starting the restore over: " + why})
@@ -167,10 +174,10 @@ func (p *planner) superviseRestore() bool {
 	}
 	p.acceptDataLoss()
 	p.replaceLostMembers()
-	// Nothing here is worth a careful roll.
+	// No client has written yet, so outdated pods are all replaced at once.
 	for _, m := range those(members, func(m Member) bool { return m.Pod != nil && !m.Pod.Terminating && !m.onLostNode() && p.outdated(m) }) {
-		if p.setOf(m).Template == p.wantedShape(m).Stamp() {
-			p.disrupt(Step{Member: m, Action: DeletePod{}, Reason: reasonReplacing, Why: "replacing " + m.Name + " to update it"})
+		if p.setOf(m).Template == p.wantedRevision(m.Shard) {
+			p.replaceToUpdate(m, DeletePod{})
 		}
 	}
 	if len(p.disrupted) > 0 || !all(members, p.inAttempt) {

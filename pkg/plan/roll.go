@@ -13,57 +13,39 @@ const (
 	reasonReplacing = "Replacing"
 	reasonResizing  = "Resizing"
 
-	// sideBySide is how many shards may be a member short for a roll, once one member has shown the change to work.
-	sideBySide = 4
+	// parallelShards is how many shards may be a member short for a roll, once one member has shown the change to work.
+	parallelShards = 4
 )
-
-func (s *Snapshot) wantedShape(m Member) spec.Shape {
-	if m.Shard == NoShard {
-		return s.spec().SentinelShape()
-	}
-	return s.spec().ServerShape()
-}
-
-func (s *Snapshot) setOf(m Member) Set {
-	if m.Shard == NoShard {
-		return s.Sentinels
-	}
-	return s.Shards[m.Shard]
-}
 
 // outdated reports whether a member's pod is not yet what the spec asks for.
 func (s *Snapshot) outdated(m Member) bool {
-	wanted := s.wantedShape(m).Stamp()
-	return m.Pod != nil && (m.Pod.Stamp != wanted || m.Pod.Resizing || needsReplacing(m, wanted))
+	return m.Pod != nil && (m.Pod.Stamp != s.wantedRevision(m.Shard) || m.Pod.Resizing || s.needsNewPod(m))
 }
 
-// needsReplacing reports whether only a new pod can bring a member to the stamp and to its bundle.
-func needsReplacing(m Member, wanted spec.Stamp) bool {
-	return m.Pod != nil && (!m.Pod.Stamp.ResizesTo(wanted) || m.Pod.CannotResize || m.doomed() || m.Report != nil && m.Report.RestartNeeded)
+// needsNewPod reports whether only a new pod can bring a member to its revision and to its bundle.
+func (s *Snapshot) needsNewPod(m Member) bool {
+	if m.Pod == nil {
+		return false
+	}
+	wanted := s.wantedRevision(m.Shard)
+	resizeIsEnough := m.Pod.Stamp == wanted || m.Pod.Stamp.ResizesTo(wanted)
+	needsRestart := m.Report != nil && m.Report.RestartNeeded
+	return !resizeIsEnough || m.Pod.CannotResize || m.claimDeleted() || needsRestart
 }
 
-// dueForReplacing is needsReplacing for a pod whose StatefulSet would now make it as wanted.
+// dueForReplacing reports whether a member needs a new pod, and its StatefulSet would now make that as wanted.
 func (s *Snapshot) dueForReplacing(m Member) bool {
-	wanted := s.wantedShape(m).Stamp()
-	return needsReplacing(m, wanted) && !m.Pod.Terminating && s.setOf(m).Template == wanted
+	return s.needsNewPod(m) && !m.Pod.Terminating && s.setOf(m).Template == s.wantedRevision(m.Shard)
 }
 
 // replaceBrokenPods replaces a pod that failed on a spec which has since changed. It waits for nothing to be healthy,
-// because the change is often the cure.
+// because the change is often the fix.
 func (p *planner) replaceBrokenPods() {
-	busy := maps.Clone(p.disrupted)
+	// Several such pods of one shard may go together, since none of them serves.
+	alreadyDisrupted := maps.Clone(p.disrupted)
 	for _, m := range p.Own() {
-		template := p.setOf(m).Template
-		if m.Pod == nil || m.Pod.Terminating || m.onLostNode() || template == (spec.Stamp{}) || busy[m.Shard] {
-			continue
-		}
-		stale := m.Pod.Stamp != template && m.Pod.Stamp != p.wantedShape(m).Stamp()
-		// The image that the agent comes from is no part of a stamp, and yet a new one may be the cure. An agent that has
-		// answered before is not at fault: its pod restarts as any other does.
-		staleAgent := m.Pod.OtherAgent && m.Report == nil && m.LastReport == nil && m.Pod.Node.Name != "" && m.Pod.Trouble != ""
-		holdsLiveCopy := m.unseen() || m.Report != nil && m.Report.Copy.Live || m.Shard == NoShard && m.Running()
-		holdsFiles := m.Shard != NoShard && (!p.spec().Persistent() || m.doomed()) && !p.holdsNothing(m) && !p.setOf(m).Led()
-		if (staleAgent || stale && (p.trouble(m) != "" || !m.Pod.HasRun)) && !holdsLiveCopy && !holdsFiles {
+		replaceable := m.Pod != nil && !m.Pod.Terminating && !m.onLostNode() && p.setOf(m).Template != spec.Stamp{}
+		if replaceable && !alreadyDisrupted[m.Shard] && p.newPodMayFix(m) && !p.podHoldsData(m) {
 			p.disrupt(Step{
 				Member: m, Action: DeletePod{}, Reason: reasonReplacing,
 				Why: fmt.Sprintf("replacing %s, which did not start on an earlier spec", m.Name),
@@ -72,33 +54,63 @@ func (p *planner) replaceBrokenPods() {
 	}
 }
 
-// resize changes CPU and memory in place, on one member until that has shown the size to work.
+// newPodMayFix reports whether a member's pod is broken, and a pod made now would differ from it.
+func (s *Snapshot) newPodMayFix(m Member) bool {
+	// The agent's image is no part of a revision, and yet a new one may be the fix. An agent that has answered before is
+	// not at fault: its pod restarts as any other does.
+	neverAnswered := m.Report == nil && m.LastReport == nil
+	if m.Pod.OtherAgent && neverAnswered && m.Pod.Node.Name != "" && m.Pod.Trouble != "" {
+		return true
+	}
+	oldRevision := m.Pod.Stamp != s.setOf(m).Template && m.Pod.Stamp != s.wantedRevision(m.Shard)
+	return oldRevision && (s.failing(m) || !m.Pod.HasRun)
+}
+
+// podHoldsData reports whether deleting a member's pod may cost a live copy, a Sentinel's vote or a shard's last files.
+func (s *Snapshot) podHoldsData(m Member) bool {
+	if m.unseen() || m.Report != nil && m.Report.Copy.Live {
+		return true
+	}
+	if m.Shard == NoShard {
+		return m.Running()
+	}
+	filesGoWithPod := !s.spec().Persistent() || m.claimDeleted()
+	return filesGoWithPod && !s.holdsNothing(m) && !s.setOf(m).Led()
+}
+
+// resize changes CPU and memory in place.
 func (p *planner) resize() {
-	for _, set := range append(slices.Clone(p.Shards), p.Sentinels) {
-		wanted, unproven := p.unproven(set)
-		// Replicas first, so that the one that tries a size is not the primary.
-		members := slices.Clone(set.Members)
-		slices.SortStableFunc(members, func(a, b Member) int {
-			return btoi(a.Report != nil && a.Report.Primary) - btoi(b.Report != nil && b.Report.Primary)
-		})
-		for _, m := range members {
-			tried := slices.ContainsFunc(members, func(m Member) bool { return m.Pod == nil || m.Pod.Stamp == wanted || m.Pod.CannotResize })
-			if set.Template != wanted || unproven && tried {
-				break
-			}
-			if !m.staying() || m.Pod.Stamp == wanted || needsReplacing(m, wanted) || !p.fitsComingLimit(m) {
-				continue
-			}
-			p.tell(Step{Member: m, Action: Resize{p.wantedShape(m).Resources, wanted}, Reason: reasonResizing, Why: "resizing " + m.Name + " to " + wanted.Size})
-			if unproven {
-				break
-			}
+	for _, set := range p.sets() {
+		if len(set.Members) > 0 && set.Template == p.wantedRevision(set.Index) {
+			p.resizeSet(set)
 		}
 	}
 }
 
-// fitsComingLimit reports whether a member has the bundle with the maxmemory for the lower of its two limits, and files that
-// load within that.
+// resizeSet gives an untested size to one member only, and prefers a replica for that.
+func (p *planner) resizeSet(set Set) {
+	wanted := p.wantedRevision(set.Index)
+	due := those(set.Members, func(m Member) bool {
+		return m.staying() && m.Pod.Stamp != wanted && !p.needsNewPod(m) && p.fitsComingLimit(m)
+	})
+	slices.SortStableFunc(due, func(a, b Member) int { return btoi(a.Report.Primary) - btoi(b.Report.Primary) })
+	if len(due) > 0 && p.isUntested(set.Index) {
+		hasCanary := slices.ContainsFunc(set.Members, func(m Member) bool { return m.Pod == nil || m.Pod.Stamp == wanted || m.Pod.CannotResize })
+		if hasCanary {
+			return
+		}
+		due = due[:1]
+	}
+	for _, m := range due {
+		p.add(Step{
+			Member: m, Action: Resize{p.wantedConfig(set.Index).Resources, wanted}, Reason: reasonResizing,
+			Why: "resizing " + m.Name + " to " + wanted.Size,
+		})
+	}
+}
+
+// fitsComingLimit reports whether a member is prepared for a lower memory limit: it has the bundle with the lower
+// maxmemory, and its files load within that.
 func (s *Snapshot) fitsComingLimit(m Member) bool {
 	return m.Report.Generation == s.Generation && !m.Report.Compacting
 }
@@ -112,27 +124,28 @@ func (s *Snapshot) gracePeriod(m Member) time.Duration {
 	return max(spec.ShutdownTime(slowDisk*m.Report.Gauges.DataMemory), atLeast)
 }
 
-// roll replaces data members: one first, then replicas of several shards side by side, then, after a handover, the old
-// primaries. It goes by replication; only the first pod must also be ready.
+// roll replaces data members: first the canary, then replicas of several shards side by side, then, after a handover,
+// the old primaries. It waits for each new pod to be in sync. Only the canary must also be ready.
 func (p *planner) roll() {
 	members := p.Members()
-	current := those(members, func(m Member) bool { return m.Pod != nil && !p.outdated(m) })
-	if p.slotsMoving() || p.awaitsProof(members) || slices.ContainsFunc(current, func(m Member) bool { return p.trouble(m) != "" && !m.onLostNode() }) {
+	if !slices.ContainsFunc(members, p.dueForReplacing) {
 		return
 	}
-	room := 1
-	if slices.ContainsFunc(current, p.works) {
-		room = sideBySide
+	updated := those(members, func(m Member) bool { return m.Pod != nil && !p.outdated(m) })
+	updatedPodFails := slices.ContainsFunc(updated, func(m Member) bool { return p.failing(m) && !m.onLostNode() })
+	if p.slotsMoving() || p.awaitsCanary(members) || updatedPodFails {
+		return
 	}
-	for _, shard := range p.Shards {
-		if slices.ContainsFunc(shard.Members, func(m Member) bool { return !p.works(m) && !p.dueForReplacing(m) && p.trouble(m) == "" }) {
-			room--
-		}
+	budget := 1
+	if slices.ContainsFunc(updated, p.works) {
+		budget = parallelShards
 	}
-	for _, shard := range p.Shards[:min(len(p.Shards), p.spec().ShardCount())] {
-		if room > 0 && !p.disrupted[shard.Index] {
+	comingBack := func(m Member) bool { return !p.works(m) && !p.dueForReplacing(m) && !p.failing(m) }
+	budget -= count(p.Shards, func(shard Set) bool { return slices.ContainsFunc(shard.Members, comingBack) })
+	for _, shard := range p.stayingShards() {
+		if budget > 0 && !p.disrupted[shard.Index] {
 			p.rollShard(shard)
-			room -= btoi(p.disrupted[shard.Index])
+			budget -= btoi(p.disrupted[shard.Index])
 		}
 	}
 }
@@ -140,43 +153,59 @@ func (p *planner) roll() {
 func (p *planner) rollShard(shard Set) {
 	primary, hasPrimary := shard.Primary()
 	due := those(shard.Members, p.dueForReplacing)
-	if !hasPrimary || len(due) == 0 || !p.agreed(primary) {
+	if !hasPrimary || len(due) == 0 || !p.settled(primary) {
 		return
 	}
 	// One that is behind anyway goes first, and the primary last.
-	next := slices.MinFunc(due, func(a, b Member) int {
-		return btoi(p.works(a)) + btoi(a.Name == primary.Name) - btoi(p.works(b)) - btoi(b.Name == primary.Name)
-	})
-	others := those(shard.Members, func(m Member) bool { return m.Name != next.Name })
+	rank := func(m Member) int { return btoi(p.works(m)) + btoi(m.Name == primary.Name) }
+	next := slices.MinFunc(due, func(a, b Member) int { return rank(a) - rank(b) })
+	others := without(shard.Members, next)
+	if next.Report == nil || !all(others, p.works) {
+		return
+	}
+	canPrepare := next.Running() && next.Report.Problem == "" && next.Report.DiskProblem == ""
+	if canPrepare && !p.fitsComingLimit(next) {
+		return
+	}
 	successors := p.successors(shard)
 	switch {
-	case !all(others, p.works) || next.Report == nil:
-	case next.Running() && next.Report.Problem == "" && next.Report.DiskProblem == "" && !p.fitsComingLimit(next):
-	case len(others) == 0 && next.Report.DiskProblem != "":
-		// It could not save on its way out, and no other has its data.
-	case next.Name == primary.Name && len(successors) > 0:
-		p.handOver(successors[0], primary.Name+" is to be replaced")
-	case next.Name != primary.Name || len(others) == 0 && !next.doomed() && (p.spec().Persistent() || !p.State.Formed):
-		p.disrupt(Step{
-			Member: next, Action: DeletePod{Relying: others, Grace: p.gracePeriod(next)}, Reason: reasonReplacing,
-			Why: "replacing " + next.Name + " to update it",
-		})
+	case next.Name != primary.Name:
+		p.replaceToUpdate(next, DeletePod{Relying: others, Grace: p.gracePeriod(next)})
+	case len(successors) > 0:
+		p.handOver(Promotion{Member: successors[0], Cause: CauseRoll})
+	case len(others) == 0 && p.mayRestartAlone(next):
+		p.replaceToUpdate(next, DeletePod{Relying: others, Grace: p.gracePeriod(next)})
 	}
+}
+
+// mayRestartAlone reports whether a member with no replica loses nothing with its pod. It must be able to save on its
+// way out, to a volume that stays, unless no client has written yet.
+func (s *Snapshot) mayRestartAlone(m Member) bool {
+	if m.Report.DiskProblem != "" || m.claimDeleted() {
+		return false
+	}
+	return s.spec().Persistent() || !s.State.Formed
+}
+
+func (p *planner) replaceToUpdate(m Member, action DeletePod) {
+	p.disrupt(Step{Member: m, Action: action, Reason: reasonReplacing, Why: "replacing " + m.Name + " to update it"})
 }
 
 // rollSentinels replaces one at a time, and not while data members are being handed over.
 func (p *planner) rollSentinels() {
 	due := those(p.Sentinels.Members, p.dueForReplacing)
-	if len(due) == 0 || p.disrupted[NoShard] || p.electing || p.awaitsProof(p.Sentinels.Members) {
+	if len(due) == 0 || p.disrupted[NoShard] || p.electing || p.awaitsCanary(p.Sentinels.Members) {
 		return
 	}
 	// A Sentinel can be replaced while a data member is, but a handover needs them all.
-	if primaries, _ := p.primaries(); slices.ContainsFunc(primaries, p.dueForReplacing) && all(p.Members(), p.works) {
+	primaries, _ := p.primaries()
+	handoverIsNext := slices.ContainsFunc(primaries, p.dueForReplacing) && all(p.Members(), p.works)
+	if handoverIsNext {
 		return
 	}
 	next := slices.MinFunc(due, func(a, b Member) int { return btoi(p.works(a)) - btoi(p.works(b)) })
-	others := those(p.Sentinels.Members, func(m Member) bool { return m.Name != next.Name })
+	others := without(p.Sentinels.Members, next)
 	if next.Report != nil && all(others, p.works) {
-		p.disrupt(Step{Member: next, Action: DeletePod{Relying: others}, Reason: reasonReplacing, Why: "replacing " + next.Name + " to update it"})
+		p.replaceToUpdate(next, DeletePod{Relying: others})
 	}
 }

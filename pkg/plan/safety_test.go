@@ -61,6 +61,13 @@ func anyWorld(t *rapid.T) world {
 	if rapid.IntRange(0, 3).Draw(t, "anywhere") == 3 {
 		victims = w.Own()
 	}
+	// Independent mishaps hardly ever add up to a plain failover, so some worlds start from one.
+	if shard := victims[0].Shard; rapid.IntRange(0, 4).Draw(t, "silent primary") == 4 {
+		primary, _ := w.Shards[shard].Primary()
+		w.silence(primary.Name)
+		spared := rapid.IntRange(0, len(victims)-1).Draw(t, "spared")
+		victims = without(victims[spared:], primary)
+	}
 	for _, victim := range victims {
 		m := w.member(victim.Name)
 		r, pod := m.Report, m.Pod
@@ -75,7 +82,7 @@ func anyWorld(t *rapid.T) world {
 		case "stale and broken":
 			pod.Stamp.Revision, pod.Trouble = "earlier", "a sidecar ended"
 		case "current":
-			pod.Stamp = w.wantedShape(*m).Stamp()
+			pod.Stamp = w.wantedRevision(m.Shard)
 		case "cannot resize":
 			pod.CannotResize = true
 		}
@@ -150,6 +157,20 @@ func mayRunUnseen(m Member) bool {
 
 func mayHoldUnseen(m Member) bool { return mayRunUnseen(m) || m.Report == nil && m.Claim != nil }
 
+// tally counts the cases that a property has judged. A planner that does nothing breaks no safety rule, so each property
+// also fails unless it has seen the steps that it is about.
+type tally map[string]int
+
+func (seen tally) require(t *testing.T, cases ...string) {
+	t.Helper()
+	t.Log(seen)
+	for _, name := range cases {
+		if seen[name] == 0 {
+			t.Errorf("no plan had the case %q, so the property says nothing of it", name)
+		}
+	}
+}
+
 // forEachChange checks every step that changes a data member, in plans for arbitrary snapshots.
 func forEachChange(t *testing.T, check func(t *rapid.T, w world, step Step, others []Member)) {
 	t.Helper()
@@ -164,11 +185,17 @@ func forEachChange(t *testing.T, check func(t *rapid.T, w world, step Step, othe
 }
 
 func TestOnlyTheBestCopyIsAppointed(t *testing.T) {
-	forEachChange(t, func(t *rapid.T, _ world, step Step, others []Member) {
+	seen := tally{}
+	defer seen.require(t, "replica", "failover", "cluster", "live copy", "files", "beside another copy")
+	forEachChange(t, func(t *rapid.T, w world, step Step, others []Member) {
 		if verb(step) != "appoint" {
 			return
 		}
 		r, order := step.Member.Report, step.Action.(Order).Appoint
+		seen[string(w.spec().Arch)]++
+		seen["live copy"] += btoi(r.Copy.Live)
+		seen["files"] += btoi(!r.Copy.Live && r.Copy.Term != 0)
+		seen["beside another copy"] += btoi(latestTerm(others) != 0)
 		if r.Copy.Damaged || r.Copy.Term < latestTerm(others) || order.Term <= r.Copy.Term || order.Holding != r.Copy.Term {
 			t.Fatalf("%s: it holds %+v, another holds term %d, and the order is %+v", step.Why, r.Copy, latestTerm(others), order)
 		}
@@ -185,10 +212,13 @@ func TestOnlyTheBestCopyIsAppointed(t *testing.T) {
 }
 
 func TestEmptyMemberIsAppointedOnlyWhenEveryCopyIsGone(t *testing.T) {
+	seen := tally{}
+	defer seen.require(t, "empty start")
 	forEachChange(t, func(t *rapid.T, w world, step Step, others []Member) {
 		if verb(step) != "appoint" || heldTerm(step.Member) != 0 {
 			return
 		}
+		seen["empty start"] += btoi(w.State.Formed)
 		if latestTerm(others) != 0 || slices.ContainsFunc(others, mayHoldUnseen) {
 			t.Fatalf("%s, though a copy may exist", step.Why)
 		}
@@ -199,6 +229,8 @@ func TestEmptyMemberIsAppointedOnlyWhenEveryCopyIsGone(t *testing.T) {
 }
 
 func TestBestCopyIsNeverRemoved(t *testing.T) {
+	seen := tally{}
+	defer seen.require(t, "delete", "retire", "retire shard")
 	forEachChange(t, func(t *rapid.T, w world, step Step, others []Member) {
 		m := step.Member
 		removed := []Member{m}
@@ -211,6 +243,7 @@ func TestBestCopyIsNeverRemoved(t *testing.T) {
 			}
 		case "retire":
 			if m.Shard >= w.spec().ShardCount() {
+				seen["retire shard"]++
 				kept := slots.Set{}
 				for _, owner := range those(w.Members(), func(o Member) bool { return leads(o) && o.Shard < w.spec().ShardCount() }) {
 					kept = kept.Union(owner.cluster().Self.Slots)
@@ -229,6 +262,7 @@ func TestBestCopyIsNeverRemoved(t *testing.T) {
 		if latestTerm(removed) == 0 && !slices.ContainsFunc(removed, mayHoldUnseen) {
 			return
 		}
+		seen[verb(step)]++
 		if latestTerm(others) < latestTerm(removed) || !slices.ContainsFunc(others, leads) {
 			t.Fatalf("%s: no primary with as new a copy stays", step.Why)
 		}
@@ -236,8 +270,11 @@ func TestBestCopyIsNeverRemoved(t *testing.T) {
 }
 
 func TestNoSecondPrimary(t *testing.T) {
+	seen := tally{}
+	defer seen.require(t, "appoint in replica", "appoint in failover", "appoint in cluster", "succeed in replica", "succeed in failover", "succeed in cluster")
 	forEachChange(t, func(t *rapid.T, w world, step Step, others []Member) {
 		r := step.Member.Report
+		seen[verb(step)+" in "+string(w.spec().Arch)]++
 		switch verb(step) {
 		case "appoint":
 			claims := func(m Member) bool { return m.staying() && m.Report.Claiming && m.Report.Copy.Live }
@@ -261,6 +298,8 @@ func TestNoSecondPrimary(t *testing.T) {
 
 // Only the operator as the authority may replace a primary that may still run, and only once every lease has ended.
 func TestSilenceAloneMakesNoPrimary(t *testing.T) {
+	seen := tally{}
+	defer seen.require(t, "after the lease")
 	forEachChange(t, func(t *rapid.T, w world, step Step, others []Member) {
 		if verb(step) != "appoint" || !slices.ContainsFunc(others, mayRunUnseen) {
 			return
@@ -270,6 +309,7 @@ func TestSilenceAloneMakesNoPrimary(t *testing.T) {
 		}
 		r := step.Member.Report
 		leasesEnded := r.Copy.Live && r.Silence == protocol.Silent && w.Now.Sub(w.LastVouch) >= w.spec().Timeout() && step.Action.(Order).OutlastVouch
+		seen["after the lease"] += btoi(leasesEnded)
 		if old := w.member(w.State.Shards[0].Primary); old.Name != step.Member.Name && mayRunUnseen(*old) && !leasesEnded {
 			t.Fatalf("%s, while %s may hold a lease", step.Why, old.Name)
 		}
@@ -278,10 +318,18 @@ func TestSilenceAloneMakesNoPrimary(t *testing.T) {
 
 // Pods that hold no live copy may go together: the shard is no shorter for it.
 func TestAtMostOneDisruptionAShard(t *testing.T) {
+	seen := tally{}
+	defer seen.require(t, "appoint", "succeed", "delete", "export", "retire")
 	rapid.Check(t, func(t *rapid.T) {
-		p := anyWorld(t).decide()
+		w := anyWorld(t)
+		p := w.decide()
+		if rapid.Bool().Draw(t, "in two steps") {
+			repaired, converged := w.inTwoSteps()
+			p = repaired.Then(converged)
+		}
 		disruptions, promoted := map[int]int{}, map[string]bool{}
 		for _, step := range p.Steps {
+			seen[verb(step)]++
 			switch m := step.Member; verb(step) {
 			case "", "resize":
 			case "delete":
@@ -298,10 +346,14 @@ func TestAtMostOneDisruptionAShard(t *testing.T) {
 }
 
 func TestAtMostOnePodIsLabelledPrimary(t *testing.T) {
+	seen := tally{}
+	defer seen.require(t, "label given", "label taken")
 	rapid.Check(t, func(t *rapid.T) {
 		w := anyWorld(t)
 		for _, step := range w.decide().Steps {
 			if label, ok := step.Action.(Label); ok {
+				seen["label given"] += btoi(label.Role == api.RolePrimary)
+				seen["label taken"] += btoi(step.Member.Pod.Role == api.RolePrimary)
 				step.Member.Pod.Role = label.Role
 				labelled := those(w.Shards[step.Member.Shard].Members, func(m Member) bool { return m.Pod != nil && m.Pod.Role == api.RolePrimary })
 				if len(labelled) > 1 {
@@ -317,7 +369,7 @@ func TestDecidingIsPure(t *testing.T) {
 		w := anyWorld(t)
 		w.AcceptDataLoss = rapid.SampledFrom([]string{"", "0", "3", "-1", "all"}).Draw(t, "accept-data-loss")
 		before := spec.Digest(w.Snapshot)
-		Intend(w.Snapshot, w.spec(), Trial{Passed: true})
+		Intend(w.Snapshot, w.spec(), DryRun{Passed: true})
 		if !reflect.DeepEqual(w.decide(), w.decide()) || spec.Digest(w.Snapshot) != before {
 			t.Fatal("deciding changed the snapshot, or gave two plans")
 		}
@@ -330,7 +382,7 @@ func TestConvergedInstanceIsLeftAlone(t *testing.T) {
 		if a := Assess(w.Snapshot); a.Event != lifecycle.Whole || !a.Available || a.Ready != a.Desired || a.Stall != nil {
 			t.Fatalf("the assessment is %+v", a)
 		}
-		if next, stalls := Intend(w.Snapshot, w.spec(), Trial{Passed: true}); !reflect.DeepEqual(next, w.State) || stalls != nil {
+		if next, stalls := Intend(w.Snapshot, w.spec(), DryRun{Passed: true}); !reflect.DeepEqual(next, w.State) || stalls != nil {
 			t.Fatalf("the intent is %+v, %v", next, stalls)
 		}
 		if p := w.decide(); !reflect.DeepEqual(p, Plan{State: w.State}) {

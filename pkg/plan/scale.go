@@ -27,14 +27,15 @@ func (p *planner) retireShards() {
 	}
 	elsewhere := slots.Set{}
 	for _, shard := range p.Shards[:staying] {
-		if primary, ok := shard.Primary(); ok && p.disagreement(primary) == "" {
+		if primary, ok := shard.Primary(); ok && p.peersAgree(primary) {
 			elsewhere = elsewhere.Union(primary.cluster().Self.Slots)
 		}
 	}
 	for _, shard := range p.Shards[staying:] {
 		primary, hasPrimary := shard.Primary()
 		drained := elsewhere.Count() == slots.Total && (!hasPrimary || primary.Report.Gauges.Keys == 0)
-		if !drained && (p.State.Formed || p.State.Restore != nil || !all(shard.Members, p.holdsNothing)) {
+		neverUsed := !p.State.Formed && p.State.Restore == nil && all(shard.Members, p.holdsNothing)
+		if !drained && !neverUsed {
 			return
 		}
 	}
@@ -60,7 +61,7 @@ func (s *Snapshot) retiring(m Member) bool {
 
 // retireMembers shrinks shards. A StatefulSet drops its last pods, so the primary role first moves to one that stays.
 func (p *planner) retireMembers() {
-	for _, shard := range p.Shards[:min(len(p.Shards), p.spec().ShardCount())] {
+	for _, shard := range p.stayingShards() {
 		size := p.wantedMembers(shard.Index)
 		if len(shard.Members) <= size || p.disrupted[shard.Index] {
 			continue
@@ -68,16 +69,15 @@ func (p *planner) retireMembers() {
 		staying, leaving := shard.Members[:size], shard.Members[size:]
 		primary, hasPrimary := shard.Primary()
 		if hasPrimary && p.retiring(primary) {
-			if heirs := those(p.successors(shard), func(m Member) bool { return !p.retiring(m) }); len(heirs) > 0 {
-				p.handOver(heirs[0], primary.Name+" is being removed")
-			}
+			p.handOverToBest(those(p.successors(shard), func(m Member) bool { return !p.retiring(m) }), CauseScaleIn)
 			continue
 		}
-		if !all(leaving, p.holdsNothing) && (!hasPrimary || !all(staying, p.works) || !p.agreed(primary)) {
+		dataStays := hasPrimary && all(staying, p.works) && p.settled(primary)
+		if !dataStays && !all(leaving, p.holdsNothing) {
 			continue
 		}
-		// One that is out of sight may still be elected there, and the primary would no longer need its promise.
-		if slices.ContainsFunc(leaving, Member.unseen) && !p.hasAuthority(primary) {
+		// A member that the operator cannot reach may still be elected, once the primary's lease no longer needs its heartbeat ack.
+		if slices.ContainsFunc(leaving, Member.unseen) && !p.isBacked(primary) {
 			continue
 		}
 		p.plan.State.Shards[shard.Index].Members = size
@@ -91,9 +91,9 @@ func (p *planner) retireMembers() {
 	}
 }
 
-// agreed reports whether the authority has taken in who a shard's primary is, so that the old one may go.
-func (s *Snapshot) agreed(primary Member) bool {
-	return s.works(primary) && s.disagreement(primary) == "" && all(those(s.watchers(), Member.staying), s.works)
+// settled reports whether the authority has learnt who a shard's primary is, so that the old one may go.
+func (s *Snapshot) settled(primary Member) bool {
+	return s.works(primary) && s.peersAgree(primary) && all(those(s.watchers(), Member.staying), s.works)
 }
 
 // Outgrown reports whether a volume is that of a member which was scaled in. Kept, it would be a stale copy that waits
@@ -103,8 +103,7 @@ func (s *Snapshot) Outgrown(shard, ordinal int) bool {
 		return false
 	}
 	if shard >= len(s.Shards) {
-		return s.spec().IsCluster() && s.available()
+		return s.arch().sharded() && s.available()
 	}
-	_, hasPrimary := s.Shards[shard].Primary()
-	return ordinal >= len(s.Shards[shard].Members) && hasPrimary
+	return ordinal >= len(s.Shards[shard].Members) && s.Shards[shard].Led()
 }

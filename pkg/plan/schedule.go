@@ -48,11 +48,11 @@ type Timetable struct {
 
 // Rota is what to do about a Timetable.
 type Rota struct {
-	// Due is the time of the backup to make now, or zero. It names the backup, so a pass that is repeated makes no second.
+	// Due is the time of the backup to make now, or zero. It names the backup, so a reconcile that is repeated makes no second.
 	Due time.Time
 	// Since is to be stored once that backup exists.
 	Since time.Time
-	// Next is when to look again, or zero.
+	// Next is when to reconcile again, or zero.
 	Next  time.Time
 	Prune []string
 }

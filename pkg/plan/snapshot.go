@@ -19,7 +19,7 @@ import (
 // Snapshot is an instance at one moment.
 type Snapshot struct {
 	Now, Created time.Time
-	// Phase is the one that the pass started from.
+	// Phase is the one that the reconcile started from.
 	Phase api.Phase
 	State state.State
 	// AcceptDataLoss is the value of that annotation.
@@ -39,7 +39,7 @@ type Snapshot struct {
 	// Leftovers counts the pods that are no longer wanted and have not gone yet.
 	Leftovers int
 
-	// Stalls are the problems that the pass has met so far.
+	// Stalls are the problems that the reconcile has met so far.
 	Stalls []Stall
 	// LastVouch is the latest moment at which this operator, or one before it, may have extended a primary's lease.
 	LastVouch time.Time
@@ -47,7 +47,12 @@ type Snapshot struct {
 	WholeSince time.Time
 	// LostNodeTimeout is how long a memory-only member may sit on a silent node.
 	LostNodeTimeout time.Duration
+
+	derived *derived
 }
+
+// NoShard is the shard of a Sentinel.
+const NoShard = -1
 
 // Stall is a problem that needs a person.
 type Stall struct{ Reason, Message string }
@@ -60,7 +65,7 @@ type Set struct {
 	UID types.UID
 	// ShortSince is when the StatefulSet, as it is now, was first seen to lack a pod, or zero.
 	ShortSince time.Time
-	// Template is the stamp that a pod created now would get, or zero while the StatefulSet is catching up.
+	// Template is the revision that a pod created now would get, or zero while the StatefulSet is catching up.
 	Template spec.Stamp
 	Members  []Member
 }
@@ -128,20 +133,21 @@ func (s *Snapshot) spec() spec.Spec { return s.State.Accepted }
 // timeout is the one that leases are granted for, which follows the spec's only when that is safe.
 func (s *Snapshot) timeout() time.Duration { return cmp.Or(s.FailureTimeout, s.spec().Timeout()) }
 
-// Members returns every data member.
-func (s *Snapshot) Members() []Member {
-	var members []Member
-	for _, shard := range s.Shards {
-		members = append(members, shard.Members...)
-	}
-	return members
-}
-
-// Own returns every data member and Sentinel that the instance runs.
-func (s *Snapshot) Own() []Member { return append(s.Members(), s.Sentinels.Members...) }
-
 // watchers returns the Sentinels that watch the instance, whoever runs them.
 func (s *Snapshot) watchers() []Member { return slices.Concat(s.Sentinels.Members, s.SharedSentinels) }
+
+// sets returns the shards and then the Sentinels.
+func (s *Snapshot) sets() []Set { return append(slices.Clip(s.Shards), s.Sentinels) }
+
+func (s *Snapshot) setOf(m Member) *Set {
+	if m.Shard == NoShard {
+		return &s.Sentinels
+	}
+	return &s.Shards[m.Shard]
+}
+
+// stayingShards returns the shards that no scale-in is removing.
+func (s *Snapshot) stayingShards() []Set { return s.Shards[:min(len(s.Shards), s.spec().ShardCount())] }
 
 func (set Set) find(name string) (Member, bool) {
 	if i := slices.IndexFunc(set.Members, func(m Member) bool { return m.Name == name }); i >= 0 {
@@ -163,14 +169,16 @@ func (m Member) down() bool {
 	if m.Pod == nil || m.Pod.Node.Gone || m.Exited {
 		return true
 	}
-	return !m.Pod.Running && (m.Pod.Node.SilentSince.IsZero() || !m.Pod.HasRun)
+	// A silent node's kubelet may have restarted the container without our hearing of it.
+	mayHaveRestarted := m.Pod.HasRun && !m.Pod.Node.SilentSince.IsZero()
+	return !m.Pod.Running && !mayHaveRestarted
 }
 
 // unseen reports whether a member may be running without answering.
 func (m Member) unseen() bool { return m.Report == nil && !m.down() }
 
-// doomed reports whether the member's claim has been deleted, so that its volume goes with its pod.
-func (m Member) doomed() bool {
+// claimDeleted reports whether the member's claim has been deleted, so that its volume goes with its pod.
+func (m Member) claimDeleted() bool {
 	return m.Claim != nil && m.Claim.Terminating && m.Pod != nil && m.Pod.Node.Name != ""
 }
 
@@ -191,7 +199,8 @@ func (s *Snapshot) empty(m Member) bool {
 	case m.Claim.Backed:
 		return false
 	}
-	return !m.Claim.Bound || !s.State.Formed && !m.Claim.Created.Before(s.Created)
+	neverWritten := !s.State.Formed && !m.Claim.Created.Before(s.Created)
+	return !m.Claim.Bound || neverWritten
 }
 
 // Inherited reports whether a volume may hold data from before the instance.
@@ -199,25 +208,29 @@ func (s *Snapshot) Inherited(claim *Claim) bool {
 	return claim != nil && (claim.Backed || claim.Created.Before(s.Created))
 }
 
-// ballot returns a shard as the election sees it.
-func (s *Snapshot) ballot(shard Set) election.Shard {
-	ballot := make(election.Shard, len(shard.Members))
+func (s *Snapshot) inheritsVolumes() bool {
+	return slices.ContainsFunc(s.Members(), func(m Member) bool { return s.Inherited(m.Claim) })
+}
+
+// copies returns a shard as the election sees it.
+func (s *Snapshot) copies(shard Set) election.Shard {
+	copies := make(election.Shard, len(shard.Members))
 	for i, m := range shard.Members {
-		ballot[i] = election.Member{Name: m.Name, Report: m.Report}
+		copies[i] = election.Member{Name: m.Name, Report: m.Report}
 		if m.Report == nil {
-			ballot[i].Down, ballot[i].Empty = m.down(), s.empty(m)
+			copies[i].Down, copies[i].Empty = m.down(), s.empty(m)
 		}
 	}
-	return ballot
+	return copies
 }
 
 // Primary returns a shard's confirmed primary.
 func (set Set) Primary() (Member, bool) {
-	ballot := make(election.Shard, len(set.Members))
-	for i, m := range set.Members {
-		ballot[i] = election.Member{Name: m.Name, Report: m.Report}
+	copies := make(election.Shard, 0, 8) // Rules call this all the time, and a constant size stays on the stack.
+	for i := range set.Members {
+		copies = append(copies, election.Member{Name: set.Members[i].Name, Report: set.Members[i].Report})
 	}
-	primary, _ := ballot.Primary()
+	primary, _ := copies.Primary()
 	return set.find(primary.Name)
 }
 
@@ -227,29 +240,10 @@ func (set Set) Led() bool {
 	return hasPrimary
 }
 
-// primaries returns each shard's primary, and false if any shard has none.
-func (s *Snapshot) primaries() ([]Member, bool) {
-	var primaries []Member
-	for _, shard := range s.Shards {
-		if primary, ok := shard.Primary(); ok {
-			primaries = append(primaries, primary)
-		}
-	}
-	return primaries, len(primaries) == len(s.Shards)
-}
-
 // cluster returns the member's view of the cluster, which is empty if it has none.
 func (m Member) cluster() *protocol.ClusterView {
 	if m.Report == nil || m.Report.Cluster == nil {
 		return &protocol.ClusterView{}
 	}
 	return m.Report.Cluster
-}
-
-func all[T any](items []T, holds func(T) bool) bool {
-	return !slices.ContainsFunc(items, func(item T) bool { return !holds(item) })
-}
-
-func those[T any](items []T, holds func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !holds(item) })
 }

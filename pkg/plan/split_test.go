@@ -59,3 +59,15 @@ func TestConvergeLeavesARepairedShardAlone(t *testing.T) {
 		t.Errorf("the plan is %q", got)
 	}
 }
+
+func TestOnlyAnUnrequestedChangeOfPrimaryStartsSpreading(t *testing.T) {
+	for _, requested := range []bool{false, true} {
+		w := converged(api.ArchCluster, 3, 2, inMemory)
+		w.lead("0-1", firstTerm+1)
+		w.State.Shards[0].Announced = firstTerm
+		w.member("0-1").Pod.WantsPromotion = requested
+		if repaired, _ := w.inTwoSteps(); repaired.State.Rebalance == requested {
+			t.Errorf("requested is %v, and so is Rebalance", requested)
+		}
+	}
+}

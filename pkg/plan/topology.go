@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -11,57 +10,59 @@ import (
 	"valkeeper.dev/valkeeper/pkg/slots"
 )
 
-// nodes returns the members that are cluster nodes and answer.
-func (s *Snapshot) nodes() []Member {
-	return those(s.Members(), func(m Member) bool { return m.Running() && m.Report.Cluster != nil })
-}
-
 // introduceNodes has every node meet every other that it has no link to. Both ways round, that takes a second; left to
 // gossip, it takes many.
 func (p *planner) introduceNodes() {
-	// A founder can take its epoch only while it knows no one.
-	if !p.State.Formed && (p.electing || !slices.ContainsFunc(p.nodes(), func(m Member) bool { return m.Report.Primary })) {
+	// The first primary of a new shard can set its epoch only while it knows no other node.
+	anyPrimary := slices.ContainsFunc(p.nodes(), func(m Member) bool { return m.Report.Primary })
+	if !p.State.Formed && (p.electing || !anyPrimary) {
 		return
 	}
 	nodes := those(p.nodes(), func(m Member) bool {
-		_, hasPrimary := p.Shards[m.Shard].Primary()
-		return m.staying() && m.Report.Busy == "" && (hasPrimary || p.State.Formed || m.Report.Copy.Term != 0)
+		mayYetFoundShard := !p.State.Formed && m.Report.Copy.Term == 0 && !p.Shards[m.Shard].Led()
+		return m.staying() && m.Report.Busy == "" && !mayYetFoundShard
 	})
 	for _, m := range nodes {
-		var strangers []string
+		var unknownPeers []string
 		for _, other := range nodes {
-			if peer, _ := m.cluster().Peer(other.cluster().Self.ID); other.Name != m.Name && (!peer.Connected || peer.Failing) {
-				strangers = append(strangers, other.Name)
+			peer, _ := m.cluster().Peer(other.cluster().Self.ID)
+			linked := peer.Connected && !peer.Failing
+			if other.Name != m.Name && !linked {
+				unknownPeers = append(unknownPeers, other.Name)
 			}
 		}
-		if len(strangers) > 0 {
-			p.routine(m, Order{Order: protocol.Order{Meet: strangers}}, fmt.Sprintf("introducing %s to %s", m.Name, strings.Join(strangers, ", ")))
+		if len(unknownPeers) > 0 {
+			p.routine(m, Order{Order: protocol.Order{Meet: unknownPeers}}, fmt.Sprintf("introducing %s to %s", m.Name, strings.Join(unknownPeers, ", ")))
 		}
 	}
 }
 
-// ghosts returns, by member, the nodes that it lists and that are certainly no member.
-func (s *Snapshot) ghosts() map[string][]protocol.ClusterNode {
+// staleNodes returns, by member, the nodes that it lists and that are certainly no member.
+func (s *Snapshot) staleNodes() map[string][]protocol.ClusterNode {
 	nodes := s.nodes()
 	everyoneAnswers := len(nodes) == len(s.Members())
 	known := map[string]bool{}
 	for _, m := range nodes {
 		known[m.cluster().Self.ID] = true
 	}
-	ghosts := map[string][]protocol.ClusterNode{}
+	stale := map[string][]protocol.ClusterNode{}
 	for _, m := range nodes {
 		for _, peer := range m.cluster().Peers {
 			if !known[peer.ID] && (everyoneAnswers || peer.Replaced) {
-				ghosts[m.Name] = append(ghosts[m.Name], peer)
+				stale[m.Name] = append(stale[m.Name], peer)
 			}
 		}
 	}
-	return ghosts
+	return stale
 }
 
-// forgetGhosts drops a node that is gone, but only once no one lists slots or a replica under it: its replica needs
-// the voters to know it in order to be elected.
-func (p *planner) forgetGhosts() {
+// forgetStaleNodes drops a node that is gone, but only once no one lists slots or a replica under it. Its replica can be
+// elected only while the voters know it.
+func (p *planner) forgetStaleNodes() {
+	stale := p.staleNodes()
+	if len(stale) == 0 {
+		return
+	}
 	needed := map[string]bool{}
 	for _, m := range p.nodes() {
 		needed[m.cluster().Self.PrimaryID] = true
@@ -69,11 +70,12 @@ func (p *planner) forgetGhosts() {
 			needed[peer.ID] = needed[peer.ID] || len(peer.Slots) > 0
 		}
 	}
-	ghosts := p.ghosts()
 	for _, m := range p.nodes() {
 		var ids []string
-		for _, ghost := range those(ghosts[m.Name], func(n protocol.ClusterNode) bool { return !needed[n.ID] }) {
-			ids = append(ids, ghost.ID)
+		for _, node := range stale[m.Name] {
+			if !needed[node.ID] {
+				ids = append(ids, node.ID)
+			}
 		}
 		if len(ids) > 0 {
 			p.routine(m, Order{Order: protocol.Order{Forget: ids}}, fmt.Sprintf("%s forgets %d node(s) that are gone", m.Name, len(ids)))
@@ -85,7 +87,7 @@ func (p *planner) forgetGhosts() {
 // primary, since until then a slot that looks free may belong to a copy that is still to come.
 func (p *planner) coverSlots() {
 	primaries, everyShard := p.primaries()
-	free := p.unowned()
+	free := p.arch().unownedSlots(p.Snapshot)
 	if !everyShard || len(free) == 0 || p.electing || p.slotsMoving() {
 		return
 	}
@@ -102,12 +104,14 @@ func (p *planner) coverSlots() {
 			free = free.Without(peer.Slots)
 		}
 	}
-	if lost := p.lostRetainedSlots(free); len(lost) > 0 && p.AcceptDataLoss == "" {
+	lost := p.lostRetainedSlots(free)
+	if len(lost) > 0 && p.AcceptDataLoss == "" {
 		p.stall(api.ReasonRetainedData, fmt.Sprintf("the retained volumes lack the shard that held slots %s; bring its claims back and "+
 			"create the instance again, or %s", lost, acceptAdvice(0)))
 		return
-	} else if len(lost) > 0 {
-		p.tell(Step{Member: primaries[0], Action: Announce{}, Reason: api.EventDataLost, Warning: true,
+	}
+	if len(lost) > 0 {
+		p.add(Step{Member: primaries[0], Action: Announce{}, Reason: api.EventDataLost, Warning: true,
 			Why: fmt.Sprintf("going on without the keys of slots %s, as the annotation allows", lost)})
 	}
 	quotas := quotas(ownership(primaries), p.spec().ShardCount())
@@ -124,13 +128,13 @@ func (p *planner) coverSlots() {
 
 // lostRetainedSlots returns the free slots that had an owner in the cluster which a new instance takes over.
 func (s *Snapshot) lostRetainedSlots(free slots.Set) slots.Set {
-	if s.State.Formed || s.State.Restore != nil || !slices.ContainsFunc(s.Members(), func(m Member) bool { return s.Inherited(m.Claim) }) {
+	if s.State.Formed || s.State.Restore != nil || !s.inheritsVolumes() {
 		return nil
 	}
 	ownerless := free
-	for _, ghosts := range s.ghosts() {
-		for _, ghost := range ghosts {
-			ownerless = ownerless.Without(ghost.Slots)
+	for _, nodes := range s.staleNodes() {
+		for _, stale := range nodes {
+			ownerless = ownerless.Without(stale.Slots)
 		}
 	}
 	return free.Without(ownerless)
@@ -141,15 +145,22 @@ func (s *Snapshot) openSlots() []int {
 	var open []int
 	primaries, _ := s.primaries()
 	for _, primary := range primaries {
-		open = slices.AppendSeq(slices.AppendSeq(open, maps.Keys(primary.cluster().Importing)), maps.Keys(primary.cluster().Migrating))
+		for slot := range primary.cluster().Importing {
+			open = append(open, slot)
+		}
+		for slot := range primary.cluster().Migrating {
+			open = append(open, slot)
+		}
 	}
 	slices.Sort(open)
 	return slices.Compact(open)
 }
 
 // slotsMoving reports whether a move runs, or this plan starts one.
-func (p *planner) slotsMoving() bool {
-	return p.exporting || slices.ContainsFunc(p.Members(), func(m Member) bool { return m.cluster().Move.Running })
+func (p *planner) slotsMoving() bool { return p.exporting || p.moveRunning() }
+
+func (s *Snapshot) moveRunning() bool {
+	return slices.ContainsFunc(s.Members(), func(m Member) bool { return m.cluster().Move.Running })
 }
 
 // finishOpenSlots completes a key-by-key move that was cut short. Keys may be on both sides, so it always goes forward.
@@ -168,7 +179,9 @@ func (p *planner) finishOpenSlots() {
 	for _, target := range primaries {
 		var between slots.Set
 		for _, slot := range those(open, owner.cluster().Self.Slots.Contains) {
-			if _, importing := target.cluster().Importing[slot]; importing || owner.cluster().Migrating[slot] == target.cluster().Self.ID {
+			_, importing := target.cluster().Importing[slot]
+			migrating := owner.cluster().Migrating[slot] == target.cluster().Self.ID
+			if importing || migrating {
 				between = between.Union(slots.One(slot))
 			}
 		}

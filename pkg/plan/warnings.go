@@ -10,15 +10,16 @@ import (
 	"valkeeper.dev/valkeeper/pkg/spec"
 )
 
-// warn tells of each standing risk once, for as long as it stands.
+// warn makes one Event for each risk, and no other for as long as that risk lasts.
 func (p *planner) warn() {
 	var standing []string
 	warn := func(reason, format string, args ...any) {
 		step := Step{Action: Announce{}, Reason: reason, Warning: true, Why: fmt.Sprintf(format, args...)}
 		key := spec.Digest(step.Why)
-		if standing = append(standing, key); !slices.Contains(p.State.Warned, key) {
-			step.Member.Shard = NoShard // No shard's failed step may keep it back.
-			p.tell(step)
+		standing = append(standing, key)
+		if !slices.Contains(p.State.Warned, key) {
+			step.Member.Shard = NoShard // In a shard's list, an earlier step that failed would skip it.
+			p.add(step)
 		}
 	}
 	if needed := p.spec().ReplicasToWrite(); needed > 0 && needed == p.spec().ShardSize()-1 {
@@ -29,7 +30,7 @@ func (p *planner) warn() {
 		warn(api.EventRiskyConfig, "spec.config.maxmemory is %d MiB and the memory limit %d MiB, so a server is killed before it evicts or "+
 			"refuses a write: lower maxmemory, or raise the limit", maxMemory/mebibyte, limit/mebibyte)
 	}
-	for _, m := range those(p.Members(), Member.doomed) {
+	for _, m := range those(p.Members(), Member.claimDeleted) {
 		warn(api.EventClaimDeleted, "the claim of %s has been deleted, and its volume goes with the pod; leave the pod alone, "+
 			"and it is replaced once another member has its data", m.Name)
 	}
@@ -46,10 +47,14 @@ func (p *planner) warn() {
 // squeezed reports whether someone else has given a pod a memory limit that its shard's data does not fit in.
 func (s *Snapshot) squeezed(m Member) bool {
 	wanted := s.spec().MemoryLimit()
-	if m.Pod == nil || m.Pod.MemoryLimit == 0 || m.Pod.Stamp != s.spec().ServerShape().Stamp() || wanted != 0 && m.Pod.MemoryLimit >= wanted {
+	if m.Pod == nil || m.Pod.MemoryLimit == 0 {
 		return false
 	}
-	// An instance that evicts comes down to the new maxmemory at once, and only just.
+	belowSpec := wanted == 0 || m.Pod.MemoryLimit < wanted
+	if !belowSpec || m.Pod.Stamp != s.wantedRevision(m.Shard) {
+		return false
+	}
+	// The margin catches an instance that evicts, whose data falls to just below the new maxmemory at once.
 	room := spec.SafeMaxMemory(m.Pod.MemoryLimit) * 9 / 10
 	return slices.ContainsFunc(s.Shards[m.Shard].Members, func(other Member) bool {
 		last := cmp.Or(other.Report, other.LastReport)
@@ -65,7 +70,8 @@ var knownFlaws = map[protocol.ServerVersion]string{
 
 func (s *Snapshot) flawedVersion() (protocol.ServerVersion, string) {
 	for _, m := range s.Own() {
-		if last := cmp.Or(m.Report, m.LastReport); last != nil && knownFlaws[last.Version] != "" && s.State.Formed {
+		last := cmp.Or(m.Report, m.LastReport)
+		if last != nil && knownFlaws[last.Version] != "" && s.State.Formed {
 			return last.Version, knownFlaws[last.Version]
 		}
 	}

@@ -166,7 +166,7 @@ func (w world) restart(name string, held protocol.Copy) {
 func (w world) edit(change func(*spec.Spec)) []Stall {
 	wanted := spec.Spec{ValkeySpec: *w.State.Accepted.DeepCopy(), SentinelsOnly: w.spec().SentinelsOnly}
 	change(&wanted)
-	next, stalls := Intend(w.Snapshot, wanted, Trial{Passed: true})
+	next, stalls := Intend(w.Snapshot, wanted, DryRun{Passed: true})
 	w.State = next
 	for i := range w.Shards {
 		w.Shards[i].Template = w.ShardShape(i).Stamp()

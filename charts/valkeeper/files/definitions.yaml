@@ -1081,6 +1081,9 @@ spec:
                     address:
                       description: Address is the pod's IP and port.
                       type: string
+                    message:
+                      description: Message says the same in a sentence.
+                      type: string
                     node:
                       description: Node is the node that runs the pod.
                       type: string
@@ -1091,6 +1094,10 @@ spec:
                       description: Ready is true when the member is up, configured
                         and in sync.
                       type: boolean
+                    reason:
+                      description: Reason says in one word why the member is not ready,
+                        such as `Syncing`, `CannotSave` or `NodeLost`.
+                      type: string
                     role:
                       description: Role is `primary` or `replica`, and absent while
                         the member is neither.

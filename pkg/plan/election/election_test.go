@@ -97,11 +97,23 @@ func TestMovesAreSafe(t *testing.T) {
 			return move.Action == Follow && !v.Shard.Find(move.Member).Report.Primary
 		},
 	} {
-		t.Run(name, rapid.MakeCheck(func(t *rapid.T) {
-			if v := anyView(t); broken(v, v.Shard[0].Report, Next(v)) {
-				t.Fatalf("the move is %+v", Next(v))
+		t.Run(name, func(t *testing.T) {
+			seen := map[Action]int{}
+			rapid.Check(t, func(t *rapid.T) {
+				v := anyView(t)
+				move := Next(v)
+				seen[move.Action]++
+				if broken(v, v.Shard[0].Report, move) {
+					t.Fatalf("the move is %+v", move)
+				}
+			})
+			// An agent that always waits would break no rule.
+			for _, action := range []Action{Follow, Confirm, Ask, Resume, Hold} {
+				if seen[action] == 0 {
+					t.Errorf("action %d was never chosen: %v", action, seen)
+				}
 			}
-		}))
+		})
 	}
 }
 

@@ -14,7 +14,7 @@ type View struct {
 	Authority protocol.Authority
 	// Named is the member that the authority calls the primary, or "" if it is silent or not the agent's to ask.
 	Named string
-	// Disputed is true when Named is the word of too few Sentinels to rule out that the rest have chosen another.
+	// Disputed is true when too few Sentinels agree on Named to rule out that the rest have chosen another.
 	Disputed bool
 	// Writer is the latest primary that the shard's witnesses have heard from: the Sentinels, or members of other shards.
 	Writer protocol.Writer
@@ -50,7 +50,7 @@ type Move struct {
 }
 
 // Next decides an agent's move. Silence never makes a member the primary: Resume needs an answer from every other
-// member or the authority's word, and a member without a copy is only ever appointed by the operator.
+// member or the authority's word, and a member without a copy is only ever promoted by the operator.
 func Next(v View) Move {
 	self := v.Shard.Find(v.Self)
 	if !self.running() {
@@ -61,12 +61,13 @@ func Next(v View) Move {
 		return v.judgeClaim(primary, hasPrimary)
 	}
 	if hasPrimary {
-		if primary.Name == v.Self && v.outlived() {
+		switch {
+		case primary.Name != v.Self:
+			return Move{Follow, primary.Name, primary.Name + " is the primary"}
+		case v.superseded():
 			return Move{Hold, "", v.Writer.Primary + " has been the primary since, and may hold writes that this copy lacks"}
-		} else if primary.Name == v.Self {
-			return Move{}
 		}
-		return Move{Follow, primary.Name, primary.Name + " is the primary"}
+		return Move{}
 	}
 	if self.Report.Primary {
 		if v.Authority == protocol.ByCluster {
@@ -77,7 +78,9 @@ func Next(v View) Move {
 	if self.Report.Claiming && v.Authority != protocol.ByCluster {
 		return Move{Hold, "", "it was made a primary before it had synced"}
 	}
-	if best, ok := v.Shard.Best(); !ok || best.Name != v.Self || self.Report.Stopping || v.rivalClaims() {
+	best, anyCopy := v.Shard.Best()
+	holdsBestCopy := anyCopy && best.Name == v.Self
+	if !holdsBestCopy || self.Report.Stopping || v.rivalClaims() {
 		return Move{}
 	}
 	if v.Authority == protocol.ByOperator && len(v.Shard) > 1 {
@@ -86,16 +89,16 @@ func Next(v View) Move {
 	return v.fillVacancy(self)
 }
 
-// Behind reports whether this live copy lacks writes that a primary has taken on its volume, by the witnesses' word.
+// Behind reports whether the witnesses say that this live copy lacks writes which a primary has on its volume.
 func (v View) Behind() bool {
 	self := v.Shard.Find(v.Self).Report
 	held := protocol.Writer{Term: self.Copy.Term, Offset: self.Gauges.Offset}
 	return v.Persistent && self.Copy.Live && slices.Contains(v.Writer.Missed, v.Self) && held.Compare(v.Writer) < 0
 }
 
-// outlived reports whether a primary that was cut off has had a successor that it must not replace: one with writes that
+// superseded reports whether a primary that was cut off has had a successor that it must not replace: one with writes that
 // may yet return, or a new pod of its own name.
-func (v View) outlived() bool {
+func (v View) superseded() bool {
 	later := v.Writer.Term > v.Shard.Find(v.Self).Report.Copy.Term
 	return later && (v.Writer.Primary == v.Self || v.awaitsCopy())
 }
@@ -109,6 +112,7 @@ func (v View) awaitsCopy() bool {
 func (v View) judgeClaim(primary Member, hasPrimary bool) Move {
 	self := v.Shard.Find(v.Self).Report
 	best, anyCopy := v.Shard.Best()
+	bestIsOnVolume := anyCopy && !best.Report.Copy.Live
 	switch {
 	case v.Authority == protocol.ByCluster && hasPrimary && len(self.Cluster.Self.Slots) == 0:
 		return Move{Follow, primary.Name, "it has no slots, and " + primary.Name + " is the primary"}
@@ -120,7 +124,7 @@ func (v View) judgeClaim(primary Member, hasPrimary bool) Move {
 		return Move{Hold, "", "it was promoted, but not by the operator"}
 	case self.Copy.Term < v.Shard.NextTerm()-1:
 		return Move{Hold, "", "it was promoted though another member holds a copy from a later primary"}
-	case anyCopy && !best.Report.Copy.Live || v.awaitsCopy():
+	case bestIsOnVolume || v.awaitsCopy():
 		return Move{Hold, "", "it was promoted though another member's volume has writes that it lacks"}
 	case v.Named == v.Self && !v.Bound():
 		return Move{Confirm, "", "Sentinel promoted it when the primary stopped answering"}
@@ -130,21 +134,27 @@ func (v View) judgeClaim(primary Member, hasPrimary bool) Move {
 	return Move{}
 }
 
-// Bound reports whether a primary may still be acknowledging writes on the strength of this member's promise.
+// Bound reports whether a primary may still be acknowledging writes under a lease that this member has extended.
 func (v View) Bound() bool {
 	if v.PromisedTo == "" {
 		return false
 	}
 	// A pod that was deleted by force may run on where no Service leads. Its replica's link is what shows that.
 	holder, self := v.Shard.Find(v.PromisedTo), v.Shard.Find(v.Self)
-	return holder.MayServe() || holder.Report != nil && holder.Report.Accepting || self.Report != nil && self.Report.Linked
+	holderTakesWrites := holder.Report != nil && holder.Report.Accepting
+	stillLinked := self.Report != nil && self.Report.Linked
+	return holder.MayServe() || holderTakesWrites || stillLinked
 }
 
 // rivalClaims reports whether another member has been promoted and is about to be confirmed, or has been superseded
 // and is about to step down. In a cluster that one steps down only when it sees its successor.
 func (v View) rivalClaims() bool {
 	return slices.ContainsFunc(v.Shard, func(m Member) bool {
-		return m.Name != v.Self && m.Live() && (m.Report.Claiming || m.Report.Accepting && v.Authority != protocol.ByCluster)
+		if m.Name == v.Self || !m.Live() {
+			return false
+		}
+		aboutToStepDown := m.Report.Accepting && v.Authority != protocol.ByCluster
+		return m.Report.Claiming || aboutToStepDown
 	})
 }
 
@@ -152,11 +162,14 @@ func (v View) rivalClaims() bool {
 func (v View) fillVacancy(self Member) Move {
 	allAnswered := len(v.Shard.Unaccounted()) == 0
 	if !self.Live() {
+		held := self.Report.Copy
+		stillNamed := v.Named == v.Self && !v.Disputed
+		wasLatestPrimary := held.WasPrimary && v.Writer.Term <= held.Term
 		switch {
 		case allAnswered:
 			return Move{Resume, "", "no primary was running, every member answered, and its volume holds the best copy"}
 		// A periodic snapshot may be hours behind a replica that does not answer.
-		case v.Named == v.Self && !v.Disputed && self.Report.Copy.WasPrimary && !self.Report.Copy.Periodic && v.Writer.Term <= self.Report.Copy.Term:
+		case stillNamed && wasLatestPrimary && !held.Periodic:
 			return Move{Resume, "", "it restarted with its volume, and no other had been promoted"}
 		}
 		return Move{}
@@ -172,7 +185,8 @@ func (v View) fillVacancy(self Member) Move {
 		predecessor = self.Report.Following
 	}
 	// A primary that is merely silent is the authority's to time out.
-	if self.Report.Linked || predecessor != "" && v.Shard.Find(predecessor).MayServe() {
+	predecessorMayServe := predecessor != "" && v.Shard.Find(predecessor).MayServe()
+	if self.Report.Linked || predecessorMayServe {
 		return Move{}
 	}
 	return Move{Ask, predecessor, fmt.Sprintf("the server of %s stopped, and this replica was the furthest ahead", predecessor)}

@@ -21,7 +21,7 @@ func (ss Sentinels) Latest() protocol.GroupView {
 	return latest
 }
 
-// Writer returns the latest word that any primary has left with the Sentinels.
+// Writer returns the latest record that any primary has registered with the Sentinels.
 func (ss Sentinels) Writer() protocol.Writer {
 	var latest protocol.Writer
 	for _, view := range ss {
@@ -40,8 +40,8 @@ func (ss Sentinels) Agree(total int) bool {
 	return 2*len(agreeing) > total
 }
 
-// Vouch reports whether so many Sentinels hear the primary that the rest cannot make a quorum against it, and how long
-// ago the last of those heard it.
+// Vouch reports whether the Sentinels grant the primary a lease: so many hear it that the rest cannot make a quorum
+// against it. It also returns how long ago the last of those heard it, which is when the lease began.
 func (ss Sentinels) Vouch(primary string, total, quorum int) (time.Duration, bool) {
 	var pongs []time.Duration
 	for _, view := range ss {
@@ -81,7 +81,8 @@ func (ss Sentinels) Correction(own protocol.GroupView, shard Shard) (protocol.Gr
 		return protocol.GroupView{}, false
 	}
 	named := shard.Find(own.Primary)
-	if own.Primary != "" && !primary.Report.Accepting && (named.MayServe() || named.Live() && named.Report.Claiming) {
+	namedMayLead := named.MayServe() || named.Live() && named.Report.Claiming
+	if own.Primary != "" && !primary.Report.Accepting && namedMayLead {
 		return protocol.GroupView{}, false
 	}
 	return protocol.GroupView{Primary: primary.Name, Epoch: max(own.Epoch, ss.Latest().Epoch) + 1}, true

@@ -31,7 +31,7 @@ func (s Shard) Find(name string) Member {
 	return Member{Name: name}
 }
 
-// Primary returns the confirmed primary whose server runs. One that was cut off stays confirmed in its own eyes, so
+// Primary returns the confirmed primary whose server runs. One that was cut off still reports itself as that, so
 // any copy of a later term, even one that only a volume holds, shows that it has been superseded.
 func (s Shard) Primary() (Member, bool) {
 	latest := s.NextTerm() - 1
@@ -115,7 +115,8 @@ func (s Shard) standing(m Member) standing {
 			return false
 		}
 		theirs := other.Report.Copy
-		return theirs.WasPrimary && !theirs.Damaged && theirs.Term == held.Term && !slices.Contains(theirs.InSync, m.Name) && !m.goesBeyond(theirs)
+		wasItsPrimary := theirs.WasPrimary && !theirs.Damaged && theirs.Term == held.Term
+		return wasItsPrimary && !slices.Contains(theirs.InSync, m.Name) && !m.goesBeyond(theirs)
 	})
 	if leftBehind {
 		return liveButBehind
@@ -139,7 +140,7 @@ func (m Member) goesBeyond(snapshot protocol.Copy) bool {
 	case held.SavedOffset > 0 && snapshot.SavedOffset > 0:
 		return held.SavedOffset > snapshot.SavedOffset
 	default:
-		// An agent that reports no offset at all does not know this rule, and the two must not rank differently.
+		// An older agent reports no offset and lacks this rule. It must rank copies as the others do, so the rule is left out.
 		return held.SavedOffset != 0 && snapshot.SavedOffset != 0 && held.Written > snapshot.Written
 	}
 }
@@ -153,8 +154,8 @@ func (m Member) fallsShortOf(other Member) bool {
 	return snapshot.Term == m.Report.Copy.Term && !snapshot.Damaged && !snapshot.Skipped && snapshot.SavedOffset > m.Report.Gauges.Offset
 }
 
-// reach is progress, but goes by the offsets of snapshots where all files of the term have one. A file that was written
-// late need not hold late writes.
+// reach orders copies of the same standing. Files are compared by offset if all those of the term have one, since a file
+// that was written late need not hold late writes. Otherwise it falls back on progress.
 func (s Shard) reach(m Member) int64 {
 	lacksOffset := slices.ContainsFunc(s, func(other Member) bool {
 		return other.Report != nil && !other.Live() && other.Report.Copy.Term == m.Report.Copy.Term && other.Report.Copy.SavedOffset <= 0
@@ -165,7 +166,7 @@ func (s Shard) reach(m Member) int64 {
 	return m.Report.Copy.SavedOffset
 }
 
-// progress orders copies of the same standing. A server that started from its files has no offset to compare.
+// progress is the offset of a live copy. A server that started from its files has none, so it is their time of writing.
 func (m Member) progress() int64 {
 	if m.Live() {
 		return m.Report.Gauges.Offset
@@ -189,7 +190,8 @@ func (m Member) MayServe() bool {
 // Unaccounted returns the members that may hold a copy of which nothing is known.
 func (s Shard) Unaccounted() []Member {
 	return slices.DeleteFunc(slices.Clone(s), func(m Member) bool {
-		return !m.MayServe() && (m.Report != nil || m.Empty)
+		copyIsKnown := m.Report != nil || m.Empty
+		return copyIsKnown && !m.MayServe()
 	})
 }
 
@@ -208,8 +210,8 @@ func (s Shard) NextTerm() int64 {
 // not be up: a replica drops it when the primary is busy for long.
 func (s Shard) HasHeir(primary protocol.Copy) bool {
 	return slices.ContainsFunc(s, func(m Member) bool {
-		return m.Live() && m.Report.Copy.Term == primary.Term && slices.Contains(primary.InSync, m.Name) &&
-			!m.Report.LeftBehind && !m.Report.Copy.Skipped && m.Report.Busy == ""
+		keptUp := m.Live() && m.Report.Copy.Term == primary.Term && slices.Contains(primary.InSync, m.Name)
+		return keptUp && !m.Report.LeftBehind && !m.Report.Copy.Skipped && m.Report.Busy == ""
 	})
 }
 

@@ -86,6 +86,12 @@ type MemberStatus struct {
 	Address string `json:"address,omitempty"`
 	// Ready is true when the member is up, configured and in sync.
 	Ready bool `json:"ready"`
+	// Reason says in one word why the member is not ready, such as `Syncing`, `CannotSave` or `NodeLost`.
+	// +optional
+	Reason MemberReason `json:"reason,omitempty"`
+	// Message says the same in a sentence.
+	// +optional
+	Message string `json:"message,omitempty"`
 	// Slots are the hash slots of a cluster's primary, such as `0-5460`.
 	// +optional
 	Slots string `json:"slots,omitempty"`

@@ -18,6 +18,9 @@ const (
 	ComponentBackup   = "backup"
 )
 
+// AnnotationRefusedPromotion on an Event names the pod whose request for the primary role the operator has refused.
+const AnnotationRefusedPromotion = "valkeeper.dev/refused-promotion"
+
 // Annotations that users set to ask for something.
 const (
 	// AnnotationAcceptDataLoss on a Valkey names a shard that should stop waiting for a lost copy.

@@ -1,0 +1,4 @@
+package plan
+
+// Deprecated: Use DryRun.
+type Trial = DryRun
