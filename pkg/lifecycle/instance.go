@@ -100,15 +100,6 @@ func Resume(reported api.Phase, formed bool) api.Phase {
 	return pending
 }
 
-// Shown returns the phase that clients and the status go by. A new instance enters Ready in steps, its finalizer and
-// then its users, and to the outside it is Initializing until it has taken them all, whatever befalls a member meanwhile.
-func Shown(phase api.Phase, entering bool) api.Phase {
-	if entering && (phase == ready || phase == updating || phase == degraded) {
-		return initializing
-	}
-	return phase
-}
-
 // Exposure is what client Services do.
 type Exposure int
 

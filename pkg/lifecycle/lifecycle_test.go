@@ -87,11 +87,3 @@ func TestEveryBackupTransition(t *testing.T) {
 		}
 	}
 }
-
-func TestUnreadyMemberDoesNotLetANewInstanceSkipItsUsers(t *testing.T) {
-	for _, event := range []Event{Whole, Changing, Broken} {
-		if shown := Shown(Next(Resume(initializing, true), event), true); shown != initializing {
-			t.Errorf("after %s it shows as %s", event, shown)
-		}
-	}
-}

@@ -5,8 +5,8 @@ package panics
 import (
 	"fmt"
 	"runtime/debug"
-	"sync"
-	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // Error is a panic that was caught, with the stack that raised it.
@@ -29,21 +29,32 @@ func Catch(work func()) (caught *Error) {
 	return nil
 }
 
-// Group is a sync.WaitGroup that raises its goroutines' first panic in Wait. The zero value is ready to use.
-type Group struct {
-	running sync.WaitGroup
-	first   atomic.Pointer[Error]
-}
+// Group is an errgroup that raises its goroutines' first panic in Wait. The zero value is ready to use.
+type Group struct{ running errgroup.Group }
 
 // Go runs work in a goroutine.
 func (g *Group) Go(work func()) {
-	g.running.Go(func() { g.first.CompareAndSwap(nil, Catch(work)) })
+	g.running.Go(func() error {
+		if caught := Catch(work); caught != nil {
+			return caught
+		}
+		return nil
+	})
 }
 
 // Wait returns, or panics, once every goroutine has ended.
 func (g *Group) Wait() {
-	g.running.Wait()
-	if caught := g.first.Load(); caught != nil {
+	if caught := g.running.Wait(); caught != nil {
 		panic(caught)
 	}
+}
+
+// Each runs job(0) to job(n-1) in a Group, at most limit at a time, and waits for them.
+func Each(n, limit int, job func(i int)) {
+	var group Group
+	group.running.SetLimit(limit)
+	for i := range n {
+		group.Go(func() { job(i) })
+	}
+	group.Wait()
 }

@@ -115,7 +115,7 @@ func (in Instance) NetworkPolicy(operatorNamespace string, related []string) *ne
 // put in an issued certificate. external are the client Services' own outside addresses.
 func (in Instance) Hosts(pods []Placement, external []string, domain string) (needed, all []string) {
 	var services []string
-	for _, service := range in.ClientServices(true) {
+	for _, service := range in.ClientServices(false) {
 		services = append(services, service.Name)
 	}
 	needed = []string{names.Host(in.Namespace, services[0])}

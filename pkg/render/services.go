@@ -105,3 +105,6 @@ func (in Instance) ClientServices(open bool) []*corev1.Service {
 	services[0].Spec.ClusterIP = in.Spec.Reach().ClusterIP
 	return services
 }
+
+// IsOpen reports whether a client Service routes to members.
+func IsOpen(service *corev1.Service) bool { return service.Spec.Selector[labelNowhere] == "" }

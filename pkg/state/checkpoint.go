@@ -2,6 +2,7 @@ package state
 
 import (
 	"encoding/json"
+	"reflect"
 	"slices"
 	"time"
 
@@ -44,7 +45,10 @@ func (s State) From(c Checkpoint) State {
 
 // After returns the state with the revision that it has as the successor of another.
 func (s State) After(previous State, now time.Time) State {
-	if s.Revision = previous.Revision; s.Revision == 0 || spec.Digest(s.Checkpoint()) != spec.Digest(previous.Checkpoint()) {
+	s.Revision = previous.Revision
+	next, before := s.Checkpoint(), previous.Checkpoint()
+	same := reflect.DeepEqual(&next, &before) || spec.Digest(next) == spec.Digest(before)
+	if s.Revision == 0 || !same {
 		s.Revision = max(s.Revision+1, now.UnixMilli())
 	}
 	return s

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"valkeeper.dev/valkeeper/pkg/lifecycle"
 	"valkeeper.dev/valkeeper/pkg/spec"
 )
 
@@ -21,6 +22,8 @@ type State struct {
 	Format int `json:"format"`
 	// Formed is true once every member has been up and in sync. From then on clients may have written data.
 	Formed bool `json:"formed,omitempty"`
+	// PendingEffects are those of the move into Ready that are still to be carried out. They are first stored with Formed.
+	PendingEffects []lifecycle.Effect `json:"pendingEffects,omitempty"`
 	// DefaultImage and DefaultExporterImage are pinned at creation.
 	DefaultImage         string `json:"defaultImage"`
 	DefaultExporterImage string `json:"defaultExporterImage,omitempty"`

@@ -17,11 +17,11 @@ import (
 )
 
 const (
-	// lookTimeout is paid once for a member that has gone silent, not in every pass.
-	lookTimeout = time.Second
-	// firstLookTimeout is for a ready pod that this operator has not looked at yet. One that has just started shakes hands
+	// pollTimeout is paid once for a member that has gone silent, not in every reconcile.
+	pollTimeout = time.Second
+	// firstPollTimeout is for a ready pod that this operator has not polled yet. One that has just started shakes hands
 	// with a whole fleet at once, and must not take that delay for trouble.
-	firstLookTimeout = 3 * time.Second
+	firstPollTimeout = 3 * time.Second
 	firstRedial      = 50 * time.Millisecond
 	lastRedial       = 2 * time.Second
 )
@@ -41,7 +41,7 @@ func (t Target) is(other Target) bool {
 	return t.Name == other.Name && t.IP == other.IP && t.UID == other.UID
 }
 
-// Answer is the result of a look at one agent.
+// Answer is the result of a poll of one agent.
 type Answer struct {
 	// Report is nil if the agent did not answer. Refused is then true if the connection was refused, Exited if the agent
 	// had just said that its server had ended, and LockedOut if it takes none of the operator's keys.
@@ -51,14 +51,14 @@ type Answer struct {
 	Last *protocol.Report
 }
 
-// Links watches an instance's agents, and asks for a pass when one has news or its connection drops.
+// Links watches an instance's agents, and asks for a reconcile when one has changed or its connection drops.
 type Links struct {
-	life   context.Context // The watches outlive the passes that start them.
-	notify func()
+	life    context.Context // The watches outlive the reconciles that start them.
+	notify  func()
+	grantor *Grantor
 
 	mu    sync.Mutex
 	links map[string]*link
-	lease lease
 }
 
 type link struct {
@@ -66,16 +66,18 @@ type link struct {
 	target Target
 	stop   context.CancelFunc
 	last   atomic.Pointer[protocol.Report]
-	looked atomic.Bool
-	// panicked is a panic of the watch, which no pass waits for. The next look raises it.
+	polled atomic.Bool
+	// panicked is a panic of the watch, which no reconcile waits for. The next poll raises it.
 	panicked atomic.Pointer[panics.Error]
 }
 
 // NewLinks returns links that last until life ends or they are closed.
 func NewLinks(life context.Context, notify func()) *Links {
-	// An earlier operator may have vouched for a primary just before this one took over.
-	return &Links{life: life, notify: notify, links: map[string]*link{}, lease: lease{last: time.Now()}}
+	return &Links{life: life, notify: notify, links: map[string]*link{}, grantor: NewGrantor(time.Now())}
 }
+
+// Grantor returns what decides which reports are answered with a lease.
+func (ls *Links) Grantor() *Grantor { return ls.grantor }
 
 // Close drops every connection.
 func (ls *Links) Close() { ls.Connect(nil, nil) }
@@ -120,7 +122,7 @@ func (ls *Links) keepWatching(ctx context.Context, l *link) {
 func (ls *Links) watch(ctx context.Context, l *link) {
 	for redial := firstRedial; ; redial = min(redial*5/4, lastRedial) {
 		var previous *protocol.Report
-		_ = l.Watch(ctx, func(report *protocol.Report) { // Why it ended shows in the next look.
+		_ = l.Watch(ctx, func(report *protocol.Report) { // Why it ended shows in the next poll.
 			if report.Member != l.Name {
 				return
 			}
@@ -131,7 +133,7 @@ func (ls *Links) watch(ctx context.Context, l *link) {
 				ls.notify()
 			}
 			previous = report
-			ls.vouch(ctx, l, report)
+			ls.grantLease(ctx, l, report)
 		})
 		if previous != nil && ctx.Err() == nil {
 			ls.notify()
@@ -145,22 +147,32 @@ func (ls *Links) watch(ctx context.Context, l *link) {
 	}
 }
 
-// Look asks every agent for a fresh report, all at once.
-func (ls *Links) Look(ctx context.Context) map[string]Answer {
+func (ls *Links) grantLease(ctx context.Context, l *link, report *protocol.Report) {
+	grant, due := ls.grantor.Grant(report, time.Now())
+	if !due {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
+	defer cancel()
+	_ = l.GrantLease(ctx, grant) // The agent asks again.
+}
+
+// Poll asks every agent for a fresh report, all at once.
+func (ls *Links) Poll(ctx context.Context) map[string]Answer {
 	ls.mu.Lock()
 	links := slices.Collect(maps.Values(ls.links))
 	ls.mu.Unlock()
 
 	answers := make([]Answer, len(links))
-	var looking panics.Group
+	var polling panics.Group
 	for i, l := range links {
-		looking.Go(func() {
+		polling.Go(func() {
 			if caught := l.panicked.Swap(nil); caught != nil {
 				panic(caught)
 			}
-			timeout := lookTimeout
-			if !l.looked.Swap(true) && l.target.Ready {
-				timeout = firstLookTimeout
+			timeout := pollTimeout
+			if !l.polled.Swap(true) && l.target.Ready {
+				timeout = firstPollTimeout
 			}
 			report, err := l.Poll(ctx, timeout)
 			answers[i] = Answer{
@@ -169,7 +181,7 @@ func (ls *Links) Look(ctx context.Context) map[string]Answer {
 			}
 		})
 	}
-	looking.Wait()
+	polling.Wait()
 	byName := make(map[string]Answer, len(links))
 	for i, l := range links {
 		byName[l.Name] = answers[i]

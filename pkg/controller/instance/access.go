@@ -1,74 +1,61 @@
 package instance
 
 import (
-	"context"
-	"fmt"
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 
-	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/internal/reconcile"
 	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/plan"
+	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/render"
 )
 
-// checkAccess notes what keeps clients outside the cluster from getting in.
-func (p *pass) checkAccess() {
-	accepted := p.stored.state.Accepted
-	if accepted.Reach().ServiceType == corev1.ServiceTypeLoadBalancer {
-		wanted, _ := p.allObjects() // An error in rendering is reported where the objects are applied.
-		for _, o := range wanted {
-			service, isService := o.wanted.(*corev1.Service)
-			if !isService || service.Spec.Type != corev1.ServiceTypeLoadBalancer {
-				continue
-			}
-			if existing, ok := p.service(service.Name); !ok || render.LoadBalancerHost(existing) == "" {
-				p.await("waiting for the load balancer of Service " + service.Name)
-			}
+// access reads the addresses that Kubernetes has given for clients outside the cluster.
+type access struct{ *client }
+
+func (a access) ExternalEndpoint(desired reconcile.Desired, m plan.Member) protocol.Endpoint {
+	if service, exists := a.service(names.External(m.Name)); exists {
+		if endpoint, known := a.instance(desired).ExternalEndpoint(m.Name, service, a.nodeOf(m)); known {
+			return endpoint
 		}
 	}
-	members := p.snapshot.Members()
-	old := slices.IndexFunc(members, func(m plan.Member) bool { return m.Report != nil && !m.Report.Version.AtLeast("9.0") })
-	if accepted.IsCluster() && accepted.Reach().ServiceType == corev1.ServiceTypeNodePort && old >= 0 {
-		p.stalls = append(p.stalls, plan.Stall{Reason: api.ReasonUnsupported, Message: fmt.Sprintf(
-			"a Valkey %s cluster cannot announce a node port, so clients are sent to pod IPs: use Valkey 9, or serviceType LoadBalancer",
-			members[old].Report.Version)})
-	}
+	return protocol.Endpoint{}
 }
 
-// nodePorts returns the fixed node port of each pod that has one.
-func (p *pass) nodePorts() map[string]int32 {
-	var pods []string
-	for _, m := range p.snapshot.Own() {
-		pods = append(pods, m.Name)
+// nodeOf returns a member's node, or as much of it as the pod tells an operator that may not read Nodes, or nil.
+func (a access) nodeOf(m plan.Member) *corev1.Node {
+	pod, exists := a.cluster.Pods.Get(a.key.Namespace, m.Name)
+	if !exists || pod.Spec.NodeName == "" {
+		return nil
 	}
-	// Services on their way out count too, since their ports are not free yet.
-	current := map[string]int32{}
-	for _, service := range p.cluster.Services.OfInstance(p.key) {
-		if pod, isExternal := names.PodOfExternal(service.Name); isExternal && len(service.Spec.Ports) > 0 {
-			current[pod] = service.Spec.Ports[0].NodePort
+	node, _ := a.cluster.Nodes.Get("", pod.Spec.NodeName)
+	if !a.cluster.ReadsNodes {
+		node = &corev1.Node{}
+		for _, host := range pod.Status.HostIPs {
+			node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: host.IP})
 		}
 	}
-	return render.AssignNodePorts(p.stored.state.Accepted.Reach().NodePorts, pods, current)
+	return node
 }
 
-// applyClientService never makes a Service anew for the sake of its IP, which would cut off every client that has it.
-func (p *pass) applyClientService(ctx context.Context, wanted *corev1.Service) error {
-	if existing, ok := p.service(wanted.Name); ok && wanted.Spec.ClusterIP != "" && wanted.Spec.ClusterIP != existing.Spec.ClusterIP {
-		p.stalls = append(p.stalls, plan.Stall{Reason: api.ReasonClusterIPMismatch, Message: fmt.Sprintf(
-			"spec.access.clusterIP is %s, but Service %s has %s, which cannot change: set the field to that or remove it, or delete the Service",
-			wanted.Spec.ClusterIP, wanted.Name, existing.Spec.ClusterIP)})
-		wanted.Spec.ClusterIP = ""
+func (a access) PendingLoadBalancer(desired reconcile.Desired) string {
+	for _, o := range workloads(a).supportAndClientServices(desired) {
+		wanted, isService := o.wanted.(*corev1.Service)
+		if !isService || wanted.Spec.Type != corev1.ServiceTypeLoadBalancer {
+			continue
+		}
+		if existing, exists := a.service(wanted.Name); !exists || render.LoadBalancerHost(existing) == "" {
+			return wanted.Name
+		}
 	}
-	return p.apply(ctx, object{p.cluster.Services.Kind, wanted})
+	return ""
 }
 
 // outsideHosts returns the addresses at which the client Services are reached from outside, as far as they are known.
-func (p *pass) outsideHosts() []string {
+func (a access) outsideHosts(in render.Instance) []string {
 	var hosts []string
-	for _, wanted := range p.instance().ClientServices(true) {
-		if service, ok := p.service(wanted.Name); ok && render.LoadBalancerHost(service) != "" {
+	for _, wanted := range in.ClientServices(false) {
+		if service, exists := a.service(wanted.Name); exists && render.LoadBalancerHost(service) != "" {
 			hosts = append(hosts, render.LoadBalancerHost(service))
 		}
 	}

@@ -1,4 +1,5 @@
-// Package instance is the controller of Valkeys and ValkeySentinels. It observes and acts; pkg/plan and pkg/lifecycle decide.
+// Package instance is the controller of Valkeys and ValkeySentinels. It queues them, and connects each reconcile to
+// Kubernetes and the agents. What a reconcile does is in pkg/internal/reconcile.
 package instance
 
 import (
@@ -10,16 +11,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/controller/accounts"
 	"valkeeper.dev/valkeeper/pkg/controller/agents"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
+	"valkeeper.dev/valkeeper/pkg/internal/reconcile"
 	"valkeeper.dev/valkeeper/pkg/metrics"
 	"valkeeper.dev/valkeeper/pkg/names"
-	"valkeeper.dev/valkeeper/pkg/state"
 )
 
 // Options configure the controller.
@@ -41,56 +41,21 @@ type Controller struct {
 	board     *accounts.Board
 	log       *zap.Logger
 
-	life               context.Context // Connections to agents outlive the passes that open them.
+	life               context.Context // Connections to agents outlive the reconciles that open them.
 	valkeys, sentinels *queue
 }
 
 // queue is the work on one kind of subject.
 type queue struct {
 	*kube.Loop
-	find     finder
-	memories kube.Memories[memory]
+	find   finder
+	caches kube.Memories[instanceCache]
 }
 
 func (c *Controller) newQueue(name string, find finder, log *zap.Logger) *queue {
 	q := &queue{find: find}
 	q.Loop = kube.NewLoop(name, func(ctx context.Context, key cache.ObjectName) (time.Duration, error) { return c.sync(ctx, q, key) }, log)
 	return q
-}
-
-// memory is what is kept about an instance between passes.
-type memory struct {
-	uid    types.UID
-	writer *kube.Writer
-	links  *agents.Links
-	// credentials outlast the deletion of both Secrets that hold them.
-	credentials state.Credentials
-	// lastBundle outlasts the deletion of its Secret, and with it the last good rules of users.
-	lastBundle []byte
-	// checkpoint outlasts the deletion of the state together with the Secret that holds its copy.
-	checkpoint state.Checkpoint
-	// publishedAt is when the bundle last changed.
-	publishedAt time.Time
-	// reissuedAt is when the bundle was last given a new generation for agents that had other keys.
-	reissuedAt time.Time
-	// stateVersion is the resource version of the state as this operator last wrote it.
-	stateVersion uint64
-	// settingsVerdicts and ruleVerdicts hold what servers have said, so that no question is asked twice.
-	settingsVerdicts, ruleVerdicts map[string]string
-	// resizeRefused holds, by pod, the size that the API server would not resize it to.
-	resizeRefused map[types.UID]string
-	// shortages holds the StatefulSets that lack a pod, by name.
-	shortages map[string]shortage
-	// requested is a hash of the cert-manager Certificates that were last applied.
-	requested   string
-	requestedAt time.Time
-	wholeSince  time.Time
-	changedAt   time.Time
-	// message is what the instance has been doing or waiting for since messageSince.
-	message      string
-	messageSince time.Time
-	// vacantSince holds when each shard that has no primary was first seen so.
-	vacantSince map[int]time.Time
 }
 
 // New returns a controller that listens to the cluster's caches.
@@ -173,10 +138,10 @@ func (c *Controller) addOwnerOf(object metav1.Object) {
 	}
 }
 
-// addForUser gathers the changes of many users into one pass, which takes time in proportion to their number.
+// addForUser gathers the changes of many users into one reconcile, which takes time in proportion to their number.
 func (c *Controller) addForUser(object metav1.Object) {
 	if key, ok := kube.InstanceOf(object); ok {
-		c.valkeys.AddAfter(key, time.Duration(len(c.board.Read(key).Outcomes))*passPerUser)
+		c.valkeys.AddAfter(key, time.Duration(len(c.board.Read(key).Outcomes))*reconcilePerUser)
 	}
 }
 
@@ -203,27 +168,24 @@ func (c *Controller) Run(ctx context.Context, workers int) {
 }
 
 func (c *Controller) sync(ctx context.Context, q *queue, key cache.ObjectName) (time.Duration, error) {
-	mem := q.memories.Of(key)
-	if mem.writer != nil && !mem.writer.CaughtUp() {
+	cached := q.caches.Of(key)
+	if cached.writer != nil && !cached.writer.CaughtUp() {
 		return 0, kube.ErrStale
 	}
 	subject, exists := q.find(key)
-	if mem.links != nil && (!exists || subject.object().GetUID() != mem.uid) {
-		mem.links.Close()
-		c.board.Remove(key, mem.uid)
+	if cached.links != nil && (!exists || subject.object().GetUID() != cached.uid) {
+		cached.links.Close()
+		c.board.Remove(key, cached.uid)
 		c.options.Metrics.Forget(key.Namespace, key.Name)
 	}
 	if !exists {
-		q.memories.Forget(key)
+		q.caches.Forget(key)
 		return 0, nil
 	}
-	if uid := subject.object().GetUID(); uid != mem.uid {
-		*mem = memory{
-			uid: uid, writer: &kube.Writer{}, links: agents.NewLinks(c.life, func() { q.Add(key) }),
-			resizeRefused: map[types.UID]string{}, shortages: map[string]shortage{}, changedAt: time.Now(),
-		}
+	if uid := subject.object().GetUID(); uid != cached.uid {
+		links := agents.NewLinks(c.life, func() { q.Add(key) })
+		*cached = instanceCache{uid: uid, writer: &kube.Writer{}, links: links, reconcile: reconcile.NewCache(time.Now())}
 	}
-	p := newPass(c, mem, key, subject)
-	err := p.run(ctx)
-	return p.recheck, err
+	result := reconcile.Run(ctx, c.env(key, subject, cached), c.describe(key, subject))
+	return result.RequeueAfter, result.Err()
 }

@@ -1,16 +1,13 @@
 package instance
 
 import (
-	"cmp"
 	"time"
 
 	"k8s.io/client-go/tools/cache"
 
-	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/certs"
 	"valkeeper.dev/valkeeper/pkg/metrics"
 	"valkeeper.dev/valkeeper/pkg/names"
-	"valkeeper.dev/valkeeper/pkg/plan"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
@@ -44,24 +41,4 @@ func (c *Controller) certificateExpiry(key cache.ObjectName) time.Time {
 		return time.Time{}
 	}
 	return certs.Pair{Certificate: bundle.TLS.Certificate, Key: bundle.TLS.Key}.Expiry()
-}
-
-// measurePrimaries times each change of primary from the first pass that found the shard without one.
-func (p *pass) measurePrimaries(steps []plan.Step) {
-	for _, step := range steps {
-		if planned := step.Reason == api.EventHandover; planned || step.Reason == api.EventFailover {
-			var took time.Duration
-			if since, seen := p.vacantSince[step.Member.Shard]; seen {
-				took = p.snapshot.Now.Sub(since)
-			}
-			p.options.Metrics.PrimaryChanged(p.key.Namespace, p.key.Name, planned, took)
-		}
-	}
-	vacant := map[int]time.Time{}
-	for _, shard := range p.snapshot.Shards {
-		if !shard.Led() && p.phase != api.PhaseStopped && !p.stored.state.Accepted.Stopped {
-			vacant[shard.Index] = cmp.Or(p.vacantSince[shard.Index], p.snapshot.Now)
-		}
-	}
-	p.vacantSince = vacant
 }

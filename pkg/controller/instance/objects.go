@@ -1,198 +1,143 @@
 package instance
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"valkeeper.dev/valkeeper/pkg/acl"
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
-	"valkeeper.dev/valkeeper/pkg/lifecycle"
+	"valkeeper.dev/valkeeper/pkg/internal/reconcile"
 	"valkeeper.dev/valkeeper/pkg/names"
-	"valkeeper.dev/valkeeper/pkg/plan"
 	"valkeeper.dev/valkeeper/pkg/render"
 )
 
-// object is something that should exist.
-type object struct {
-	kind   *kube.Kind
-	wanted kube.Object
-}
+// workloads renders and applies the objects that an instance is made of.
+type workloads struct{ *client }
 
-func (p *pass) apply(ctx context.Context, o object) error {
-	if existing, ok := o.kind.Cached(o.wanted); ok && len(o.wanted.GetOwnerReferences()) > 0 {
-		if err := p.mayAdopt(ctx, existing); err != nil {
-			return err
+func podNames(in render.Instance, sets ...render.Set) []string {
+	var pods []string
+	for _, set := range sets {
+		for ordinal := range set.Members {
+			pods = append(pods, names.Pod(in.SetName(set), ordinal))
 		}
-	}
-	return p.writer.Apply(ctx, o.kind, o.wanted, p.owner)
-}
-
-// sets returns the StatefulSets that should exist.
-func (p *pass) sets() []render.Set {
-	var sets []render.Set
-	for i, shard := range p.snapshot.Shards {
-		sets = append(sets, render.Set{Shard: i, Members: len(shard.Members), Shape: p.snapshot.ShardShape(i), HoldsDrains: p.snapshot.HoldsDrains(i)})
-	}
-	if count := len(p.snapshot.Sentinels.Members); count > 0 {
-		sets = append(sets, render.Set{Sentinel: true, Members: count, Shape: p.snapshot.SentinelShape()})
-	}
-	return sets
-}
-
-func (p *pass) podNames(set render.Set) []string {
-	pods := make([]string, set.Members)
-	for i := range pods {
-		pods[i] = names.Pod(p.instance().SetName(set), i)
 	}
 	return pods
 }
 
-// groundwork returns what a set's pods need to exist before they do, and their budget.
-func (p *pass) groundwork(set render.Set) []object {
-	in := p.instance()
+// support returns what pods need to exist before they do, their budgets and the network policy.
+func (w workloads) support(desired reconcile.Desired) []object {
+	in := w.instance(desired)
 	var objects []object
-	nodePorts := p.nodePorts()
-	for _, pod := range p.podNames(set) {
-		objects = append(objects, object{p.cluster.Services.Kind, in.MemberService(set, pod)})
-		if in.Spec.External() {
-			objects = append(objects, object{p.cluster.Services.Kind, in.ExternalService(set, pod, nodePorts[pod])})
-		}
-		if !in.Spec.Persistent() || set.Sentinel {
-			continue
-		}
-		// A stopped instance makes no claims, which leaves room to put restored ones in their place.
-		if _, exists := p.cluster.Claims.Get(p.key.Namespace, names.Claim(pod)); exists || !in.Spec.Stopped {
-			objects = append(objects, object{p.cluster.Claims.Kind, in.Claim(set, pod)})
-		}
+	if len(in.Spec.Reach().AllowFrom) > 0 {
+		objects = append(objects, object{w.cluster.Policies.Kind, in.NetworkPolicy(w.options.Namespace, desired.Related)})
 	}
-	if in.Spec.HasBudgets() {
-		objects = append(objects, object{p.cluster.Budgets.Kind, in.Budget(set)})
+	nodePorts := w.nodePorts(in, desired.Sets)
+	for _, set := range desired.Sets {
+		for _, pod := range podNames(in, set) {
+			objects = append(objects, object{w.cluster.Services.Kind, in.MemberService(set, pod)})
+			if in.Spec.External() {
+				objects = append(objects, object{w.cluster.Services.Kind, in.ExternalService(set, pod, nodePorts[pod])})
+			}
+			if !in.Spec.Persistent() || set.Sentinel {
+				continue
+			}
+			// A stopped instance makes no claims, which leaves room to put restored ones in their place.
+			if _, exists := w.cluster.Claims.Get(w.key.Namespace, names.Claim(pod)); exists || !in.Spec.Stopped {
+				objects = append(objects, object{w.cluster.Claims.Kind, in.Claim(set, pod)})
+			}
+		}
+		if in.Spec.HasBudgets() {
+			objects = append(objects, object{w.cluster.Budgets.Kind, in.Budget(set)})
+		}
 	}
 	return objects
 }
 
-func (p *pass) policies() []object {
-	if len(p.stored.state.Accepted.Reach().AllowFrom) == 0 {
-		return nil
+// nodePorts returns the fixed node port of each pod that has one.
+func (w workloads) nodePorts(in render.Instance, sets []render.Set) map[string]int32 {
+	// Services on their way out count too, since their ports are not free yet.
+	current := map[string]int32{}
+	for _, service := range w.cluster.Services.OfInstance(w.key) {
+		if pod, isExternal := names.PodOfExternal(service.Name); isExternal && len(service.Spec.Ports) > 0 {
+			current[pod] = service.Spec.Ports[0].NodePort
+		}
 	}
-	return []object{{p.cluster.Policies.Kind, p.instance().NetworkPolicy(p.options.Namespace, p.related())}}
+	return render.AssignNodePorts(in.Spec.Reach().NodePorts, podNames(in, sets...), current)
 }
 
-// allObjects returns everything that is applied for the instance.
-func (p *pass) allObjects() ([]object, error) {
-	in := p.instance()
-	objects := append(p.policies(), object{p.cluster.Secrets.Kind, p.connectionSecret("")})
-	for _, service := range in.ClientServices(false) {
-		objects = append(objects, object{p.cluster.Services.Kind, service})
+// supportAndClientServices is for their names and types. The lifecycle's effects apply the client Services.
+func (w workloads) supportAndClientServices(desired reconcile.Desired) []object {
+	var objects []object
+	for _, service := range w.instance(desired).ClientServices(false) {
+		objects = append(objects, object{w.cluster.Services.Kind, service})
 	}
-	for _, set := range p.sets() {
+	return append(objects, w.support(desired)...)
+}
+
+func (w workloads) CheckNames(ctx context.Context, desired reconcile.Desired) []error {
+	in := w.instance(desired)
+	connection := object{w.cluster.Secrets.Kind, &corev1.Secret{ObjectMeta: in.Meta(names.Connection(w.key.Name))}}
+	objects := append([]object{connection}, w.supportAndClientServices(desired)...)
+	for _, set := range desired.Sets {
 		sts, err := in.StatefulSet(set)
 		if err != nil {
-			return nil, err
+			return []error{err}
 		}
-		objects = append(append(objects, p.groundwork(set)...), object{p.cluster.StatefulSets.Kind, sts})
+		objects = append(objects, object{w.cluster.StatefulSets.Kind, sts})
 	}
-	return objects, nil
+	return kube.Together(objects, func(o object) error {
+		_, err := o.kind.Existing(ctx, o.wanted, w.owner)
+		return err
+	})
 }
 
-func (p *pass) connection() render.Connection {
-	return p.instance().Connection(cmp.Or(p.shared.password, p.credentials.SentinelPassword), p.stored.bundle.TLS)
-}
-
-func (p *pass) connectionSecret(password string) *corev1.Secret {
-	return p.connection().Secret(p.instance().Meta(names.Connection(p.key.Name)), acl.DefaultUser, password)
-}
-
-// applyBudget is how long a pass goes on making objects. Hundreds take longer, and must hold up neither a failover nor the status.
-const applyBudget = 3 * time.Second
-
-var errOutOfTime = errors.New("making the objects of its members")
-
-// makeMemberObjects applies what the members need and removes what no member does.
-func (p *pass) makeMemberObjects(ctx context.Context) {
-	if !lifecycle.Allowed(p.phase).Members {
-		return
-	}
-	objects := p.policies()
-	for _, set := range p.sets() {
-		objects = append(objects, p.groundwork(set)...)
-	}
-	blocked, deadline := false, time.Now().Add(applyBudget)
-	for _, err := range kube.Together(objects, func(o object) error {
+func (w workloads) ApplySupport(ctx context.Context, desired reconcile.Desired, deadline time.Time) []error {
+	return kube.Together(w.support(desired), func(o object) error {
 		if time.Now().After(deadline) {
-			return errOutOfTime
+			return reconcile.ErrOutOfTime
 		}
 		if claim, ok := o.wanted.(*corev1.PersistentVolumeClaim); ok {
-			return p.applyClaim(ctx, claim)
+			return w.applyClaim(ctx, desired, claim)
 		}
-		return p.apply(ctx, o)
-	}) {
-		_, taken := errors.AsType[*kube.TakenError](err)
-		blocked = blocked || taken || errors.Is(err, errOutOfTime)
-		if growth, ok := errors.AsType[*growthError](err); ok {
-			p.stall(api.ReasonVolumeResize, growth)
-		} else {
-			p.fail(err)
-		}
-	}
-	// A pod must not start on someone else's volume.
-	if !blocked {
-		for _, err := range kube.Together(p.sets(), func(set render.Set) error {
-			if time.Now().After(deadline) {
-				return errOutOfTime
-			}
-			return p.applyStatefulSet(ctx, set)
-		}) {
-			p.fail(err)
-		}
-	}
-	p.fail(p.prune(ctx))
+		return w.apply(ctx, o)
+	})
 }
 
-func (p *pass) applyStatefulSet(ctx context.Context, set render.Set) error {
-	// Pods come only once the bundle lists them, so that their peers know of them first and they start without a wait.
-	for _, pod := range p.podNames(set) {
-		if _, listed := p.stored.bundle.Member(pod); !listed {
-			return nil
-		}
-	}
-	sts, err := p.instance().StatefulSet(set)
+func (w workloads) ApplyStatefulSet(ctx context.Context, desired reconcile.Desired, set render.Set) error {
+	sts, err := w.instance(desired).StatefulSet(set)
 	if err != nil {
 		return err
 	}
 	// Claim templates cannot change. Claims follow the spec all the same, since they are applied one by one.
-	if existing, ok := p.cluster.StatefulSets.Get(sts.Namespace, sts.Name); ok && len(sts.Spec.VolumeClaimTemplates) == 1 && len(existing.Spec.VolumeClaimTemplates) == 1 {
+	existing, exists := w.cluster.StatefulSets.Get(sts.Namespace, sts.Name)
+	if exists && len(sts.Spec.VolumeClaimTemplates) == 1 && len(existing.Spec.VolumeClaimTemplates) == 1 {
 		sts.Spec.VolumeClaimTemplates[0].Spec.Resources = existing.Spec.VolumeClaimTemplates[0].Spec.Resources
 	}
-	return p.apply(ctx, object{p.cluster.StatefulSets.Kind, sts})
+	return w.apply(ctx, object{w.cluster.StatefulSets.Kind, sts})
 }
 
-// growthError is a refusal to grow a volume.
-type growthError struct{ refusal *kube.RefusedError }
-
-func (e *growthError) Error() string {
-	return "the volume " + e.refusal.Name + " cannot grow to spec.storage.size: " + e.refusal.Err.Error() +
-		"; allow expansion on its class, or replace the volumes one at a time"
+func (w workloads) ApplyConnection(ctx context.Context, connection render.Connection, password string) error {
+	meta := w.instance(reconcile.Desired{}).Meta(names.Connection(w.key.Name))
+	return w.apply(ctx, object{w.cluster.Secrets.Kind, connection.Secret(meta, acl.DefaultUser, password)})
 }
 
 // applyClaim keeps what cannot change on an existing claim, and grows it if it can.
-func (p *pass) applyClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
-	existing, exists, err := p.cluster.Claims.CachedOrLive(ctx, claim.Namespace, claim.Name)
+func (w workloads) applyClaim(ctx context.Context, desired reconcile.Desired, claim *corev1.PersistentVolumeClaim) error {
+	existing, exists, err := w.cluster.Claims.CachedOrLive(ctx, claim.Namespace, claim.Name)
 	if err != nil {
 		return err
 	}
 	if !exists {
-		return p.apply(ctx, object{p.cluster.Claims.Kind, claim})
+		return w.apply(ctx, object{w.cluster.Claims.Kind, claim})
 	}
-	if p.stored.state.Accepted.RetainsVolumes() && p.snapshot.Inherited(describeClaim(existing)) {
+	if desired.Spec.RetainsVolumes() && desired.Inherited(describeClaim(existing)) {
 		claim.OwnerReferences = nil // A restore owns only the volumes that it has filled.
 	}
 	claim.Spec.AccessModes = existing.Spec.AccessModes
@@ -201,66 +146,47 @@ func (p *pass) applyClaim(ctx context.Context, claim *corev1.PersistentVolumeCla
 	}
 	var growth error
 	if existing.Status.Phase == corev1.ClaimBound && existing.Spec.Resources.Requests.Storage().Cmp(*claim.Spec.Resources.Requests.Storage()) < 0 {
-		err := p.apply(ctx, object{p.cluster.Claims.Kind, claim})
+		err := w.apply(ctx, object{w.cluster.Claims.Kind, claim})
 		refusal, refused := errors.AsType[*kube.RefusedError](err)
 		if !refused {
 			return err
 		}
-		growth = &growthError{refusal}
+		growth = &reconcile.StallError{Reason: api.ReasonVolumeResize, Message: fmt.Sprintf(
+			"the volume %s cannot grow to spec.storage.size: %v; allow expansion on its class, or replace the volumes one at a time", refusal.Name, refusal.Err)}
 	}
 	claim = claim.DeepCopy()
 	claim.Spec.Resources.Requests = existing.Spec.Resources.Requests
-	return errors.Join(growth, p.apply(ctx, object{p.cluster.Claims.Kind, claim}))
+	return errors.Join(growth, w.apply(ctx, object{w.cluster.Claims.Kind, claim}))
 }
 
-// prune deletes the objects of members and features that the state no longer has.
-func (p *pass) prune(ctx context.Context) error {
-	wanted, err := p.allObjects()
-	if err != nil {
-		return err
+func (w workloads) Surplus(desired reconcile.Desired) []reconcile.Ref {
+	wanted := map[reconcile.Ref]bool{}
+	for _, o := range w.supportAndClientServices(desired) {
+		wanted[reconcile.Ref{Kind: o.kind.Name(), Name: o.wanted.GetName()}] = true
 	}
-	surplus := slices.Concat(owned(p, p.cluster.StatefulSets), owned(p, p.cluster.Services), owned(p, p.cluster.Budgets), owned(p, p.cluster.Policies))
-	surplus = slices.DeleteFunc(surplus, func(o object) bool {
-		if pod, isExternal := names.PodOfExternal(o.wanted.GetName()); isExternal && p.stillAnnounces(pod) {
-			return true
-		}
-		return slices.ContainsFunc(wanted, func(w object) bool { return w.kind == o.kind && w.wanted.GetName() == o.wanted.GetName() })
-	})
-	for _, claim := range p.cluster.Claims.OfInstance(p.key) {
-		if shard, ordinal, ours := p.placeOf(claim); ours && claim.DeletionTimestamp == nil && p.snapshot.Outgrown(shard, ordinal) {
-			surplus = append(surplus, object{p.cluster.Claims.Kind, claim})
-		}
+	surplus := slices.Concat(owned(w.client, w.cluster.Services), owned(w.client, w.cluster.Budgets), owned(w.client, w.cluster.Policies))
+	if !desired.Restoring {
+		surplus = append(surplus, owned(w.client, w.cluster.Jobs)...)
 	}
-	if len(surplus) == 0 {
-		return nil
-	}
-	live, exists, err := p.cluster.ConfigMaps.Live(ctx, p.key.Namespace, p.stored.stateMap.Name)
-	if err != nil {
-		return err
-	} else if !exists || live.ResourceVersion != p.stored.stateMap.ResourceVersion {
-		return kube.ErrStale
-	}
-	return errors.Join(kube.Together(surplus, func(o object) error {
-		p.log.Info("deleting what is no longer needed", zap.String("name", o.wanted.GetName()))
-		return p.writer.Delete(ctx, o.kind, p.key.Namespace, o.wanted.GetName(), o.wanted.GetUID(), nil)
-	})...)
+	return slices.DeleteFunc(surplus, func(found reconcile.Ref) bool { return wanted[reconcile.Ref{Kind: found.Kind, Name: found.Name}] })
 }
 
-// stillAnnounces reports whether a pod may still be reached through its external Service, as replicas and Sentinels do.
-func (p *pass) stillAnnounces(pod string) bool {
-	member, listed := p.stored.bundle.Member(pod)
-	internal := member.Endpoint.Host == member.IP || member.Endpoint.Host == names.Host(p.key.Namespace, pod)
-	return listed && (!internal || slices.ContainsFunc(p.snapshot.Own(), func(m plan.Member) bool {
-		return m.Running() && m.Report.Generation != p.stored.bundle.Generation
-	}))
-}
-
-func owned[T kube.Object](p *pass, objects kube.Cache[T]) []object {
-	var ours []object
-	for _, found := range objects.OfInstance(p.key) {
-		if metav1.IsControlledBy(found, p.resource) && found.GetDeletionTimestamp() == nil {
-			ours = append(ours, object{objects.Kind, found})
+func owned[T kube.Object](c *client, objects kube.Cache[T]) []reconcile.Ref {
+	var ours []reconcile.Ref
+	for _, found := range objects.OfInstance(c.key) {
+		if metav1.IsControlledBy(found, c.subject.object()) && found.GetDeletionTimestamp() == nil {
+			ours = append(ours, reconcile.Ref{Kind: objects.Name(), Name: found.GetName(), UID: found.GetUID()})
 		}
 	}
 	return ours
+}
+
+func (w workloads) Delete(ctx context.Context, object reconcile.Ref) error {
+	c := w.cluster
+	for _, kind := range []*kube.Kind{c.StatefulSets.Kind, c.Claims.Kind, c.Services.Kind, c.Budgets.Kind, c.Policies.Kind, c.Jobs.Kind} {
+		if kind.Name() == object.Kind {
+			return w.writer.Delete(ctx, kind, w.key.Namespace, object.Name, object.UID, nil)
+		}
+	}
+	return fmt.Errorf("an instance has no %s to delete", object.Kind)
 }

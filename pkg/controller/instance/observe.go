@@ -3,122 +3,92 @@ package instance
 import (
 	"context"
 	"slices"
-	"time"
+	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
-	"valkeeper.dev/valkeeper/pkg/controller/agents"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
+	"valkeeper.dev/valkeeper/pkg/internal/reconcile"
 	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/plan"
-	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/render"
 )
 
-// observe asks every agent and builds the snapshot. A member that does not answer is a fact in it, never an error.
-func (p *pass) observe(ctx context.Context) {
-	p.pods = map[string]*corev1.Pod{}
-	var targets []agents.Target
-	pods := p.cluster.Pods.OfInstance(p.key)
-	if key, shares := p.sharedKey(); shares {
-		pods = append(pods, p.cluster.Pods.OfInstance(key)...)
+func (w workloads) Observe(ctx context.Context) reconcile.Objects {
+	// A second repair in one reconcile must see the role labels that the first has moved.
+	w.writer.Await(ctx, w.cluster.Pods.Kind)
+	objects := reconcile.Objects{Pods: observePods(w.cluster, w.key), ServiceIPs: map[string]string{}}
+
+	// An object that has lost the instance's label is still a member's. A claim that was overlooked would pass for no data.
+	var setNames, claimNames []string
+	for _, pod := range objects.Pods {
+		setNames, claimNames = append(setNames, setOf(pod.Name)), append(claimNames, names.Claim(pod.Name))
 	}
-	for _, pod := range pods {
-		if len(pod.Spec.Containers) == 0 {
-			continue // It has no server.
-		}
-		if p.pods[pod.Name] = pod; pod.Status.PodIP != "" {
-			targets = append(targets, agents.Target{Name: pod.Name, IP: pod.Status.PodIP, UID: pod.UID, Ready: kube.ContainerStatus(pod, names.ServerContainer).Ready})
+	for _, sts := range labelledOrNamed(w.cluster.StatefulSets, w.key, setNames) {
+		objects.Sets = append(objects.Sets, describeSet(sts, w.ownerOf(sts)))
+		for ordinal := range int(*sts.Spec.Replicas) {
+			claimNames = append(claimNames, names.Claim(names.Pod(sts.Name, ordinal)))
 		}
 	}
-	p.links.Connect(targets, p.credentials.Keys)
-	p.recognizePrimary()
-	p.answers = p.links.Look(ctx)
-	p.snapshot = p.assemble()
+	for _, claim := range labelledOrNamed(w.cluster.Claims, w.key, claimNames) {
+		objects.Claims = append(objects.Claims, reconcile.Claim{Name: claim.Name, Owner: w.ownerOf(claim), Claim: *describeClaim(claim)})
+	}
+
+	forClients := []string{w.key.Name, names.Replicas(w.key.Name), names.Sentinels(w.key.Name)}
+	for _, service := range w.cluster.Services.OfInstance(w.key) {
+		switch {
+		case w.ownerOf(service) == reconcile.OwnedByOther:
+		case slices.Contains(forClients, service.Name):
+			objects.ServicesOpen = objects.ServicesOpen || render.IsOpen(service)
+		default:
+			objects.ServiceIPs[service.Name] = service.Spec.ClusterIP
+		}
+	}
+	return objects
 }
 
-// assemble lays what has been observed out by the current state.
-func (p *pass) assemble() *plan.Snapshot {
-	s := &plan.Snapshot{
-		Now: time.Now(), Created: p.resource.GetCreationTimestamp().Time, Phase: p.phase, State: p.stored.state,
-		AcceptDataLoss: p.resource.GetAnnotations()[api.AnnotationAcceptDataLoss], Generation: p.stored.bundle.Generation,
-		FailureTimeout: p.stored.bundle.FailureTimeout, LastVouch: p.links.LastVouch(), LostNodeTimeout: p.options.LostNodeTimeout,
-	}
-	for i, shard := range p.stored.state.Shards {
-		s.Shards = append(s.Shards, p.assembleSet(names.Shard(p.key.Name, i), i, shard.Members))
-	}
-	s.Sentinels = p.assembleSet(names.Sentinels(p.key.Name), plan.NoShard, p.stored.state.Accepted.SentinelCount())
-	if key, shares := p.sharedKey(); shares {
-		s.SharedSentinels = p.assembleSet(names.Sentinels(key.Name), plan.NoShard, len(p.shared.sentinels)).Members
-		for i, m := range s.SharedSentinels {
-			s.SharedSentinels[i].Report = onlyGroup(m.Report, names.Group(p.key.Namespace, p.key.Name))
+// labelledOrNamed returns the cached objects that have the instance's label or one of the names, in the order of their names.
+func labelledOrNamed[T kube.Object](objects kube.Cache[T], instance cache.ObjectName, wanted []string) []T {
+	found := objects.OfInstance(instance)
+	for _, name := range wanted {
+		at, listed := slices.BinarySearchFunc(found, name, func(object T, name string) int { return strings.Compare(object.GetName(), name) })
+		if listed {
+			continue
+		}
+		if object, exists := objects.Get(instance.Namespace, name); exists {
+			found = slices.Insert(found, at, object)
 		}
 	}
-	own := s.Own()
-	for name, pod := range p.pods {
-		if pod.Labels[api.LabelInstance] == p.key.Name && !slices.ContainsFunc(own, func(m plan.Member) bool { return m.Name == name }) {
-			s.Leftovers++
-		}
-	}
-	return s
+	return found
 }
 
-// onlyGroup returns a shared Sentinel's report as if it watched this instance alone.
-func onlyGroup(report *protocol.Report, group string) *protocol.Report {
-	if report == nil {
-		return nil
+func (w workloads) ownerOf(object metav1.Object) reconcile.Owner {
+	switch controller := metav1.GetControllerOfNoCopy(object); {
+	case controller != nil && controller.UID == w.owner.UID:
+		return reconcile.OwnedByInstance
+	case controller == nil && object.GetLabels()[api.LabelInstance] == w.key.Name:
+		return reconcile.Unowned
 	}
-	narrowed := *report
-	narrowed.Groups = slices.DeleteFunc(slices.Clone(report.Groups), func(view protocol.GroupView) bool { return view.Name != group })
-	return &narrowed
+	return reconcile.OwnedByOther
 }
 
-func (p *pass) assembleSet(name string, index, size int) plan.Set {
-	set := plan.Set{Index: index, Name: name}
-	sts, exists := p.cluster.StatefulSets.Get(p.key.Namespace, name)
-	if exists {
-		set.UID = sts.UID
-	}
-	if exists && sts.Status.ObservedGeneration == sts.Generation {
-		set.Template = render.StampOf(sts.Spec.Template.Annotations)
-	}
-	for ordinal := range size {
-		m := plan.Member{Name: names.Pod(name, ordinal), Shard: index}
-		if pod := p.pods[m.Name]; pod != nil {
-			answer := p.answers[m.Name]
-			m.Pod, m.Report, m.LastReport = p.describePod(pod), answer.Report, answer.Last
-			m.Refused, m.Exited = answer.Refused, answer.Exited
-			m.Pod.OtherAgent = exists && pod.Annotations[render.AnnotationAgentImage] != sts.Spec.Template.Annotations[render.AnnotationAgentImage]
-		}
-		if claim, ok := p.cluster.Claims.Get(p.key.Namespace, names.Claim(m.Name)); ok && p.stored.state.Accepted.Persistent() {
-			m.Claim = describeClaim(claim)
-		}
-		set.Members = append(set.Members, m)
-	}
-	if exists && slices.ContainsFunc(set.Members, func(m plan.Member) bool { return m.Pod == nil }) {
-		set.ShortSince = p.shortSince(sts)
-	} else {
-		delete(p.shortages, name)
-	}
-	return set
-}
+// setOf returns the name of a pod's StatefulSet.
+func setOf(pod string) string { return pod[:max(strings.LastIndexByte(pod, '-'), 0)] }
 
-// shortage is a StatefulSet that lacks a pod.
-type shortage struct {
-	uid        types.UID
-	generation int64
-	since      time.Time
-}
-
-// shortSince counts from the StatefulSet's last change, which may have been the cure.
-func (p *pass) shortSince(sts *appsv1.StatefulSet) time.Time {
-	if known := p.shortages[sts.Name]; known.uid != sts.UID || known.generation != sts.Generation {
-		p.shortages[sts.Name] = shortage{sts.UID, sts.Generation, time.Now()}
+func describeSet(sts *appsv1.StatefulSet, owner reconcile.Owner) reconcile.StatefulSet {
+	described := reconcile.StatefulSet{
+		Name: sts.Name, UID: sts.UID, Generation: sts.Generation, Owner: owner, Replicas: int(*sts.Spec.Replicas),
+		Image: sts.Spec.Template.Spec.Containers[0].Image, Terminating: sts.DeletionTimestamp != nil,
 	}
-	return p.shortages[sts.Name].since
+	if sts.Status.ObservedGeneration == sts.Generation {
+		described.Template = render.StampOf(sts.Spec.Template.Annotations)
+	}
+	return described
 }
 
 func describeClaim(claim *corev1.PersistentVolumeClaim) *plan.Claim {
@@ -132,24 +102,43 @@ func describeClaim(claim *corev1.PersistentVolumeClaim) *plan.Claim {
 	}
 }
 
-func (p *pass) describePod(pod *corev1.Pod) *plan.Pod {
-	server := kube.ContainerStatus(pod, names.ServerContainer)
-	described := &plan.Pod{
+func observePods(cluster *kube.Cluster, instance cache.ObjectName) []reconcile.Pod {
+	var observed []reconcile.Pod
+	for _, pod := range cluster.Pods.OfInstance(instance) {
+		if len(pod.Spec.Containers) == 0 {
+			continue // It has no server.
+		}
+		described := describePod(pod)
+		described.Node = describeNode(cluster, pod.Spec.NodeName)
+		if sts, exists := cluster.StatefulSets.Get(pod.Namespace, setOf(pod.Name)); exists {
+			described.OtherAgent = pod.Annotations[render.AnnotationAgentImage] != sts.Spec.Template.Annotations[render.AnnotationAgentImage]
+		}
+		observed = append(observed, described)
+	}
+	return observed
+}
+
+func describePod(pod *corev1.Pod) reconcile.Pod {
+	server, resources := kube.ContainerStatus(pod, names.ServerContainer), pod.Spec.Containers[0].Resources
+	described := reconcile.Pod{Name: pod.Name, ServerReady: server.Ready, DiskLimit: resources.Limits.StorageEphemeral().Value()}
+	described.Pod = plan.Pod{
 		UID: pod.UID, IP: pod.Status.PodIP, Stamp: render.StampOf(pod.Annotations), Role: api.Role(pod.Labels[api.LabelRole]),
-		Node:           p.describeNode(pod.Spec.NodeName),
 		Running:        server.State.Running != nil,
 		HasRun:         kube.HasRun(server),
 		Terminating:    pod.DeletionTimestamp != nil,
 		Trouble:        kube.PodTrouble(pod),
-		Resizing:       kube.AwaitsResize(pod.Spec.Containers[0].Resources, server),
+		Resizing:       kube.AwaitsResize(resources, server),
 		Holdup:         kube.PodHoldup(pod, server),
 		Created:        pod.CreationTimestamp.Time,
-		MemoryLimit:    pod.Spec.Containers[0].Resources.Limits.Memory().Value(),
+		MemoryLimit:    resources.Limits.Memory().Value(),
 		WantsPromotion: pod.Annotations[api.AnnotationPromote] == "true",
 	}
-	if refused, ok := p.resizeRefused[pod.UID]; ok {
-		accepted := p.stored.state.Accepted
-		described.CannotResize = refused == accepted.ServerShape().Stamp().Size || refused == accepted.SentinelShape().Stamp().Size
+	// A missing annotation reads as zero.
+	described.Term, _ = strconv.ParseInt(pod.Annotations[annotationTerm], 10, 64)
+	described.Remounted, _ = strconv.ParseInt(pod.Annotations[annotationBundle], 10, 64)
+	described.AppliedMemoryLimit = described.MemoryLimit
+	if described.Running && server.Resources != nil {
+		described.AppliedMemoryLimit = server.Resources.Limits.Memory().Value()
 	}
 	for _, condition := range pod.Status.Conditions {
 		switch holds := condition.Status == corev1.ConditionTrue; condition.Type { // The others say nothing new.
@@ -165,10 +154,10 @@ func (p *pass) describePod(pod *corev1.Pod) *plan.Pod {
 	return described
 }
 
-func (p *pass) describeNode(name string) plan.Node {
-	node, exists := p.cluster.Nodes.Get("", name)
+func describeNode(cluster *kube.Cluster, name string) plan.Node {
+	node, exists := cluster.Nodes.Get("", name)
 	if !exists {
-		return plan.Node{Name: name, Gone: name != "" && p.cluster.ReadsNodes}
+		return plan.Node{Name: name, Gone: name != "" && cluster.ReadsNodes}
 	}
 	described := plan.Node{
 		Name: name, Zone: node.Labels[corev1.LabelTopologyZone], Cordoned: node.Spec.Unschedulable,

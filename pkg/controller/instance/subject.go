@@ -3,30 +3,29 @@ package instance
 import (
 	"context"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
+	"valkeeper.dev/valkeeper/pkg/internal/reconcile"
 	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/render"
 	"valkeeper.dev/valkeeper/pkg/spec"
 )
 
-// subject is the resource that a pass is about. A ValkeySentinel is run as an instance named <name>-shared that has
+// subject is the resource that a reconcile is about. A ValkeySentinel is run as an instance named <name>-shared that has
 // Sentinels and no shards, so shared Sentinels and an instance's own are kept by the same code.
 type subject interface {
-	// object is the pass's own copy.
+	// object is the reconcile's own copy.
 	object() kube.Object
 	// live reads it from the API server, and reports false if it is gone.
 	live(ctx context.Context) (kube.Object, bool, error)
 	kind() *kube.Kind
 	owner() metav1.OwnerReference
 	spec() spec.Spec
-	status() api.ValkeyStatus
-	// withStatus puts a status on the object, and reports whether that changed it.
-	withStatus(status api.ValkeyStatus, p *pass) bool
+	status() reconcile.Status
+	setStatus(status reconcile.Status)
 }
 
 // finder returns the subject of a key, if there is one.
@@ -42,10 +41,12 @@ func (c *Controller) findValkey(key cache.ObjectName) (subject, bool) {
 	return valkeySubject{valkey.DeepCopy(), c.cluster.Valkeys.Kind}, ok && c.cluster.Selects(valkey)
 }
 
-func (s valkeySubject) object() kube.Object      { return s.valkey }
-func (s valkeySubject) kind() *kube.Kind         { return s.cache }
-func (s valkeySubject) spec() spec.Spec          { return spec.Spec{ValkeySpec: s.valkey.Spec} }
-func (s valkeySubject) status() api.ValkeyStatus { return *s.valkey.Status.DeepCopy() }
+func (s valkeySubject) object() kube.Object { return s.valkey }
+func (s valkeySubject) kind() *kube.Kind    { return s.cache }
+func (s valkeySubject) spec() spec.Spec     { return spec.Spec{ValkeySpec: s.valkey.Spec} }
+func (s valkeySubject) status() reconcile.Status {
+	return reconcile.Status{ValkeyStatus: s.valkey.Status}
+}
 
 func (s valkeySubject) live(ctx context.Context) (kube.Object, bool, error) {
 	return kube.Cache[*api.Valkey]{Kind: s.cache}.Live(ctx, s.valkey.Namespace, s.valkey.Name)
@@ -55,11 +56,7 @@ func (s valkeySubject) owner() metav1.OwnerReference {
 	return render.Owner("Valkey", s.valkey.Name, s.valkey.UID)
 }
 
-func (s valkeySubject) withStatus(status api.ValkeyStatus, _ *pass) bool {
-	before := s.valkey.Status
-	s.valkey.Status = status
-	return !equality.Semantic.DeepEqual(before, status)
-}
+func (s valkeySubject) setStatus(status reconcile.Status) { s.valkey.Status = status.ValkeyStatus }
 
 type sentinelSubject struct {
 	sentinel *api.ValkeySentinel
@@ -84,16 +81,35 @@ func (s sentinelSubject) owner() metav1.OwnerReference {
 	return render.Owner("ValkeySentinel", s.sentinel.Name, s.sentinel.UID)
 }
 
-func (s sentinelSubject) status() api.ValkeyStatus {
-	status := s.sentinel.Status.DeepCopy()
-	return api.ValkeyStatus{Phase: status.Phase, ObservedGeneration: status.ObservedGeneration, Conditions: status.Conditions}
+func (s sentinelSubject) status() reconcile.Status {
+	status := s.sentinel.Status
+	return reconcile.Status{Instances: status.Instances, ValkeyStatus: api.ValkeyStatus{
+		Phase: status.Phase, ObservedGeneration: status.ObservedGeneration, Conditions: status.Conditions,
+		Message: status.Message, ReadyMembers: status.ReadyMembers, DesiredMembers: status.DesiredMembers,
+	}}
 }
 
-func (s sentinelSubject) withStatus(status api.ValkeyStatus, p *pass) bool {
-	before := s.sentinel.Status
+func (s sentinelSubject) setStatus(status reconcile.Status) {
 	s.sentinel.Status = api.ValkeySentinelStatus{
 		Phase: status.Phase, ObservedGeneration: status.ObservedGeneration, Conditions: status.Conditions,
-		Message: status.Message, ReadyMembers: status.ReadyMembers, DesiredMembers: status.DesiredMembers, Instances: p.related(),
+		Message: status.Message, ReadyMembers: status.ReadyMembers, DesiredMembers: status.DesiredMembers, Instances: status.Instances,
 	}
-	return !equality.Semantic.DeepEqual(before, s.sentinel.Status)
+}
+
+// describe returns a subject, and the resources that refer to it, as a reconcile takes them.
+func (c *Controller) describe(key cache.ObjectName, s subject) reconcile.Resource {
+	object := s.object()
+	resource := reconcile.Resource{
+		Namespace: key.Namespace, Name: key.Name, UID: object.GetUID(), Generation: object.GetGeneration(),
+		Created: object.GetCreationTimestamp().Time, Deleting: object.GetDeletionTimestamp() != nil, HasFinalizer: kube.HasFinalizer(object),
+		Spec: s.spec(), Status: s.status(), NodesHidden: !c.cluster.ReadsNodes,
+		AcceptDataLoss:  object.GetAnnotations()[api.AnnotationAcceptDataLoss],
+		RotatePasswords: object.GetAnnotations()[api.AnnotationRotateInternalPasswords],
+	}
+	if resource.Spec.SentinelsOnly {
+		resource.Sharers = sharersOf(c.cluster, key)
+	} else {
+		resource.Users, resource.Backups = c.cluster.Users.OfInstance(key), c.cluster.Backups.OfInstance(key)
+	}
+	return resource
 }

@@ -1,11 +1,13 @@
 package instance
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -14,176 +16,167 @@ import (
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/certs"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
+	"valkeeper.dev/valkeeper/pkg/internal/reconcile"
 	"valkeeper.dev/valkeeper/pkg/names"
-	"valkeeper.dev/valkeeper/pkg/plan"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/render"
 	"valkeeper.dev/valkeeper/pkg/spec"
 )
 
-// certificateError is what is wrong with a source of certificates.
-type certificateError struct {
-	message string
-	// passing is true when it takes only time.
-	passing bool
+// certificates reads a user's Secret, has cert-manager fill one, or issues its own.
+type certificates struct {
+	*client
+	requested *certificateRequest
 }
 
-func (e *certificateError) Error() string { return e.message }
+// certificateRequest is the last apply of cert-manager Certificates.
+type certificateRequest struct {
+	digest string
+	at     time.Time
+}
 
-// material returns what servers should present and trust. Whatever is wrong with the source, they keep what they
-// have, which is nil if they have nothing yet.
-func (p *pass) material(ctx context.Context, pods []render.Placement) *protocol.TLS {
-	settings, now := p.stored.state.Accepted.TLS, p.snapshot.Now
-	needed, all := p.instance().Hosts(pods, p.outsideHosts(), p.options.ClusterDomain)
-	var wanted certs.Pair
-	var err error
-	switch {
+func (c certificates) Obtain(ctx context.Context, desired reconcile.Desired, pods []render.Placement, current *protocol.TLS) (pair *certs.Pair, needed []string, result reconcile.Result) {
+	in := c.instance(desired)
+	needed, all := in.Hosts(pods, access{c.client}.outsideHosts(in), c.options.ClusterDomain)
+	switch settings := in.Spec.TLS; {
 	case settings.SecretName != "":
-		wanted, err = p.readCertificate(ctx, settings.SecretName)
+		pair, result = c.Read(ctx, settings)
 	case settings.IssuerRef != nil:
-		wanted, err = p.requestCertificate(ctx, all)
+		pair, result = c.request(ctx, in, all)
 	default:
-		wanted, err = p.issueCertificate(ctx, all)
+		pair, result = c.issue(ctx, settings, all, current)
 	}
-	current := p.stored.bundle.TLS
-	if p.fail(err); err != nil {
-		if current == nil {
-			return nil
-		}
-		return new(*current)
-	}
-
-	if uncovered := wanted.Uncovered(needed); len(uncovered) > 0 {
-		p.fail(&certificateError{"the certificate does not cover " + uncovered[0] + ", which clients are sent to: add that name", settings.SecretName == ""})
-		if current != nil && len(certs.Pair{Certificate: current.Certificate, Key: current.Key}.Uncovered(needed)) < len(uncovered) {
-			return new(*current)
-		}
-	}
-	next := certs.Next(current, wanted, p.everyoneIsCurrent(), now)
-	if next.Certificate != wanted.Certificate {
-		p.await("members are learning to trust the new CA")
-	}
-	next.RequireClientCert = settings.RequireClientCert
-	p.recheckIn(next.OtherUntil.Sub(now))
-	p.recheckIn(wanted.Expiry().Sub(now))
-	return &next
+	return pair, needed, result
 }
 
-// readCertificate reads a Secret that someone else fills.
-func (p *pass) readCertificate(ctx context.Context, name string) (certs.Pair, error) {
-	read := func(name string) (certs.Pair, error) {
-		data, exists, err := p.cluster.SecretData(ctx, p.key.Namespace, name)
-		if err == nil && !exists {
-			err = &certificateError{"waiting for Secret " + name + ", which is to hold a certificate", p.stored.state.Accepted.TLS.IssuerRef != nil}
+func (c certificates) Read(ctx context.Context, settings *api.TLS) (_ *certs.Pair, result reconcile.Result) {
+	read := func(name string) (certs.Pair, bool) {
+		data, exists, err := c.cluster.SecretData(ctx, c.key.Namespace, name)
+		switch missing := "waiting for Secret " + name + ", which is to hold a certificate"; {
+		case err != nil || exists:
+			result.Fail(err)
+		case settings.IssuerRef != nil:
+			result.Await(missing)
+		default:
+			result.Stall(api.ReasonInvalidCertificate, missing)
 		}
-		return certs.FromSecret(data), err
+		return certs.FromSecret(data), exists
 	}
-	pair, err := read(name)
-	if caSecret := p.stored.state.Accepted.TLS.CASecret; err == nil && caSecret != "" {
+	name := cmp.Or(settings.SecretName, names.TLS(c.key.Name))
+	pair, found := read(name)
+	if found && settings.CASecret != "" {
 		var ca certs.Pair
-		ca, err = read(caSecret)
+		ca, found = read(settings.CASecret)
 		pair.CA = cmp.Or(ca.CA, ca.Certificate)
 	}
-	if err != nil {
-		return pair, err
+	if !found {
+		return nil, result
 	}
 	if err := pair.Check(time.Now()); err != nil {
-		p.recheckIn(time.Minute) // It may only be not valid yet.
-		return pair, &certificateError{message: fmt.Sprintf("Secret %s cannot be used: %v", name, err)}
+		result.Stall(api.ReasonInvalidCertificate, fmt.Sprintf("Secret %s cannot be used: %v", name, err))
+		result.Requeue(time.Minute) // It may only be not valid yet.
+		return nil, result
 	}
-	return pair, nil
+	return &pair, result
 }
 
-// requestCertificate has cert-manager fill the Secret.
-func (p *pass) requestCertificate(ctx context.Context, hosts []string) (certs.Pair, error) {
-	requests := []render.Certificate{p.instance().Certificate(names.TLS(p.key.Name), hosts)}
-	if p.stored.state.Accepted.TLS.RequireClientCert {
-		requests = append(requests, p.instance().Certificate(names.ClientTLS(p.key.Name), nil))
+// request has cert-manager fill the Secret. Certificates are not watched, since their kind may not exist. They are applied
+// when they change, and again when their Secret shows that one is not doing its job.
+func (c certificates) request(ctx context.Context, in render.Instance, hosts []string) (*certs.Pair, reconcile.Result) {
+	requests := []render.Certificate{in.Certificate(names.TLS(c.key.Name), hosts)}
+	if in.Spec.TLS.RequireClientCert {
+		requests = append(requests, in.Certificate(names.ClientTLS(c.key.Name), nil))
 	}
-	// Certificates are not watched, since their kind may not exist. They are applied when they change, and again when
-	// their Secret shows that one is not doing its job.
-	pair, readErr := p.readCertificate(ctx, names.TLS(p.key.Name))
-	overdueAt := pair.RenewAt().Add(pair.Expiry().Sub(pair.RenewAt()) / 10)
-	neglected := readErr != nil || p.snapshot.Now.After(overdueAt) || len(pair.Uncovered(hosts)) > 0
-	if p.recheckIn(overdueAt.Sub(p.snapshot.Now)); neglected {
-		p.recheckIn(kube.RefusalMemory)
+	pair, result := c.Read(ctx, in.Spec.TLS)
+	neglected := pair == nil
+	if pair != nil {
+		untilOverdue := time.Until(pair.RenewAt().Add(pair.Expiry().Sub(pair.RenewAt()) / 10))
+		neglected = untilOverdue < 0 || len(pair.Uncovered(hosts)) > 0
+		result.Requeue(untilOverdue)
 	}
-	if digest := spec.Digest(requests); p.requested != digest || neglected && time.Since(p.requestedAt) >= kube.RefusalMemory {
-		for _, request := range requests {
-			content, err := json.Marshal(request)
-			if err == nil {
-				err = p.cluster.ApplyCertificate(ctx, content, p.owner)
-			}
-			if errors.Is(err, kube.ErrNoCertManager) {
-				p.recheckIn(kube.RefusalMemory)
-				return certs.Pair{}, &certificateError{message: "spec.tls.issuerRef needs cert-manager: install it, or remove issuerRef"}
-			} else if err != nil {
-				return certs.Pair{}, err
-			}
+	if neglected {
+		result.Requeue(kube.RefusalMemory)
+	}
+	digest, retryIsDue := spec.Digest(requests), neglected && time.Since(c.requested.at) >= kube.RefusalMemory
+	if c.requested.digest == digest && !retryIsDue {
+		return pair, result
+	}
+	for _, request := range requests {
+		content, err := json.Marshal(request)
+		if err == nil {
+			err = c.cluster.ApplyCertificate(ctx, content, c.owner)
 		}
-		p.requested, p.requestedAt = digest, time.Now()
+		if errors.Is(err, kube.ErrNoCertManager) {
+			missing := reconcile.Result{RequeueAfter: kube.RefusalMemory}
+			missing.Stall(api.ReasonInvalidCertificate, "spec.tls.issuerRef needs cert-manager: install it, or remove issuerRef")
+			return nil, missing
+		}
+		if err != nil {
+			return nil, reconcile.Failed(err)
+		}
 	}
-	return pair, readErr
+	*c.requested = certificateRequest{digest, time.Now()}
+	return pair, result
 }
 
-// leaveIssuer takes the instance's Secrets back from cert-manager, before the state forgets that it had them.
-func (p *pass) leaveIssuer(ctx context.Context, before, after *api.TLS) error {
-	if before == nil || before.IssuerRef == nil || after.IssuerRef != nil {
-		return nil
-	}
-	p.requested = ""
-	for _, name := range []string{names.TLS(p.key.Name), names.ClientTLS(p.key.Name)} {
-		if err := p.cluster.DeleteCertificate(ctx, p.key.Namespace, name, p.owner, name != after.SecretName); err != nil {
+func (c certificates) LeaveIssuer(ctx context.Context, next *api.TLS) error {
+	*c.requested = certificateRequest{}
+	for _, name := range []string{names.TLS(c.key.Name), names.ClientTLS(c.key.Name)} {
+		withSecret := name != next.SecretName
+		if err := c.cluster.DeleteCertificate(ctx, c.key.Namespace, name, c.owner, withSecret); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// issueCertificate keeps a CA of the instance's own, and certificates from it.
-func (p *pass) issueCertificate(ctx context.Context, hosts []string) (certs.Pair, error) {
-	now := p.snapshot.Now
-	ca, err := p.keepIssued(ctx, names.CA(p.key.Name), func(certs.Pair) bool { return true },
-		func() (certs.Pair, error) { return certs.NewCA(p.key.Name, now) })
-	if err != nil {
-		return ca, err
+// issue keeps a CA of the instance's own, and certificates from it.
+func (c certificates) issue(ctx context.Context, settings *api.TLS, hosts []string, current *protocol.TLS) (_ *certs.Pair, result reconcile.Result) {
+	now := time.Now()
+	sync := func(name string, fits func(certs.Pair) bool, issue func() (certs.Pair, error)) *certs.Pair {
+		pair, err := c.syncIssued(ctx, name, func(pair certs.Pair) bool { return now.Before(pair.RenewAt()) && fits(pair) }, issue)
+		if err != nil {
+			result.Fail(err)
+			return nil
+		}
+		result.Requeue(pair.RenewAt().Sub(now))
+		return &pair
 	}
-	issued := func(name string, hosts []string) (certs.Pair, error) {
+	ca := sync(names.CA(c.key.Name), func(certs.Pair) bool { return true }, func() (certs.Pair, error) { return certs.NewCA(c.key.Name, now) })
+	if ca == nil {
+		return nil, result
+	}
+	syncLeaf := func(name string, hosts []string) *certs.Pair {
 		fits := func(pair certs.Pair) bool { return pair.CA == ca.Certificate && len(pair.Uncovered(hosts)) == 0 }
-		return p.keepIssued(ctx, name, fits, func() (certs.Pair, error) { return ca.Issue(strings.TrimSuffix(name, "-tls"), hosts, now) })
+		return sync(name, fits, func() (certs.Pair, error) { return ca.Issue(strings.TrimSuffix(name, "-tls"), hosts, now) })
 	}
 	// Clients get a certificate from a new CA only once the servers are on it.
-	if current := p.stored.bundle.TLS; p.stored.state.Accepted.TLS.RequireClientCert && (current == nil || current.CA == ca.Certificate) {
-		if _, err := issued(names.ClientTLS(p.key.Name), nil); err != nil {
-			return ca, err
-		}
+	serversAreOnCA := current == nil || current.CA == ca.Certificate
+	if settings.RequireClientCert && serversAreOnCA && syncLeaf(names.ClientTLS(c.key.Name), nil) == nil {
+		return nil, result
 	}
-	return issued(names.TLS(p.key.Name), hosts)
+	pair := syncLeaf(names.TLS(c.key.Name), hosts)
+	return pair, result
 }
 
-// keepIssued returns the pair in one of the instance's Secrets, after making a new one if that is missing, unfit or due.
-func (p *pass) keepIssued(ctx context.Context, name string, fits func(certs.Pair) bool, issue func() (certs.Pair, error)) (certs.Pair, error) {
-	secret, err := readOwned(ctx, p, p.cluster.Secrets, name)
+// syncIssued returns the pair in one of the instance's Secrets, after making a new one unless that is good.
+func (c certificates) syncIssued(ctx context.Context, name string, good func(certs.Pair) bool, issue func() (certs.Pair, error)) (certs.Pair, error) {
+	secret, err := readOwned(ctx, c.client, c.cluster.Secrets, name)
 	if err != nil {
 		return certs.Pair{}, err
 	}
 	pair := certs.FromSecret(secret.Data)
-	if !p.snapshot.Now.Before(pair.RenewAt()) || !fits(pair) {
+	if !good(pair) {
 		if pair, err = issue(); err != nil {
 			return pair, err
 		}
 	}
+	if c.isOwned(&secret.ObjectMeta) && maps.EqualFunc(pair.SecretData(), secret.Data, bytes.Equal) {
+		return pair, nil
+	}
 	if secret.ResourceVersion == "" {
 		secret.Type = corev1.SecretTypeTLS
 	}
-	p.recheckIn(pair.RenewAt().Sub(p.snapshot.Now))
-	return pair, p.saveSecret(ctx, &secret, name, pair.SecretData())
-}
-
-func (p *pass) failCertificate(problem *certificateError) {
-	if problem.passing {
-		p.await(problem.message)
-	} else {
-		p.stalls = append(p.stalls, plan.Stall{Reason: api.ReasonInvalidCertificate, Message: problem.message})
-	}
+	_, err = c.saveSecret(ctx, secret, name, pair.SecretData())
+	return pair, err
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,8 +31,15 @@ type Kind struct {
 	resource schema.GroupVersionResource
 	informer cache.SharedIndexInformer
 	client   dynamic.NamespaceableResourceInterface
-	// seen is the highest resource version that has reached the cache.
-	seen atomic.Uint64
+}
+
+// Name returns the kind's name, such as Service.
+func (k *Kind) Name() string { return k.name }
+
+// shows reports whether the cache has reached a resource version.
+func (k *Kind) shows(version uint64) bool {
+	seen, _ := strconv.ParseUint(k.informer.GetStore().LastStoreSyncResourceVersion(), 10, 64) // It is empty before the first list.
+	return seen >= version
 }
 
 // Cache holds the objects of one kind. What it returns is shared, and must be copied before it is changed.
@@ -45,9 +51,7 @@ func newCache[T Object](c *Cluster, resource schema.GroupVersionResource, inform
 	// These fail only on an informer that has been started.
 	utilruntime.Must(informer.SetTransform(trim))
 	utilruntime.Must(informer.AddIndexers(indexers()))
-	typed := Cache[T]{kind}
-	typed.OnChange(func(object T) { kind.seen.Store(max(kind.seen.Load(), Version(object))) })
-	return typed
+	return Cache[T]{kind}
 }
 
 // Version returns an object's resource version as a number.

@@ -116,19 +116,12 @@ func (m *Memories[T]) Forget(key cache.ObjectName) {
 	delete(m.items, key)
 }
 
-// Together runs jobs side by side, a bounded number at a time, and returns each one's error. A job's panic
-// becomes the caller's once all have ended.
+// MostAtOnce bounds the calls that one reconcile makes side by side.
+const MostAtOnce = 32
+
+// Together runs jobs side by side and returns each one's error. A job's panic becomes the caller's once all have ended.
 func Together[T any](items []T, job func(T) error) []error {
 	errs := make([]error, len(items))
-	room := make(chan struct{}, 32)
-	var running panics.Group
-	for i, item := range items {
-		room <- struct{}{}
-		running.Go(func() {
-			defer func() { <-room }()
-			errs[i] = job(item)
-		})
-	}
-	running.Wait()
+	panics.Each(len(items), MostAtOnce, func(i int) { errs[i] = job(items[i]) })
 	return errs
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
@@ -20,6 +21,7 @@ const (
 	fieldManager = "valkeeper"
 	// catchUpLimit ends the wait for a write that no watch will ever show.
 	catchUpLimit = 2 * time.Second
+	awaitLimit   = 250 * time.Millisecond
 )
 
 // Writer makes the writes of the passes over one resource, and remembers them so that the next pass does not act on a
@@ -36,12 +38,23 @@ func (w *Writer) CaughtUp() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for kind, written := range w.written {
-		if kind.seen.Load() < written && time.Since(w.writtenAt) < catchUpLimit {
+		if !kind.shows(written) && time.Since(w.writtenAt) < catchUpLimit {
 			return false
 		}
 	}
 	w.written = nil
 	return true
+}
+
+// Await returns once one cache shows every write made so far, or after a short while.
+func (w *Writer) Await(ctx context.Context, kind *Kind) {
+	w.mu.Lock()
+	written := w.written[kind]
+	w.mu.Unlock()
+	if written != 0 {
+		shown := func(context.Context) (bool, error) { return kind.shows(written), nil }
+		_ = wait.PollUntilContextTimeout(ctx, 2*time.Millisecond, awaitLimit, true, shown) // Callers cope with a cache that lags.
+	}
 }
 
 // note remembers the result of a write and returns its resource version.

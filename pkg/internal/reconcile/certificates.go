@@ -1,0 +1,60 @@
+package reconcile
+
+import (
+	"context"
+	"time"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/certs"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/render"
+)
+
+// syncCertificate returns what servers should present and trust, or nil if there is nothing yet.
+func syncCertificate(ctx context.Context, source Certificates, seen observation, pods []render.Placement) (*protocol.TLS, Result) {
+	current := seen.secrets.bundle.TLS
+	offered, needed, obtained := source.Obtain(ctx, Desired{Spec: seen.state.Accepted}, pods, current)
+	next, result := nextCertificate(certificateFacts{
+		settings: seen.state.Accepted.TLS, current: current, offered: offered, needed: needed,
+		settled: everyoneIsCurrent(seen), now: seen.snapshot.Now,
+	})
+	return next, obtained.And(result)
+}
+
+type certificateFacts struct {
+	settings *api.TLS
+	// current is what the servers have, and offered what the source has. Either may be nil.
+	current *protocol.TLS
+	offered *certs.Pair
+	// needed are the hosts that clients are sent to.
+	needed []string
+	// settled is true when every pod has current.
+	settled bool
+	now     time.Time
+}
+
+// nextCertificate takes the offered certificate unless it is worse. Whatever is wrong with the source, servers keep what they have.
+func nextCertificate(f certificateFacts) (_ *protocol.TLS, result Result) {
+	if f.offered == nil {
+		return f.current, result
+	}
+	if uncovered := f.offered.Uncovered(f.needed); len(uncovered) > 0 {
+		problem := "the certificate does not cover " + uncovered[0] + ", which clients are sent to: add that name"
+		if f.settings.SecretName == "" {
+			result.Await(problem) // A new one has been asked for.
+		} else {
+			result.Stall(api.ReasonInvalidCertificate, problem)
+		}
+		if f.current != nil && len(certs.Pair{Certificate: f.current.Certificate, Key: f.current.Key}.Uncovered(f.needed)) < len(uncovered) {
+			return f.current, result
+		}
+	}
+	next := certs.Next(f.current, *f.offered, f.settled, f.now)
+	if next.Certificate != f.offered.Certificate {
+		result.Await("members are learning to trust the new CA")
+	}
+	next.RequireClientCert = f.settings.RequireClientCert
+	result.Requeue(next.OtherUntil.Sub(f.now))
+	result.Requeue(f.offered.Expiry().Sub(f.now))
+	return &next, result
+}

@@ -1,0 +1,135 @@
+package reconcile
+
+import (
+	"slices"
+	"strings"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/names"
+	"valkeeper.dev/valkeeper/pkg/plan"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/spec"
+)
+
+// Instances and the Sentinels that they share never write to each other. Each reads the bundle that the other has
+// published, so registering and deregistering need no step of their own.
+
+// shared is what an instance knows of the ValkeySentinel that it uses.
+type shared struct {
+	sentinels []protocol.Member
+	pods      []Pod
+	password  string
+	cas       string
+	// registered is true once the Sentinels' bundle has the instance's group as it is now.
+	registered bool
+	// generation is that of the Sentinels' bundle, if that has the instance's failure timeout.
+	generation int64
+}
+
+// lookUpShared returns the ValkeySentinel that a spec names, with a stall if the spec cannot use it.
+func lookUpShared(sharing Sharing, s spec.Spec) (_ SharedSentinel, result Result) {
+	name := s.SharedSentinels()
+	sentinel, exists := sharing.Sentinel(name)
+	switch {
+	case !exists:
+		result.Stall(api.ReasonSentinelMissing, "spec.sentinel.sharedName: there is no ValkeySentinel "+name+"; create it")
+	case sentinel.HasTLS != (s.TLS != nil):
+		result.Stall(api.ReasonUnsupported, "spec.sentinel.sharedName: the instance and ValkeySentinel "+name+" must both have TLS, or neither")
+	}
+	return sentinel, result
+}
+
+// mayMoveToShared reports whether the instance can use the Sentinels of a new spec, and so may give up those that it has.
+// If not, the result says why.
+func mayMoveToShared(sharing Sharing, wanted spec.Spec) (bool, Result) {
+	name := wanted.SharedSentinels()
+	if name == "" {
+		return true, Result{}
+	}
+	sentinel, result := lookUpShared(sharing, wanted)
+	if len(result.Stalls) > 0 {
+		return false, result
+	}
+	if !sentinel.Serving {
+		result.Await("waiting for ValkeySentinel " + name + " to be Ready")
+	}
+	return sentinel.Serving, result
+}
+
+// findShared looks for the instance's shared Sentinels. While they are missing, it keeps those it had.
+func findShared(sharing Sharing, seen observation) (shared, Result) {
+	name, ours := seen.state.Accepted.SharedSentinels(), seen.secrets.bundle
+	if name == "" {
+		return shared{}, Result{}
+	}
+	sentinel, result := lookUpShared(sharing, seen.state.Accepted)
+	found, theirs := shared{pods: sentinel.Pods}, sentinel.Bundle
+	if ours.SharedSentinels == name {
+		found.sentinels = ours.Sentinels
+	}
+	if len(result.Stalls) > 0 {
+		return found, result
+	}
+	if theirs == nil {
+		result.Await("waiting for ValkeySentinel " + name)
+		return found, result
+	}
+	found.sentinels, found.password = theirs.Sentinels, sentinel.Password
+	for _, group := range theirs.Groups {
+		found.registered = found.registered || slices.Equal(group.Keys, seen.secrets.credentials.Keys)
+		if group.Name == names.Group(seen.resource.Namespace, seen.resource.Name) && group.FailureTimeout == ours.FailureTimeout {
+			found.generation = theirs.Generation
+		}
+	}
+	if theirs.TLS != nil {
+		found.cas = theirs.TLS.OwnCAs()
+		trustsUs := ours.TLS != nil && strings.Contains(theirs.TLS.PeerCAs, ours.TLS.OwnCAs())
+		found.registered = found.registered && trustsUs
+	}
+	return found, result
+}
+
+// sharedAreCurrent reports whether every shared Sentinel runs with the instance's published failure timeout.
+func sharedAreCurrent(seen observation) bool {
+	return !slices.ContainsFunc(seen.snapshot.SharedSentinels, func(m plan.Member) bool {
+		mayRun := m.Pod != nil && !m.Pod.Node.Gone
+		return mayRun && (m.Report == nil || m.Report.Generation != seen.shared.generation)
+	})
+}
+
+func (r Resource) sharerNames() []string {
+	var sharers []string
+	for _, sharer := range r.Sharers {
+		sharers = append(sharers, sharer.Name)
+	}
+	return sharers
+}
+
+// joinShared adds to a bundle what comes from the other side of the sharing.
+func joinShared(bundle *protocol.Bundle, seen observation) {
+	cas := seen.shared.cas
+	if bundle.SharedSentinels != "" {
+		bundle.Groups = slices.Clone(bundle.Groups)
+		bundle.Sentinels, bundle.Groups[0].Quorum = seen.shared.sentinels, seen.state.Accepted.Quorum(len(seen.shared.sentinels))
+	}
+	var groups []protocol.Group
+	for _, sharer := range seen.resource.Sharers {
+		theirs := sharer.Bundle
+		usesUs := theirs != nil && names.Shared(theirs.SharedSentinels) == seen.resource.Name && len(theirs.Sentinels) > 0
+		if !usesUs || (theirs.TLS == nil) != (bundle.TLS == nil) {
+			continue
+		}
+		groups = append(groups, theirs.Groups...)
+		if theirs.TLS != nil {
+			cas += theirs.TLS.OwnCAs()
+		}
+	}
+	// The published bundle may be the start of this one, and has the sharers' groups already.
+	if seen.resource.Spec.SentinelsOnly {
+		bundle.Groups = groups
+	}
+	if bundle.TLS != nil {
+		bundle.TLS = new(*bundle.TLS)
+		bundle.TLS.PeerCAs = cas
+	}
+}
