@@ -21,7 +21,7 @@ type Controller struct {
 	image   string
 	log     *zap.Logger
 	loop    *kube.Loop
-	// writer is shared by all backups, which one worker takes in turn. So each pass sees every earlier one's writes,
+	// writer is shared by all backups, which one worker takes in turn. So each reconcile sees every earlier one's writes,
 	// and no two backups of an instance both find that none is running.
 	writer kube.Writer
 }
@@ -75,7 +75,7 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Durat
 	if !exists || c.cluster.ServedElsewhere(backup) {
 		return 0, nil
 	}
-	p := c.newPass(backup.DeepCopy())
-	err := p.run(ctx)
-	return p.recheck, err
+	r := c.newReconcile(backup.DeepCopy())
+	err := r.run(ctx)
+	return r.requeueAfter, err
 }

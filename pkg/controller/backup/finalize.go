@@ -18,42 +18,43 @@ import (
 
 // finalize has a Job empty the backup's folder. Where that cannot be done the files stay, so deletion always ends: a
 // namespace that is being deleted, for one, takes no new Job.
-func (p *pass) finalize(ctx context.Context) error {
-	if !kube.HasFinalizer(p.backup) {
+func (r *reconcile) finalize(ctx context.Context) error {
+	if !kube.HasFinalizer(r.backup) {
 		return nil
 	}
-	if p.backup.Spec.DeletionPolicy == api.DeletionDelete && p.backup.Status.Location != nil {
-		done, obstacle, err := p.emptyFolder(ctx)
+	if r.backup.Spec.DeletionPolicy == api.DeletionDelete && r.backup.Status.Location != nil {
+		done, obstacle, err := r.emptyFolder(ctx)
 		if err != nil || !done {
-			p.recheck = jobs.Lag / 2
+			r.requeueAfter = jobs.Lag / 2
 			return err
 		}
 		if obstacle != "" {
-			message := spec.URL(*p.backup.Status.Location) + " stays in the bucket: " + obstacle
-			p.log.Warn(message, zap.Stringer("resource", cache.MetaObjectToName(p.backup)))
-			p.cluster.Events.Event(p.backup, corev1.EventTypeWarning, api.EventBackupLeft, message)
+			message := spec.URL(*r.backup.Status.Location) + " stays in the bucket: " + obstacle
+			r.log.Warn(message, zap.Stringer("resource", cache.MetaObjectToName(r.backup)))
+			r.cluster.Events.Event(r.backup, corev1.EventTypeWarning, api.EventBackupLeft, message)
 		}
 	}
-	return p.writer.SetFinalizer(ctx, p.cluster.Backups.Kind, p.backup, false)
+	return r.removeFinalizer(ctx)
 }
 
-func (p *pass) emptyFolder(ctx context.Context) (done bool, obstacle string, err error) {
-	transfer := p.transfer(task.Delete)
-	if err := p.jobs.Prune(ctx, transfer.Name); err != nil {
+func (r *reconcile) emptyFolder(ctx context.Context) (done bool, obstacle string, err error) {
+	transfer := r.transfer(task.Delete)
+	if err := r.jobs.Prune(ctx, transfer.Name); err != nil {
 		return false, "", err
 	}
 	step, obstacle := plan.ClearFolder(plan.Folder{
-		Job: p.jobs.Observe(transfer.Name), Unusable: p.jobs.Unusable(transfer.Location.S3),
-		Saving: p.jobs.Busy(p.transfer(task.Save).Name), Waited: time.Since(p.backup.DeletionTimestamp.Time),
-		Copy: p.isCopy(), Copied: p.isCopied(p.cluster.Backups.All()),
+		Job: r.jobs.Observe(transfer.Name), Unusable: r.jobs.Unusable(transfer.Location.S3),
+		Saving: r.jobs.Busy(r.transfer(task.Save).Name), Waited: time.Since(r.backup.DeletionTimestamp.Time),
+		Copy: r.isCopy(), Copied: r.isCopied(r.cluster.Backups.All()),
 	})
 	switch step {
 	case plan.ClearingStarts:
-		if err = p.jobs.Start(ctx, transfer); isFinal(err) {
+		err = r.jobs.Start(ctx, transfer)
+		if isFinal(err) {
 			return true, err.Error(), nil
 		}
 	case plan.ClearingStartsOver:
-		err = p.jobs.Prune(ctx, "")
+		err = r.jobs.Prune(ctx, "")
 	case plan.ClearingWaits, plan.ClearingEnds:
 	}
 	return step == plan.ClearingEnds, obstacle, err

@@ -26,7 +26,7 @@ import (
 // annotationSecrets holds a hash of the versions of the Secrets that a Job started with.
 const annotationSecrets = "valkeeper.dev/secrets"
 
-// Lag is how far the cache of pods may be behind that of Jobs. It is also how often an unfinished Job needs a look.
+// Lag is how far the cache of pods may be behind that of Jobs. It is also how often an unfinished Job is polled.
 const Lag = 10 * time.Second
 
 // Runner keeps the Jobs of one resource.

@@ -1,16 +1,18 @@
 // Package user is the controller of ValkeyUsers and of the finalizers on their Secrets. It never talks to a member:
-// the instance controller puts accounts there, and posts the result.
+// the instance controller puts accounts there, and shares the result.
+//
+// A reconcile gathers facts, decides on a transition in decide.go, and carries out its effects in effects.go.
 package user
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
@@ -26,30 +28,29 @@ type Controller struct {
 	log       *zap.Logger
 
 	users, secrets *kube.Loop
-	memories       kube.Memories[memory]
-
-	// releasing makes users that share a Secret let go of it in turn, so that the last one knows it is the last.
-	releasing sync.Mutex
-	released  map[types.UID]bool
+	caches         kube.Memories[userCache]
+	releases       *releases
 }
 
-type memory struct {
+// userCache is what outlives the reconcile of one user.
+type userCache struct {
 	writer kube.Writer
-	// warned holds the Events that have been made for the user, by reason and Secret.
-	warned map[[2]string]bool
+	// warned holds the flaws in the user's Secrets for which an Event has been made.
+	warned map[warning]bool
 	// applyingSince is when the account of a user with no status yet began to be applied.
 	applyingSince time.Time
 }
 
 // New returns a controller that listens to the cluster's caches.
 func New(cluster *kube.Cluster, directory *accounts.Directory, board *accounts.Board, log *zap.Logger) *Controller {
-	c := &Controller{cluster: cluster, directory: directory, board: board, log: log.Named("user"), released: map[types.UID]bool{}}
-	c.users, c.secrets = kube.NewLoop("user", c.sync, log), kube.NewLoop("secret", c.sweep, log)
+	c := &Controller{cluster: cluster, directory: directory, board: board, log: log.Named("user"), releases: newReleases()}
+	c.users = kube.NewLoop("user", c.reconcileUser, log)
+	c.secrets = kube.NewLoop("secret", c.reconcileSecret, log)
 	board.Subscribe(c.users.Add)
 
 	cluster.Users.OnChange(c.userChanged)
 	cluster.Valkeys.OnUpdate(func(before, after *api.Valkey) {
-		if holds(before) != holds(after) || before.UID != after.UID || cluster.Selects(before) != cluster.Selects(after) {
+		if holdsUsers(before) != holdsUsers(after) || before.UID != after.UID || cluster.Selects(before) != cluster.Selects(after) {
 			c.instanceChanged(after)
 		}
 	}, c.instanceChanged)
@@ -100,22 +101,55 @@ func (c *Controller) bindingChanged(secret *corev1.Secret) {
 
 const kind = "ValkeyUser"
 
-// holds reports whether an instance's users may carry finalizers.
-func holds(instance *api.Valkey) bool {
-	return kube.HasFinalizer(instance) && instance.DeletionTimestamp == nil
-}
-
-func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
-	memory := c.memories.Of(key)
-	if !memory.writer.CaughtUp() {
+func (c *Controller) reconcileUser(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
+	cached := c.caches.Of(key)
+	if !cached.writer.CaughtUp() {
 		return 0, kube.ErrStale
 	}
 	user, exists := c.cluster.Users.Get(key.Namespace, key.Name)
 	if !exists || c.cluster.ServedElsewhere(user) {
-		c.memories.Forget(key)
+		c.caches.Forget(key)
 		return 0, nil
 	}
-	p := &pass{Controller: c, memory: memory, user: user.DeepCopy()}
-	err := p.run(ctx)
-	return p.recheck, err
+	// A Secret that cannot be read must not hold up a release, so the decision is made without it.
+	f, readErr := c.observe(ctx, user.DeepCopy())
+	if !cached.applyingSince.IsZero() {
+		f.applyingFor = time.Since(cached.applyingSince)
+	}
+
+	d := decide(f)
+
+	effects := c.executor(&cached.writer)
+	if d.quietFor > 0 && cached.applyingSince.IsZero() {
+		cached.applyingSince = time.Now()
+	}
+	if d.checkSecrets {
+		cached.warned = warnOfSecrets(effects.store, f, cached.warned)
+	}
+	requeueAfter, err := effects.execute(ctx, f, d)
+	return requeueAfter, errors.Join(err, readErr)
+}
+
+// observe returns facts that hold even if it fails. They then lack the declaration.
+func (c *Controller) observe(ctx context.Context, user *api.ValkeyUser) (facts, error) {
+	key, _ := kube.InstanceOf(user)
+	instance, _ := c.cluster.Valkeys.Get(key.Namespace, key.Name)
+	status := c.board.Read(key)
+	f := facts{user: user, instance: instance, accounts: status.Summary, account: status.Outcomes[user.Name]}
+	if user.DeletionTimestamp != nil {
+		return f, nil
+	}
+	declared, err := c.directory.Declare(ctx, user, c.cluster.Users.Namesakes(user))
+	if err == nil {
+		f.declared = &declared
+	}
+	return f, err
+}
+
+func (c *Controller) reconcileSecret(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
+	return 0, c.executor(&kube.Writer{}).releaseUnheldSecret(ctx, key)
+}
+
+func (c *Controller) executor(writer *kube.Writer) executor {
+	return executor{store: kubeStore{c.cluster, writer, c.log}, releases: c.releases}
 }
