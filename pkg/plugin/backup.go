@@ -107,7 +107,7 @@ func (o backupOptions) request(ctx context.Context, t target) (job, error) {
 	return job{
 		asked: "created ValkeyBackup " + backup.Name, finished: run.summary,
 		afterwards: fmt.Sprintf("The backup goes on. Follow it with: kubectl get vkb %s -o wide --watch %s", backup.Name, t.Flags),
-		kind:       backups, name: backup.Name, look: run.look,
+		kind:       backups, name: backup.Name, poll: run.poll,
 	}, nil
 }
 
@@ -116,22 +116,22 @@ type backupRun struct {
 	backup *api.ValkeyBackup
 }
 
-func (r *backupRun) look(ctx context.Context) (sight, error) {
+func (r *backupRun) poll(ctx context.Context) (pollResult, error) {
 	name := r.backup.Name
 	backup, err := r.Valkeeper.ValkeyBackups(r.Namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || err == nil && (backup.UID != r.backup.UID || backup.DeletionTimestamp != nil) {
-		return sight{}, &goneError{"ValkeyBackup " + name}
+		return pollResult{}, &goneError{"ValkeyBackup " + name}
 	} else if err != nil {
-		return sight{}, err
+		return pollResult{}, err
 	}
 	r.backup = backup
 	switch status := backup.Status; status.Phase {
 	case "":
-		return sight{unseen: true}, nil
+		return pollResult{unseen: true}, nil
 	case api.BackupFailed:
-		return sight{}, fmt.Errorf("backup %s failed: %s\nRemove the cause, then make another", name, status.Message)
+		return pollResult{}, fmt.Errorf("backup %s failed: %s\nRemove the cause, then make another", name, status.Message)
 	default:
-		return sight{done: status.Phase == api.BackupCompleted, progress: string(status.Phase) + ": " + status.Message}, nil
+		return pollResult{done: status.Phase == api.BackupCompleted, progress: string(status.Phase) + ": " + status.Message}, nil
 	}
 }
 

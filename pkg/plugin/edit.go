@@ -132,7 +132,7 @@ func (e edit) request(ctx context.Context, t target) (job, error) {
 		asked: fmt.Sprintf("asked %s to %s", name, e.verb), finished: always(name + " " + e.past),
 		afterwards: "The request stands. Follow it with: " + t.suggest("status --watch"),
 		kind:       valkeys, name: name,
-		look: func(ctx context.Context) (sight, error) { return e.look(ctx, t, oldPods) },
+		poll: func(ctx context.Context) (pollResult, error) { return e.poll(ctx, t, oldPods) },
 	}
 	if patched.Generation == t.valkey.Generation {
 		requested.asked = fmt.Sprintf("the spec of %s needs no change", name)
@@ -140,25 +140,25 @@ func (e edit) request(ctx context.Context, t target) (job, error) {
 	return requested, nil
 }
 
-func (e edit) look(ctx context.Context, t target, oldPods []corev1.Pod) (sight, error) {
+func (e edit) poll(ctx context.Context, t target, oldPods []corev1.Pod) (pollResult, error) {
 	valkey, err := t.reread(ctx)
 	switch {
 	case err != nil:
-		return sight{}, err
+		return pollResult{}, err
 	case valkey.DeletionTimestamp != nil:
-		return sight{}, &goneError{valkey.Name}
+		return pollResult{}, &goneError{valkey.Name}
 	case e.undone(valkey.Spec):
-		return sight{}, fmt.Errorf("someone else has changed spec.paused or spec.stopped of %s meanwhile; see: %s", valkey.Name, t.suggest("status"))
+		return pollResult{}, fmt.Errorf("someone else has changed spec.paused or spec.stopped of %s meanwhile; see: %s", valkey.Name, t.suggest("status"))
 	case !isObserved(valkey):
-		return sight{unseen: true}, nil
+		return pollResult{unseen: true}, nil
 	case e.done(valkey):
-		return sight{done: true}, nil
+		return pollResult{done: true}, nil
 	}
 	// Nothing is done for an instance that is Pending, so there any stall holds the change up.
 	if stall := t.stalled(valkey); stall != nil && (e.despite == nil || !e.despite(stall.Reason) || valkey.Status.Phase == api.PhasePending) {
-		return sight{}, fmt.Errorf("%w\nThe request to %s stands", stall, e.verb)
+		return pollResult{}, fmt.Errorf("%w\nThe request to %s stands", stall, e.verb)
 	}
-	return sight{progress: replaced(ctx, t.Cluster, valkey, oldPods) + describe(valkey)}, nil
+	return pollResult{progress: replaced(ctx, t.Cluster, valkey, oldPods) + describe(valkey)}, nil
 }
 
 // replaced counts the old pods whose successors are ready.

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
 func TestBadInputNamesTheFixAndWritesNothing(t *testing.T) {
@@ -99,7 +101,7 @@ func TestAnInterruptSaysThatTheRequestStands(t *testing.T) {
 func TestAPromotionEndsInTheOperatorsVerdict(t *testing.T) {
 	const replica = core + "/pods/cache-0-1"
 	refusal := func(version, why string) string {
-		return "{metadata: {resourceVersion: '" + version + "'}, message: 'not promoting cache-0-1: " + why + "'}"
+		return "{metadata: {resourceVersion: '" + version + "', annotations: {" + api.AnnotationRefusedPromotion + ": cache-0-1}}, message: 'not promoting cache-0-1: " + why + "'}"
 	}
 	promoted := valkey(1, "", ready(1)+", members: [{pod: cache-0-1, role: primary, ready: true}]")
 	for name, test := range map[string]struct {
@@ -111,6 +113,8 @@ func TestAPromotionEndsInTheOperatorsVerdict(t *testing.T) {
 			outcome{stdout: "^cache-0-1 is the primary of cache\n$", stderr: "asked"}},
 		"a refusal": {instance(), append(list(refusal("1", "old")), list(refusal("1", "old"), refusal("2", "its node is cordoned"))...),
 			outcome{code: 1, stderr: "not promoting cache-0-1: its node is cordoned"}},
+		"an older operator's refusal": {instance(), append(list(), list("{metadata: {resourceVersion: '2'}, message: 'not promoting cache-0-1: no'}")...),
+			outcome{code: 1, stderr: "must be in sync"}},
 		"a refusal that cannot be read": {instance(), []string{"403"}, outcome{code: 1, stderr: "must be in sync"}},
 	} {
 		t.Run(name, func(t *testing.T) {

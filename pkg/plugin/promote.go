@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,12 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
-	"valkeeper.dev/valkeeper/pkg/plan"
 	"valkeeper.dev/valkeeper/pkg/plugin/cluster"
 )
 
-// verdictDelay is how long the status, or the Event of a refusal, may lag behind the removal of the annotation.
-const verdictDelay = 5 * time.Second
+// answerDelay is how long the status, or the Event of a refusal, may lag behind the removal of the annotation.
+const answerDelay = 5 * time.Second
 
 func (a *app) promote() *cobra.Command {
 	var o waitOptions
@@ -73,7 +71,8 @@ func successor(instance string, pods []corev1.Pod, named []string) (corev1.Pod, 
 	}
 	if len(named) == 0 && len(replicas) == 1 {
 		return replicas[0], nil
-	} else if len(named) == 0 {
+	}
+	if len(named) == 0 {
 		return corev1.Pod{}, fmt.Errorf("name the pod of %s to promote: %s", instance, choices)
 	}
 	name := podName(named[0])
@@ -114,35 +113,37 @@ func requestPromotion(ctx context.Context, t target, pod corev1.Pod) (job, error
 	return job{
 		asked: "asked for " + pod.Name + " to be " + role, finished: always(pod.Name + " is " + role),
 		afterwards: fmt.Sprintf("The request stands. Withdraw it with: kubectl annotate pod %s %s- %s", pod.Name, api.AnnotationPromote, t.Flags),
-		kind:       t.Valkeeper.Valkeys(t.Namespace), name: t.valkey.Name, look: p.look,
+		kind:       t.Valkeeper.Valkeys(t.Namespace), name: t.valkey.Name, poll: p.poll,
 	}, nil
 }
 
-func (p *promotion) look(ctx context.Context) (sight, error) {
+func (p *promotion) poll(ctx context.Context) (pollResult, error) {
 	pod, err := p.Kube.CoreV1().Pods(p.Namespace).Get(ctx, p.pod.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || err == nil && pod.UID != p.pod.UID {
-		return sight{}, fmt.Errorf("%w, and the request with it; ask again when the pod is back", &goneError{p.pod.Name})
-	} else if err != nil {
-		return sight{}, err
+	replaced := err == nil && pod.UID != p.pod.UID
+	if replaced || apierrors.IsNotFound(err) {
+		return pollResult{}, fmt.Errorf("%w, and the request with it; ask again when the pod is back", &goneError{p.pod.Name})
+	}
+	if err != nil {
+		return pollResult{}, err
 	}
 	valkey, err := p.reread(ctx)
 	if err != nil {
-		return sight{}, err
+		return pollResult{}, err
 	}
 	if _, asking := pod.Annotations[api.AnnotationPromote]; asking {
 		if valkey.ResourceVersion == p.valkey.ResourceVersion {
-			return sight{unseen: true}, nil
+			return pollResult{unseen: true}, nil
 		}
-		return sight{progress: describe(valkey)}, nil
+		return pollResult{progress: describe(valkey)}, nil
 	}
 
 	i := slices.IndexFunc(valkey.Status.Members, func(m api.MemberStatus) bool { return m.Pod == pod.Name && m.Role == api.RolePrimary })
 	if i < 0 {
-		return sight{}, p.refusal(ctx)
+		return pollResult{}, p.refusal(ctx)
 	}
 	// An instance that was Ready is so again once the old primary follows, and only then can it take the role back.
 	settled := isReady(valkey) || !isReady(p.valkey) || p.stalled(valkey) != nil
-	return sight{done: valkey.Status.Members[i].Ready && settled, progress: describe(valkey)}, nil
+	return pollResult{done: valkey.Status.Members[i].Ready && settled, progress: describe(valkey)}, nil
 }
 
 // refusal returns nil while it is too early to say.
@@ -156,13 +157,13 @@ func (p *promotion) refusal(ctx context.Context) error {
 	if p.answered.IsZero() {
 		p.answered = time.Now()
 	}
-	if time.Since(p.answered) < verdictDelay {
+	if time.Since(p.answered) < answerDelay {
 		return nil
 	}
 	return errors.New("the request is gone and " + p.pod.Name + " is not the primary: it must be in sync, on a node that is not cordoned" + advice)
 }
 
-// refusals returns none if Events cannot be read, which costs only the reason.
+// refusals returns none if Events cannot be read, or an older operator does not annotate them. That costs only the reason.
 func (p *promotion) refusals(ctx context.Context) []corev1.Event {
 	selector := fields.Set{"involvedObject.uid": string(p.valkey.UID), "reason": api.ReasonRefused}.String()
 	list, err := p.Kube.CoreV1().Events(p.Namespace).List(ctx, metav1.ListOptions{FieldSelector: selector})
@@ -170,6 +171,6 @@ func (p *promotion) refusals(ctx context.Context) []corev1.Event {
 		return nil
 	}
 	return slices.DeleteFunc(list.Items, func(event corev1.Event) bool {
-		return !strings.HasPrefix(event.Message, plan.NotPromoting(p.pod.Name))
+		return event.Annotations[api.AnnotationRefusedPromotion] != p.pod.Name
 	})
 }

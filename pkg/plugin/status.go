@@ -101,12 +101,12 @@ func (a *app) print(status view.Status, o statusOptions) error {
 	return err
 }
 
-// watch redraws a terminal in place. Anything else gets the whole status again whenever there is news.
+// watch redraws a terminal in place. Anything else gets the whole status again whenever it changes.
 func (a *app) watch(ctx context.Context, t target, o statusOptions) error {
 	var last view.Status
 	show := func(status view.Status) error {
-		if news := status.WithoutGauges(); !reflect.DeepEqual(news, last) {
-			last = news
+		if current := status.WithoutGauges(); !reflect.DeepEqual(current, last) {
+			last = current
 			return a.print(status, o)
 		}
 		return nil
@@ -129,7 +129,7 @@ func (a *app) watch(ctx context.Context, t target, o statusOptions) error {
 			return false, err
 		}
 		if ctx.Err() != nil {
-			return true, nil // The look was cut short, and would show healthy members as silent.
+			return true, nil // The poll was cut short, and would show healthy members as silent.
 		}
 		defer time.Sleep(frameRest)
 		return false, show(status)

@@ -38,8 +38,8 @@ func (o *waitOptions) addTo(cmd *cobra.Command, timeout time.Duration) {
 	}
 }
 
-// sight is one look at work that is under way.
-type sight struct {
+// pollResult is how far work has come.
+type pollResult struct {
 	progress string
 	done     bool
 	// unseen is true until the operator has reacted.
@@ -56,7 +56,7 @@ type job struct {
 
 	kind cluster.Watchable
 	name string
-	look func(context.Context) (sight, error)
+	poll func(context.Context) (pollResult, error)
 }
 
 // await prints progress to standard error and the result to standard output.
@@ -71,7 +71,7 @@ func (a *app) await(ctx context.Context, o waitOptions, j job) error {
 	lines := progress{out: a.ErrOut, start: time.Now()}
 	lines.say(j.asked)
 	err := cluster.Follow(waiting, j.kind, j.name, func() (bool, error) {
-		seen, err := j.look(waiting)
+		seen, err := j.poll(waiting)
 		switch {
 		case waiting.Err() != nil:
 			return false, waiting.Err()

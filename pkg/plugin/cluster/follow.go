@@ -24,14 +24,14 @@ type Watchable interface {
 	Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error)
 }
 
-// Follow calls look now, whenever the named object changes, and every second, until it is done or fails.
-func Follow(ctx context.Context, kind Watchable, name string, look func() (done bool, err error)) error {
+// Follow calls poll now, whenever the named object changes, and every second, until it is done or fails.
+func Follow(ctx context.Context, kind Watchable, name string, poll func() (done bool, err error)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	changed := make(chan struct{}, 1)
 	go notify(ctx, kind, name, changed)
 	for {
-		if done, err := look(); done || err != nil {
+		if done, err := poll(); done || err != nil {
 			return err
 		}
 		time.Sleep(breather)

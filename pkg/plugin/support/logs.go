@@ -46,7 +46,7 @@ func (g *gatherer) concernsInstance(line string) bool {
 		Event json.RawMessage `json:"event"`
 	}
 	if json.Unmarshal([]byte(line), &entry) != nil || entry.Resource == "" {
-		return entry.Event == nil // A panic, or news of the operator itself.
+		return entry.Event == nil // A panic, or a line about the operator itself.
 	}
 	namespace, name, _ := strings.Cut(entry.Resource, "/")
 	shared, _ := names.OfShared(name)

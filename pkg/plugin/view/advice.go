@@ -130,7 +130,8 @@ func (a adviser) instance() (Problem, bool) {
 			"A running operator finishes that. If it has been uninstalled, take its finalizers off with release.", "kubectl valkey release --dry-run",
 		}), true
 	}
-	if s.ObservedGeneration < s.Generation && (s.Phase != "" || a.facts.Now.Sub(valkey.CreationTimestamp.Time) > patienceWithOperator) {
+	justCreated := s.Phase == "" && a.facts.Now.Sub(valkey.CreationTimestamp.Time) <= patienceWithOperator
+	if s.ObservedGeneration < s.Generation && !justCreated {
 		problem := a.problem("NotObserved", "no operator has seen the present spec, so the phase and conditions may be old", "",
 			remedy{next: "If that lasts, check that an operator runs and watches this namespace."})
 		problem.Command = "kubectl get pods -A -l " + names.OperatorSelector + " " + a.facts.Flags
@@ -164,7 +165,7 @@ func (a adviser) stall() (Problem, bool) {
 	return a.problem(stalled.Reason, stalled.Message, a.suspect(), cmp.Or(stallRemedies[stalled.Reason], unknownStall)), true
 }
 
-// member finds the member whose trouble is most likely the root of the others'.
+// member finds the member whose problem is most likely the cause of the others'.
 func (a adviser) member() (Problem, bool) {
 	planned := a.status.Phase == api.PhaseInitializing || a.status.Phase == api.PhaseUpdating
 	for _, known := range memberRemedies {
@@ -175,10 +176,7 @@ func (a adviser) member() (Problem, bool) {
 			if member.State != known.state {
 				continue
 			}
-			cause := member.Pod + ": " + known.cause
-			if _, detail, told := strings.Cut(a.status.Message, member.Pod+": "); told {
-				cause = member.Pod + ": " + detail
-			}
+			cause := member.Pod + ": " + cmp.Or(member.Message, known.cause)
 			return a.problem("MemberUnhealthy", cause, member.Pod, known.remedy), true
 		}
 	}
@@ -189,18 +187,21 @@ func needsPerson(state State) bool {
 	return slices.Contains([]State{Unschedulable, NoImage, Crashing, Failed, CannotSave, Unresponsive}, state)
 }
 
-// suspect is the pod that the operator's message names, or else one that is not ready, or "".
+// suspect returns the pod to look at first: one that the operator reports as failing, or else one that seems to need a
+// person, or else one that is not ready. It is "" if all are ready.
 func (a adviser) suspect() string {
-	words := strings.FieldsFunc(a.status.Message, func(r rune) bool { return strings.ContainsRune(" :;,()", r) })
-	var unready string
-	for _, member := range a.status.Members() {
-		if slices.Contains(words, member.Pod) {
-			return member.Pod
-		} else if member.State != Ready {
-			unready = cmp.Or(unready, member.Pod)
+	members := a.status.Members()
+	for _, suspicious := range []func(Member) bool{
+		func(m Member) bool { return m.Reason.IsFailure() },
+		func(m Member) bool { return needsPerson(m.State) },
+		func(m Member) bool { return m.State != Ready && m.Reason != api.MemberNoPrimary },
+		func(m Member) bool { return m.State != Ready },
+	} {
+		if i := slices.IndexFunc(members, suspicious); i >= 0 {
+			return members[i].Pod
 		}
 	}
-	return unready
+	return ""
 }
 
 func (a adviser) problem(reason, cause, pod string, r remedy) Problem {

@@ -11,6 +11,7 @@ import (
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/names"
+	"valkeeper.dev/valkeeper/pkg/plan"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/slots"
 )
@@ -26,6 +27,9 @@ type Member struct {
 	Version  string      `json:"version,omitempty"`
 	Restarts int32       `json:"restarts"`
 	Created  metav1.Time `json:"created,omitzero"`
+	// Reason and Message are the operator's, for a data member that is not ready. An older operator gives none.
+	Reason  api.MemberReason `json:"reason,omitempty"`
+	Message string           `json:"message,omitempty"`
 	// Live is nil unless the member's server has just answered.
 	Live *Live `json:"live,omitempty"`
 }
@@ -72,7 +76,8 @@ type evidence struct {
 	reported *api.MemberStatus
 	pod      *corev1.Pod
 	report   *protocol.Report
-	surveyed bool
+	// queried is true when the agent was asked for its report.
+	queried bool
 }
 
 func evidenceOf(facts Facts) []evidence {
@@ -85,7 +90,7 @@ func evidenceOf(facts Facts) []evidence {
 	}
 	for _, sighting := range facts.Sightings {
 		if e, known := byName[sighting.Member]; known {
-			e.report, e.surveyed = sighting.Report, true
+			e.report, e.queried = sighting.Report, true
 			byName[e.name] = e
 		}
 	}
@@ -133,6 +138,7 @@ func (e evidence) member(facts Facts) Member {
 	member := Member{Pod: e.name, Role: e.role(), State: cmp.Or(e.podState(facts.PodsKnown), e.liveState(), e.lastState())}
 	if e.reported != nil {
 		member.Node, member.Address = e.reported.Node, e.reported.Address
+		member.Reason, member.Message = e.reported.Reason, e.reported.Message
 	}
 	if e.pod != nil {
 		member.Node, member.Created = e.pod.Spec.NodeName, e.pod.CreationTimestamp
@@ -173,7 +179,8 @@ func (e evidence) podState(podsKnown bool) State {
 	for _, status := range slices.Concat(e.pod.Status.InitContainerStatuses, e.pod.Status.ContainerStatuses) {
 		if ended := status.State.Terminated; ended != nil && ended.ExitCode != 0 {
 			return Crashing
-		} else if status.State.Waiting == nil {
+		}
+		if status.State.Waiting == nil {
 			continue
 		}
 		switch status.State.Waiting.Reason {
@@ -189,32 +196,37 @@ func (e evidence) podState(podsKnown bool) State {
 	return ""
 }
 
-// liveState is what the member's own agent finds wrong, or "".
+// liveStates are the words for what an agent's report can show.
+var liveStates = map[api.MemberReason]State{
+	api.MemberAgentUnreachable: Silent,
+	api.MemberServerFailed:     Failed,
+	api.MemberLoading:          Loading,
+	api.MemberUnresponsive:     Unresponsive,
+	api.MemberServerStopped:    Unresponsive,
+	api.MemberCannotSave:       CannotSave,
+	api.MemberFenced:           Fenced,
+	api.MemberSyncing:          Syncing,
+}
+
+// liveState is what the member's own agent finds wrong, or "". The report is judged by the operator's own rules, which
+// works while no operator runs.
 func (e evidence) liveState() State {
-	switch r := e.report; {
-	case !e.surveyed:
+	if !e.queried {
 		return ""
-	case r == nil:
-		return Silent
-	case r.State == protocol.Failed:
-		return Failed
-	case r.State == protocol.Starting:
-		return Loading
-	case r.State != protocol.Running:
-		return Unresponsive
-	case r.DiskProblem != "":
-		return CannotSave
-	case r.Primary && !r.Accepting:
-		return Fenced
-	case r.Following != "" && !r.Linked:
-		return Syncing
+	}
+	for _, health := range plan.ReportHealth(e.report) {
+		if state, named := liveStates[health.Reason]; named {
+			return state
+		}
 	}
 	return ""
 }
 
-// lastState is the operator's verdict. It gives none on a Sentinel, whose pod speaks for it.
+// lastState is what the operator last reported. It lists no Sentinel, so that goes by its pod's readiness.
 func (e evidence) lastState() State {
-	if e.reported != nil && e.reported.Ready || e.isSentinel() && e.podHas(corev1.PodReady, corev1.ConditionTrue) {
+	readyMember := e.reported != nil && e.reported.Ready
+	readySentinel := e.isSentinel() && e.podHas(corev1.PodReady, corev1.ConditionTrue)
+	if readyMember || readySentinel {
 		return Ready
 	}
 	return Unready

@@ -148,7 +148,7 @@ func (s *Status) addMembers(all []evidence, facts Facts, maxMemory int64) {
 		shard := buildShard(index, byShard[index], facts, maxMemory)
 		s.Shards, owned = append(s.Shards, shard), owned.Union(shard.Slots)
 	}
-	// A cluster that is still forming owns nothing, and that is no news.
+	// A cluster that is still forming owns nothing, which is not worth showing.
 	if s.Arch == api.ArchCluster && len(owned) > 0 {
 		s.UnownedSlots = slots.All().Without(owned)
 	}
@@ -184,7 +184,7 @@ func (s Status) Members() []Member {
 	return append(all, s.Sentinels...)
 }
 
-// WithoutGauges leaves out what changes all the time, so that two statuses differ only by news.
+// WithoutGauges leaves out what changes all the time, so that two statuses differ only if something has happened.
 func (s Status) WithoutGauges() Status {
 	s.Time, s.Shards = metav1.Time{}, slices.Clone(s.Shards)
 	for i := range s.Shards {

@@ -98,8 +98,18 @@ func TestEachUnhealthyStateHasACauseAndANextStep(t *testing.T) {
 	}{
 		"unschedulable": {func(f *Facts) {
 			f.Valkey.Status.Phase, f.Valkey.Status.Message = api.PhaseInitializing, "5 of 6 members are ready; cache-0-1: it cannot be scheduled: no cpu"
+			f.Valkey.Status.Members[1].Reason, f.Valkey.Status.Members[1].Message = api.MemberPodFailed, "it cannot be scheduled: no cpu"
 			f.Pods[1].Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse}}
 		}, `members are ready\n.*Cause +cache-0-1: it cannot be scheduled: no cpu\nNext +Add a node.*describe pod cache-0-1 -n shop.*replica +unschedulable`},
+		"unschedulable, by an older operator": {func(f *Facts) {
+			f.Pods[1].Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse}}
+		}, `Cause +cache-0-1: no node can take the pod`},
+		"the failing member is the suspect": {func(f *Facts) {
+			f.Valkey.Status.Phase, f.Sightings = api.PhaseDegraded, nil
+			members := f.Valkey.Status.Members
+			members[0].Ready, members[0].Reason = false, api.MemberSyncing
+			members[1].Ready, members[1].Reason = false, api.MemberNodeLost
+		}, `Problem +Degraded.*describe pod cache-0-1 -n shop`},
 		"no image":     {func(f *Facts) { f.Pods[1].Status.ContainerStatuses[0].State = waiting("ImagePullBackOff") }, `Correct spec.image.*no-image`},
 		"crash loop":   {func(f *Facts) { f.Pods[1].Status.ContainerStatuses[0].State = waiting("CrashLoopBackOff") }, `OOMKilled.*crashing`},
 		"failed":       {func(f *Facts) { f.Sightings[1].Report.State = protocol.Failed }, `kubectl logs cache-0-1.*failed`},
