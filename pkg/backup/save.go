@@ -91,7 +91,7 @@ func (j *job) queryShards(ctx context.Context, bundle *protocol.Bundle) []electi
 	shards := make([]election.Shard, shardCount(bundle))
 	var asking sync.WaitGroup
 	for i := range shards {
-		asking.Go(func() { shards[i] = j.peers.Survey(ctx, bundle.Shard(i), bundle.Keys) })
+		asking.Go(func() { shards[i] = j.peers.Query(ctx, bundle.Shard(i), bundle.Keys) })
 	}
 	asking.Wait()
 	return shards
@@ -166,7 +166,7 @@ func (j *job) discard(ctx context.Context, manifest Manifest) {
 // chooseDonor spares the primary a fork if a replica has all that was acknowledged when the backup began.
 func (j *job) chooseDonor(ctx context.Context, bundle *protocol.Bundle, index int, primary election.Member) election.Member {
 	for deadline := time.Now().Add(catchUpLimit); ; {
-		shard := j.peers.Survey(ctx, bundle.Shard(index), bundle.Keys)
+		shard := j.peers.Query(ctx, bundle.Shard(index), bundle.Keys)
 		if replica, ok := donor(shard, primary.Name, primary.Report.Gauges.Offset); ok {
 			return replica
 		}

@@ -1,5 +1,7 @@
 package member
 
+import "valkeeper.dev/valkeeper/pkg/internal/agent/membercore"
+
 // After an atomic move the source deletes the moved keys in one loop, and answers no one meanwhile. So slots go a portion at
 // a time. The bounds keep that loop to about a tenth of a second on a whole core.
 const (
@@ -8,7 +10,7 @@ const (
 	// slotsPerCount bounds the slots whose keys are counted at once.
 	slotsPerCount = 2048
 	// mostHalvings is how often failures in a row halve a portion.
-	mostHalvings = 6
+	mostHalvings = membercore.MostExportFailures
 )
 
 // portion is the first slots of a set, which are to be moved together.

@@ -47,12 +47,6 @@ func (p *Process) Activity() Activity {
 	return readStat(fmt.Sprintf("/proc/%d/stat", p.cmd.Process.Pid)).Activity
 }
 
-// Suspend keeps the server from running until Resume.
-func (p *Process) Suspend() { p.signal(syscall.SIGSTOP) }
-
-// Resume undoes Suspend.
-func (p *Process) Resume() { p.signal(syscall.SIGCONT) }
-
 // Child is a process that the server has forked to write a copy of its data. Zero is none.
 type Child int
 

@@ -17,7 +17,7 @@ import (
 
 // Service is an agent as its callers see it.
 type Service interface {
-	// Report looks at the server now.
+	// Report polls the server now.
 	Report(ctx context.Context) *protocol.Report
 	// Step does whatever is due, such as applying a new bundle.
 	Step(ctx context.Context)

@@ -68,11 +68,12 @@ func (p *Process) Stop() { p.end(syscall.SIGTERM) }
 func (p *Process) Kill() { p.end(syscall.SIGKILL) }
 
 func (p *Process) end(signal syscall.Signal) {
-	p.signal(signal)
+	p.Signal(signal)
 	<-p.Done
 }
 
-func (p *Process) signal(signal syscall.Signal) {
+// Signal sends the server a signal, and does not wait.
+func (p *Process) Signal(signal syscall.Signal) {
 	_ = p.cmd.Process.Signal(signal) // It fails only if the process has ended already.
 }
 

@@ -1,0 +1,82 @@
+package membercore
+
+import (
+	"testing"
+	"time"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+func TestEveryNewPeriodOfWritingNeedsANewTerm(t *testing.T) {
+	for name, c := range map[string]struct {
+		ago            time.Duration
+		grant          grant
+		writes, renews bool
+	}{
+		"Sentinels extend a running lease":     {time.Second, grant{bySentinels: true}, true, false},
+		"Sentinels grant one after a gap":      {time.Hour, grant{bySentinels: true}, false, true},
+		"every replica grants one after a gap": {time.Hour, grant{byReplicas: true}, true, false},
+		"the same, after another's term":       {time.Hour, grant{byReplicas: true, registeredTerm: 6}, false, true},
+		"Sentinels grant, and a rival answers": {time.Hour, grant{bySentinels: true, rivalTerm: 6}, false, false},
+		"no one grants":                        {time.Hour, grant{}, false, false},
+	} {
+		m := leasedAgo(c.ago)
+		c.grant.from = noon
+		m.primary.accept(c.grant, m.copy.Term, m.bundle)
+		if writes, renews := !m.wantsFence(), !m.primary.lease.regrantedAt.IsZero(); writes != c.writes || renews != c.renews {
+			t.Errorf("%s: it takes writes: %v, and a new term: %v", name, writes, renews)
+		}
+	}
+}
+
+func TestLeaseShortensWithItsBundleAndNeverLengthens(t *testing.T) {
+	m := leasedAgo(10 * time.Second)
+	if m.wantsFence() {
+		t.Fatal("the lease has ended early")
+	}
+	if m.bundle.LeaseTimeout = time.Second; !m.wantsFence() {
+		t.Error("the lease does not follow a shorter timeout")
+	}
+	m = leasedAgo(time.Minute)
+	if m.bundle.FailureTimeout = time.Hour; !m.wantsFence() {
+		t.Error("a longer timeout lengthens a lease that was granted before")
+	}
+}
+
+func TestOperatorsGrantCountsFromTheReportThatItAnswers(t *testing.T) {
+	for name, c := range map[string]struct {
+		term   int64
+		age    time.Duration
+		writes bool
+	}{
+		"a fresh one":         {5, time.Second, true},
+		"one that came late":  {5, time.Minute, false},
+		"one for a past term": {4, time.Second, false},
+		"one from the future": {5, -time.Second, false},
+	} {
+		m := leasedAgo(time.Hour)
+		m.acceptOperatorGrant(protocol.LeaseGrant{Term: c.term, Clock: noon.Sub(m.startedAt) - c.age})
+		if m.wantsFence() == c.writes {
+			t.Errorf("after %s, it takes writes: %v", name, !c.writes)
+		}
+	}
+}
+
+func TestOnlyAReplicaGrantsALease(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*member)
+		want   protocol.HeartbeatAck
+	}{
+		"a replica":              {func(*member) {}, protocol.HeartbeatAck{Granted: true}},
+		"a candidate":            {(*member).standAsCandidate, protocol.HeartbeatAck{}},
+		"one Sentinel promoted":  {func(m *member) { m.server.info.Primary = true }, protocol.HeartbeatAck{}},
+		"a copy of a later term": {func(m *member) { m.copy.Term = 6 }, protocol.HeartbeatAck{RivalTerm: 6}},
+		"a primary of its own":   {func(m *member) { m.role = rolePrimary }, protocol.HeartbeatAck{RivalTerm: 5}},
+	} {
+		m := liveReplica(pairUnder(protocol.ByOperator))
+		c.change(m)
+		if got := m.ackHeartbeat(protocol.Heartbeat{From: "b", Term: 5}); got != c.want || (m.silence() == protocol.Silent) != (!got.Granted && m.role != rolePrimary) {
+			t.Errorf("%s answers %+v, and its silence is %v", name, got, m.silence())
+		}
+	}
+}

@@ -1,0 +1,98 @@
+package membercore
+
+import (
+	"time"
+
+	"valkeeper.dev/valkeeper/pkg/internal/agent/effect"
+	"valkeeper.dev/valkeeper/pkg/internal/agent/volume"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+// volumeState is what the core knows of the volume.
+type volumeState struct {
+	volume.State
+	// problem is why the record could not be written.
+	problem string
+	// aofOffAt is when the append-only file was found switched off, until a snapshot has taken its place.
+	aofOffAt time.Time
+}
+
+// changeVolume returns a task that calls a function on the volume.
+func (m *member) changeVolume(change func(*volume.Volume) error) effect.Task {
+	return func(done func(error)) {
+		m.out.Emit(ChangeVolume{Change: change, Then: func(changed VolumeChanged) {
+			m.volume.State = changed.State
+			done(changed.Err)
+		}})
+	}
+}
+
+// syncRecord brings the copy's description up to date, and then the volume's record.
+func (m *member) syncRecord(done func(error)) {
+	info := &m.server.info
+	m.copy.Unsaved = m.copy.Unsaved && info.AOFEnabled && !info.AOFWhole
+	if m.bundle.Restore == nil {
+		m.restore = protocol.RestoreReport{}
+	}
+	if m.leads() && !m.stopping {
+		m.stream = info.Stream // The server takes a new one for its first replica.
+		m.judgeReplicas()
+	}
+
+	next := m.volume.Record
+	next.Restore = m.restore.Attempt
+	// Until the append-only file has been rewritten after a full sync, it still holds the data from before.
+	if m.copy.Live && !m.copy.Unsaved {
+		next = next.Describing(m.copy, m.stream, m.Version)
+	}
+	next.Skipped = m.copy.Skipped
+	next.Final = next.Final && !m.copy.Live
+	var save effect.Task
+	next.AOF, save = m.chooseDataFile()
+	effect.EachOf(m.requestAcks, save, m.writeRecord(next))(done)
+}
+
+// chooseDataFile reports whether the append-only file is the one to start from. It changes over only once the other file is
+// complete, and returns the task that makes it so.
+func (m *member) chooseDataFile() (aof bool, save effect.Task) {
+	info, v := &m.server.info, &m.volume
+	switch {
+	case info.AOFEnabled:
+		v.aofOffAt = time.Time{}
+		return v.Record.AOF || info.AOFWhole, effect.Nothing
+	case !v.Record.AOF || !m.bundle.Persistent:
+		return false, effect.Nothing
+	case v.aofOffAt.IsZero():
+		v.aofOffAt = m.out.Now
+	case info.LastSave.After(v.aofOffAt):
+		return false, effect.Nothing
+	case !info.Saving:
+		return true, m.command(Server.Save)
+	}
+	return true, effect.Nothing
+}
+
+func (m *member) writeRecord(next volume.Record) effect.Task {
+	last := m.volume.Record
+	if next.Equal(last) {
+		m.volume.problem = ""
+		return effect.Nothing
+	}
+	snapshotIsObsolete := next.AOF && !last.AOF && (last.Restore != 0 || !m.configured.SavesOnSchedule)
+	write := m.changeVolume(func(v *volume.Volume) error {
+		err := v.Write(next)
+		if err == nil && snapshotIsObsolete {
+			v.Discard(volume.SnapshotFile)
+		}
+		return err
+	})
+	return func(done func(error)) {
+		write(func(err error) {
+			m.volume.problem = ""
+			if err != nil {
+				m.volume.problem = err.Error()
+			}
+			done(err)
+		})
+	}
+}
