@@ -33,30 +33,30 @@ func applied() facts {
 func TestDecide(t *testing.T) {
 	type change = func(*facts)
 	var (
-		ready       change = func(f *facts) { f.user.Status.Phase, f.user.Status.Binding = api.UserReady, &api.Binding{} }
-		isNew       change = func(f *facts) { f.user.Status.Phase = "" }
-		edited      change = func(f *facts) { f.user.Generation++ }
-		deleted     change = func(f *facts) { f.user.DeletionTimestamp, f.declared = &metav1.Time{}, nil }
-		dropped     change = func(f *facts) { f.account.Dropped = true }
-		noFinalizer change = func(f *facts) { f.user.Finalizers = nil }
-		noInstance  change = func(f *facts) { f.instance = nil }
-		unformed    change = func(f *facts) { f.instance.Finalizers = nil }
-		ending      change = func(f *facts) { f.instance.DeletionTimestamp = &metav1.Time{} }
-		namesake    change = func(f *facts) { f.account.User = "earlier" }
-		unreadable  change = func(f *facts) { f.declared = nil }
-		noPassword  change = func(f *facts) { f.declared.Hashes = nil }
-		rotated     change = func(f *facts) { f.declared.Hashes = []string{"next"} }
-		badRules    change = func(f *facts) { f.declared.Problem = &accounts.Problem{Reason: api.ReasonInvalidRules} }
-		noSecret    change = func(f *facts) {
+		ready       = func(f *facts) { f.user.Status.Phase, f.user.Status.Binding = api.UserReady, &api.Binding{} }
+		isNew       = func(f *facts) { f.user.Status.Phase = "" }
+		edited      = func(f *facts) { f.user.Generation++ }
+		deleted     = func(f *facts) { f.user.DeletionTimestamp, f.declared = &metav1.Time{}, nil }
+		dropped     = func(f *facts) { f.account.Dropped = true }
+		noFinalizer = func(f *facts) { f.user.Finalizers = nil }
+		noInstance  = func(f *facts) { f.instance = nil }
+		unformed    = func(f *facts) { f.instance.Finalizers = nil }
+		ending      = func(f *facts) { f.instance.DeletionTimestamp = &metav1.Time{} }
+		namesake    = func(f *facts) { f.account.User = "earlier" }
+		unreadable  = func(f *facts) { f.declared = nil }
+		noPassword  = func(f *facts) { f.declared.Hashes = nil }
+		rotated     = func(f *facts) { f.declared.Hashes = []string{"next"} }
+		badRules    = func(f *facts) { f.declared.Problem = &accounts.Problem{Reason: api.ReasonInvalidRules} }
+		noSecret    = func(f *facts) {
 			f.declared = &accounts.Declaration{Problem: &accounts.Problem{Reason: api.ReasonSecretMissing}}
 		}
-		objection change = func(f *facts) { f.account.Objection = "no such command" }
-		overLimit change = func(f *facts) { f.account.OverLimit = true }
-		oneAway   change = func(f *facts) { f.accounts.Answering, f.accounts.Current = 1, 1 }
-		oneBehind change = func(f *facts) { f.accounts.Current = 1 }
-		paused    change = func(f *facts) { f.accounts.Paused = true }
-		stopped   change = func(f *facts) { f.accounts.Users = lifecycle.UsersKept }
-		slow      change = func(f *facts) { f.applyingFor = quietApply }
+		objection = func(f *facts) { f.account.Objection = "no such command" }
+		overLimit = func(f *facts) { f.account.OverLimit = true }
+		oneAway   = func(f *facts) { f.accounts.Answering, f.accounts.Current = 1, 1 }
+		oneBehind = func(f *facts) { f.accounts.Current = 1 }
+		paused    = func(f *facts) { f.accounts.Paused = true }
+		stopped   = func(f *facts) { f.accounts.Users = lifecycle.UsersKept }
+		slow      = func(f *facts) { f.applyingFor = quietApply }
 	)
 	for _, test := range []struct {
 		name    string

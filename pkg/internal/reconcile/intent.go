@@ -18,7 +18,7 @@ func acceptSpec(ctx context.Context, env *Env, seen observation, repairs *repair
 	}
 	wanted, before := seen.wanted, seen.state.Accepted
 
-	trial := plan.Trial{Passed: true}
+	trial := plan.DryRun{Passed: true}
 	settings, _ := wanted.Settings() // Both specs are valid.
 	acceptedSettings, _ := before.Settings()
 	if sameWhenStored(&settings, &acceptedSettings) {
@@ -62,8 +62,8 @@ func leavesIssuer(before, after *api.TLS) bool {
 }
 
 // dryRunSettings asks one member of each pod revision whether it would start with the settings.
-func dryRunSettings(ctx context.Context, env *Env, members []plan.Member, settings protocol.Settings) (plan.Trial, Result) {
-	var trial plan.Trial
+func dryRunSettings(ctx context.Context, env *Env, members []plan.Member, settings protocol.Settings) (plan.DryRun, Result) {
+	var trial plan.DryRun
 	digest, answers := spec.Digest(settings), map[string]string{}
 	for _, m := range members {
 		if m.Report == nil || m.Report.Stopping {
@@ -78,7 +78,7 @@ func dryRunSettings(ctx context.Context, env *Env, members []plan.Member, settin
 			checked, err := dryRun(ctx, env.Agents, m, protocol.Check{Settings: &settings})
 			if err != nil {
 				// The status must not pass the new spec off as applied.
-				return plan.Trial{}, Result{Errs: []error{err}, Waiting: "asking a member about the new settings"}
+				return plan.DryRun{}, Result{Errs: []error{err}, Waiting: "asking a member about the new settings"}
 			}
 			objection = checked.Settings
 		}
