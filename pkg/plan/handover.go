@@ -155,10 +155,7 @@ func (p *planner) honourPromotion(m Member) {
 }
 
 func (p *planner) refusePromotion(m Member, why string) {
-	p.add(Step{
-		Member: m, Action: ClearPromote{}, Reason: api.ReasonRefused, Warning: true, Why: NotPromoting(m.Name) + why,
-		Annotations: map[string]string{api.AnnotationRefusedPromotion: m.Name},
-	})
+	p.add(Step{Member: m, Action: ClearPromote{}, Reason: api.ReasonRefused, Warning: true, Why: NotPromoting(m.Name) + why})
 }
 
 // leaveCordonedNodes hands over before a drain gets to the primary.

@@ -41,7 +41,7 @@ func TestRefusedPromotionNamesThePodForPrograms(t *testing.T) {
 	pod := w.member("0-1").Pod
 	pod.WantsPromotion, pod.Node.Cordoned = true, true
 	steps := w.expect(t).Steps
-	if !slices.ContainsFunc(steps, func(step Step) bool { return step.Annotations[api.AnnotationRefusedPromotion] == "0-1" }) {
+	if !slices.ContainsFunc(steps, func(step Step) bool { return step.Annotations()[api.AnnotationRefusedPromotion] == "0-1" }) {
 		t.Errorf("the steps are %+v", steps)
 	}
 }

@@ -62,8 +62,15 @@ type Step struct {
 	// Reason is that of the Event. Routine steps have none, and make none.
 	Reason  string
 	Warning bool
-	// Annotations go on the Event. They are for programs, which must not parse Why.
-	Annotations map[string]string
+}
+
+// Annotations returns those of the step's Event. They are for programs, which must not parse Why.
+func (s Step) Annotations() map[string]string {
+	_, answersRequest := s.Action.(ClearPromote)
+	if answersRequest && s.Reason == api.ReasonRefused {
+		return map[string]string{api.AnnotationRefusedPromotion: s.Member.Name}
+	}
+	return nil
 }
 
 // Action is one of the types below.

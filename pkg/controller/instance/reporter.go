@@ -31,7 +31,7 @@ func (r reporter) Event(step plan.Step) {
 	if step.Warning {
 		severity = corev1.EventTypeWarning
 	}
-	r.cluster.Events.AnnotatedEventf(r.subject.object(), step.Annotations, severity, step.Reason, "%s", step.Why)
+	r.cluster.Events.AnnotatedEventf(r.subject.object(), step.Annotations(), severity, step.Reason, "%s", step.Why)
 }
 
 func (r reporter) PrimaryChanged(reason string, vacant time.Duration) {
