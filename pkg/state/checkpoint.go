@@ -2,7 +2,6 @@ package state
 
 import (
 	"encoding/json"
-	"reflect"
 	"slices"
 	"time"
 
@@ -46,9 +45,7 @@ func (s State) From(c Checkpoint) State {
 // After returns the state with the revision that it has as the successor of another.
 func (s State) After(previous State, now time.Time) State {
 	s.Revision = previous.Revision
-	next, before := s.Checkpoint(), previous.Checkpoint()
-	same := reflect.DeepEqual(&next, &before) || spec.Digest(next) == spec.Digest(before)
-	if s.Revision == 0 || !same {
+	if s.Revision == 0 || spec.Digest(s.Checkpoint()) != spec.Digest(previous.Checkpoint()) {
 		s.Revision = max(s.Revision+1, now.UnixMilli())
 	}
 	return s

@@ -24,10 +24,13 @@ type savedState struct {
 // Every step of a plan comes after this, so that an operator which dies in between knows what it may have done.
 func saveState(ctx context.Context, env *Env, seen observation, next state.State) (observation, error) {
 	next.Format = state.Format
-	if seen.saved.current && reflect.DeepEqual(&next, &seen.state) {
+	unchanged := next.Revision != 0 && sameWhenStored(&next, &seen.state)
+	if unchanged && seen.saved.current {
 		return seen, nil
 	}
-	next = next.After(seen.state, env.Now())
+	if !unchanged {
+		next = next.After(seen.state, env.Now())
+	}
 	if seen.saved.content == nil || seen.saved.Drifted || !sameWhenStored(&next, seen.saved.content) {
 		version, err := env.Store.SaveState(ctx, next, seen.saved.Version)
 		if err != nil {
@@ -41,7 +44,9 @@ func saveState(ctx context.Context, env *Env, seen observation, next state.State
 	seen.state, seen.saved.current = next, true
 	env.Cache.stateVersion, env.Cache.checkpoint = seen.saved.Version, next.Checkpoint()
 	recognizePrimary(env.Grantor, next)
-	seen.snapshot = takeSnapshot(env, seen, seen.snapshot.Now)
+	if !unchanged {
+		seen.snapshot = takeSnapshot(env, seen, seen.snapshot.Now)
+	}
 	return seen, nil
 }
 
