@@ -22,8 +22,18 @@ type Link struct {
 	Name, IP string
 
 	silent, probing atomic.Bool
-	// exitedAt is when the agent said that its server had ended, if that was its last word.
-	exitedAt atomic.Pointer[time.Time]
+	lastWord        atomic.Pointer[LastWord]
+}
+
+// LastWord is what an agent last said of its server, and when.
+type LastWord struct {
+	State ServerState
+	At    time.Time
+}
+
+// ProvesExit reports whether a failed call shows that the agent has ended, as it had just said it would.
+func (w *LastWord) ProvesExit(err error, now time.Time) bool {
+	return IsNotListening(err) && w != nil && w.State == Exited && now.Sub(w.At) < exitMemory
 }
 
 // exitMemory is how long an agent's word that its server has ended is relied on. The kubelet may start another.
@@ -55,19 +65,10 @@ func (l *Link) Poll(ctx context.Context, timeout time.Duration) (*Report, error)
 func (l *Link) Heard() { l.silent.Store(false) }
 
 // Note records a report of the agent, however it came.
-func (l *Link) Note(report *Report) {
-	if report.State == Exited {
-		l.exitedAt.Store(new(time.Now()))
-	} else {
-		l.exitedAt.Store(nil)
-	}
-}
+func (l *Link) Note(report *Report) { l.lastWord.Store(&LastWord{report.State, time.Now()}) }
 
-// HasExited reports whether the error of a poll shows that the agent has ended, as it had just said it would.
-func (l *Link) HasExited(err error) bool {
-	at := l.exitedAt.Load()
-	return IsNotListening(err) && at != nil && time.Since(*at) < exitMemory
-}
+// HasExited is LastWord.ProvesExit for the error of a poll.
+func (l *Link) HasExited(err error) bool { return l.lastWord.Load().ProvesExit(err, time.Now()) }
 
 func (l *Link) poll(ctx context.Context, timeout time.Duration) (*Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)

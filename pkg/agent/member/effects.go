@@ -31,6 +31,8 @@ func (a *agent) perform(e effect.Effect) {
 		loop.Go(l, e.Timeout, e.Then, func(ctx context.Context) error { return a.config.setGates(ctx, e) })
 	case membercore.Configure:
 		loop.Go(l, e.Timeout, e.Then, func(ctx context.Context) membercore.Configured { return a.config.configure(ctx, e.Bundle) })
+	case membercore.KillScript:
+		loop.Go(l, e.Timeout, e.Then, conn.KillScript)
 	case membercore.DropHungClients:
 		loop.Go(l, housekeepingLimit, e.Then, a.dropHungClients)
 	case membercore.ReadSlowLog:

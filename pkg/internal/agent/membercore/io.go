@@ -56,7 +56,6 @@ type Server interface {
 	RequestAcks(ctx context.Context) error
 	Save(ctx context.Context) error
 	RewriteAOF(ctx context.Context) error
-	KillScript(ctx context.Context) error
 
 	Meet(ctx context.Context, ip string) error
 	Forget(ctx context.Context, id string) error
@@ -108,6 +107,12 @@ type (
 		Bundle  *protocol.Bundle
 		Timeout time.Duration
 		Then    func(Configured)
+	}
+	// KillScript ends the script that keeps the server busy. It is the one command that such a server runs.
+	KillScript struct {
+		effect.Out
+		Timeout time.Duration
+		Then    func(error)
 	}
 	// DropHungClients disconnects the clients that a pause has left hanging.
 	DropHungClients struct {

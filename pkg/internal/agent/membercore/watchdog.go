@@ -112,10 +112,10 @@ func (w *watchdog) limitBusyTime() {
 		w.out.Emit(Inspect{Then: giveUp})
 		return
 	}
-	w.commandWithin(scriptKillLimit, Server.KillScript)(func(err error) {
+	w.out.Emit(KillScript{Timeout: scriptKillLimit, Then: func(err error) {
 		notice.ScriptKilled = err == nil
 		w.out.Emit(Inspect{Then: giveUp})
-	})
+	}})
 }
 
 func (w *watchdog) killIfNeeded(seen Symptoms) {
