@@ -2,7 +2,7 @@ package lifecycle
 
 import api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 
-// BackupEvent is what a look at a backup shows.
+// BackupEvent is what a reconcile of a backup finds.
 type BackupEvent string
 
 // The events of a backup.

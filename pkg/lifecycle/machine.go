@@ -55,16 +55,17 @@ func (t table[State, Event]) machine(state State, callbacks fsm.Callbacks) *fsm.
 // step feeds one event to a machine. An event that the table does not list for a state changes nothing. A row may lead
 // from a state to itself, and then only has effects.
 func (t table[State, Event]) step(state State, event Event) Transition[State] {
+	if t.row(state, event) < 0 {
+		return Transition[State]{From: state, To: state} // This is the common case, and spares building a machine.
+	}
 	var effects []Effect
 	machine := t.machine(state, fsm.Callbacks{"after_event": func(_ context.Context, e *fsm.Event) {
-		effects = t.effects(State(e.Src), Event(e.Event))
+		effects = slices.Clone(t[t.row(State(e.Src), Event(e.Event))].effects)
 	}})
 	// Never the reconcile's context: a cancelled one would leave the machine in the middle of a transition.
 	err := machine.Event(context.Background(), string(event))
-	_, unlisted := errors.AsType[fsm.InvalidEventError](err)
-	_, unknown := errors.AsType[fsm.UnknownEventError](err)
 	_, stayed := errors.AsType[fsm.NoTransitionError](err)
-	if err != nil && !unlisted && !unknown && !stayed {
+	if err != nil && !stayed {
 		panic(fmt.Sprintf("the lifecycle table is wrong for %s in %s: %v", event, state, err))
 	}
 	return Transition[State]{From: state, To: State(machine.Current()), Effects: effects}
@@ -72,13 +73,9 @@ func (t table[State, Event]) step(state State, event Event) Transition[State] {
 
 func (t table[State, Event]) next(state State, event Event) State { return t.step(state, event).To }
 
-func (t table[State, Event]) effects(from State, event Event) []Effect {
-	for _, row := range t {
-		if row.on == event && slices.Contains(row.from, from) {
-			return slices.Clone(row.effects)
-		}
-	}
-	return nil
+// row returns the index of the row for a state and an event, or -1.
+func (t table[State, Event]) row(from State, event Event) int {
+	return slices.IndexFunc(t, func(row transition[State, Event]) bool { return row.on == event && slices.Contains(row.from, from) })
 }
 
 // diagram draws every move in Mermaid, labelled "event / effects".

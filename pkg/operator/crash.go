@@ -14,7 +14,7 @@ const (
 	crashCode    = 3
 )
 
-// crasher ends the process right after its nth write, to prove that a pass can be cut short anywhere.
+// crasher ends the process right after its nth write, to prove that a reconcile can be cut short anywhere.
 type crasher struct {
 	left    atomic.Int64
 	restart bool

@@ -12,7 +12,7 @@ import (
 	"valkeeper.dev/valkeeper/pkg/render"
 )
 
-// Posting is what an instance's latest pass found out for its users.
+// Posting is what an instance's latest reconcile found out for its users.
 type Posting struct {
 	Summary
 	// Outcomes are by the name of the ValkeyUser.
@@ -42,7 +42,7 @@ type Outcome struct {
 	Objection string
 	// OverLimit is true when the bundle has no room for the account as it is declared.
 	OverLimit bool
-	// Dropped is true when the pass saw the user being deleted, and its account is gone from the stored bundle.
+	// Dropped is true when the reconcile saw the user being deleted, and its account is gone from the stored bundle.
 	Dropped bool
 }
 
@@ -53,7 +53,7 @@ type Board struct {
 	notify   func(user cache.ObjectName)
 }
 
-// Subscribe names the function that is told of each user with news. It must be called before any posting.
+// Subscribe names the function that is told of each user whose outcome has changed. It must be called before any posting.
 func (b *Board) Subscribe(notify func(user cache.ObjectName)) {
 	b.notify, b.postings = notify, map[cache.ObjectName]Posting{}
 }
@@ -81,7 +81,7 @@ func (b *Board) Remove(instance cache.ObjectName, uid types.UID) {
 	}
 }
 
-// Read returns an instance's posting, which is zero until this operator has made a pass over the instance.
+// Read returns an instance's posting, which is zero until this operator has made a reconcile of the instance.
 func (b *Board) Read(instance cache.ObjectName) Posting {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -209,17 +209,47 @@ func contains(have, want any) bool {
 	case map[string]any:
 		have, _ := have.(map[string]any)
 		for key, value := range want {
-			// One more key in a selector changes what it selects, and one more ingress rule what it lets in.
-			if (key == "selector" || key == "podSelector" || key == "ingress") && !reflect.DeepEqual(have[key], value) || !contains(have[key], value) {
+			if !containsField(key, have[key], value) {
 				return false
 			}
 		}
 		return true
 	case []any:
 		have, _ := have.([]any)
-		return !slices.ContainsFunc(want, func(wanted any) bool {
-			return !slices.ContainsFunc(have, func(had any) bool { return contains(had, wanted) })
-		})
+		if len(want) > 0 && !isObject(want[0]) {
+			return reflect.DeepEqual(have, want) // One more argument or source range changes what the list means.
+		}
+		return containsInOrder(have, want)
 	}
 	return have == want
+}
+
+func containsField(name string, have, want any) bool {
+	switch name {
+	case "selector", "podSelector", "ingress":
+		// One more key in a selector changes what it selects, and one more ingress rule what it lets in.
+		return reflect.DeepEqual(have, want)
+	case "ipFamilies":
+		// The API server adds the second family of a dual-stack Service.
+		haveList, _ := have.([]any)
+		wantList, _ := want.([]any)
+		return containsInOrder(haveList, wantList)
+	}
+	return contains(have, want)
+}
+
+// containsInOrder allows entries between the wanted ones, since webhooks inject containers, volumes and variables. Order
+// counts, since init containers run in it and a variable can refer only to earlier ones.
+func containsInOrder(have, want []any) bool {
+	for _, had := range have {
+		if len(want) > 0 && contains(had, want[0]) {
+			want = want[1:]
+		}
+	}
+	return len(want) == 0
+}
+
+func isObject(value any) bool {
+	_, is := value.(map[string]any)
+	return is
 }

@@ -14,15 +14,15 @@ import (
 	"valkeeper.dev/valkeeper/pkg/panics"
 )
 
-// ErrStale ends a pass whose view is known to be behind. It is tried again at once, and quietly.
+// ErrStale ends a reconcile whose view is known to be behind. It is tried again at once, and quietly.
 var ErrStale = errors.New("the cache is behind")
 
 const (
-	passLimit  = 30 * time.Second
-	staleRetry = 10 * time.Millisecond
+	reconcileLimit = 30 * time.Second
+	staleRetry     = 10 * time.Millisecond
 )
 
-// Sync makes one pass over a resource. It returns when to make another if nothing happens, or zero for never.
+// Sync makes one reconcile of a resource. It returns when to make another if nothing happens, or zero for never.
 type Sync func(ctx context.Context, key cache.ObjectName) (time.Duration, error)
 
 // Loop feeds the names of resources to workers, never one name to two at once.
@@ -34,16 +34,16 @@ type Loop struct {
 
 // NewLoop returns a loop that queues names from now on, and works on them once it runs.
 func NewLoop(name string, sync Sync, log *zap.Logger) *Loop {
-	// A pass that fails may be all that stands between a shard and its failover, so the back-off stays short.
+	// A reconcile that fails may be all that stands between a shard and its failover, so the back-off stays short.
 	backOff := workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](20*time.Millisecond, 5*time.Second)
 	queue := workqueue.NewTypedRateLimitingQueueWithConfig(backOff, workqueue.TypedRateLimitingQueueConfig[cache.ObjectName]{Name: name})
 	return &Loop{queue: queue, sync: sync, log: log.Named(name)}
 }
 
-// Add asks for a pass.
+// Add asks for a reconcile.
 func (l *Loop) Add(key cache.ObjectName) { l.queue.Add(key) }
 
-// AddAfter asks for a pass in a while. Requests until then count as one.
+// AddAfter asks for a reconcile in a while. Requests until then count as one.
 func (l *Loop) AddAfter(key cache.ObjectName, wait time.Duration) { l.queue.AddAfter(key, wait) }
 
 // Run works until ctx ends, and returns when every worker has stopped.
@@ -53,24 +53,24 @@ func (l *Loop) Run(ctx context.Context, workers int) {
 	for range workers {
 		running.Go(func() {
 			for key, closed := l.queue.Get(); !closed && ctx.Err() == nil; key, closed = l.queue.Get() {
-				l.pass(ctx, key)
+				l.process(ctx, key)
 			}
 		})
 	}
 	running.Wait()
 }
 
-func (l *Loop) pass(ctx context.Context, key cache.ObjectName) {
+func (l *Loop) process(ctx context.Context, key cache.ObjectName) {
 	defer l.queue.Done(key)
 	// One resource must not take the operator down for all the others.
 	if caught := panics.Catch(func() { l.work(ctx, key) }); caught != nil {
-		l.log.Error("a pass panicked", zap.Stringer("resource", key), zap.String("cause", caught.Cause), zap.String("stack", caught.Stack))
+		l.log.Error("a reconcile panicked", zap.Stringer("resource", key), zap.String("cause", caught.Cause), zap.String("stack", caught.Stack))
 		l.queue.AddRateLimited(key)
 	}
 }
 
 func (l *Loop) work(ctx context.Context, key cache.ObjectName) {
-	limited, cancel := context.WithTimeout(ctx, passLimit)
+	limited, cancel := context.WithTimeout(ctx, reconcileLimit)
 	defer cancel()
 	again, err := l.sync(limited, key)
 	switch {
@@ -89,14 +89,14 @@ func (l *Loop) work(ctx context.Context, key cache.ObjectName) {
 	}
 }
 
-// Memories holds what a controller keeps in memory about each resource between passes. Nothing there may be needed
+// Memories holds what a controller keeps in memory about each resource between reconciles. Nothing there may be needed
 // for a right result: it is lost when the operator restarts. The zero value is ready to use.
 type Memories[T any] struct {
 	mu    sync.Mutex
 	items map[cache.ObjectName]*T
 }
 
-// Of returns a resource's memory, which only the pass over that resource may use.
+// Of returns a resource's memory, which only the reconcile of that resource may use.
 func (m *Memories[T]) Of(key cache.ObjectName) *T {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -11,13 +11,13 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-func TestPassIsMadeAgainAfterAPanicInAStep(t *testing.T) {
+func TestReconcileIsMadeAgainAfterAPanicInAStep(t *testing.T) {
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	defer stop()
 	core, logs := observer.New(zap.ErrorLevel)
-	passes := 0
+	reconciles := 0
 	loop := NewLoop("test", func(context.Context, cache.ObjectName) (time.Duration, error) {
-		if passes++; passes == 1 {
+		if reconciles++; reconciles == 1 {
 			Together([]int{1, 2}, func(int) error { panic("a broken step") })
 		}
 		stop()
@@ -26,8 +26,8 @@ func TestPassIsMadeAgainAfterAPanicInAStep(t *testing.T) {
 	loop.Add(cache.ObjectName{Name: "cache"})
 	loop.Run(ctx, 1)
 
-	told := logs.FilterMessage("a pass panicked").All()
-	if passes != 2 || len(told) != 1 || !strings.Contains(told[0].ContextMap()["stack"].(string), "loop_test.go") {
-		t.Errorf("after %d passes the log has %+v", passes, logs.All())
+	told := logs.FilterMessage("a reconcile panicked").All()
+	if reconciles != 2 || len(told) != 1 || !strings.Contains(told[0].ContextMap()["stack"].(string), "loop_test.go") {
+		t.Errorf("after %d reconciles the log has %+v", reconciles, logs.All())
 	}
 }

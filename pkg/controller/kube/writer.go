@@ -24,7 +24,7 @@ const (
 	awaitLimit   = 250 * time.Millisecond
 )
 
-// Writer makes the writes of the passes over one resource, and remembers them so that the next pass does not act on a
+// Writer makes the writes of the reconciles of one resource, and remembers them so that the next reconcile does not act on a
 // cache that has not seen them. The zero value is ready to use.
 type Writer struct {
 	mu        sync.Mutex

@@ -134,6 +134,7 @@ func transit(ctx context.Context, env *Env, c convergence, repairs *repairer) ar
 	// A client that sees Ready must be able to connect.
 	if phase == api.PhaseReady && seen.resource.Status.Phase != api.PhaseReady && !seen.resource.Deleting {
 		members := seen.snapshot.Members()
+		seen.phase = phase // Clients may be writing, so a repair must no longer take the instance for a new one.
 		seen, err = repairs.during(ctx, seen, func() { env.Effects.AwaitRoutes(ctx, c.desired, members) })
 		result.Fail(err)
 	}

@@ -151,7 +151,6 @@ func TestDriftOfFinalizerAndServicesIsRepaired(t *testing.T) {
 func editEverything(w *world) {
 	w.addUser("app")
 	w.runUserController()
-	w.resource.Users[0].Finalizers = []string{api.Finalizer}
 	w.edit(func(s *api.ValkeySpec) {
 		s.ReplicasPerShard, s.Config = new(int32(3)), map[string]api.ConfigValue{"maxclients": api.ConfigString("500")}
 	})
@@ -203,8 +202,7 @@ func TestNoStepBeforeItsStateIsStored(t *testing.T) {
 }
 
 func (w *world) asksForLease(name string) bool {
-	report := &protocol.Report{Member: name, WantsVouch: true, Copy: protocol.Copy{Term: 1}}
-	report.Copy.Term = w.reports["db-0-2"].Copy.Term
+	report := &protocol.Report{Member: name, WantsVouch: true, Copy: w.reports["db-0-2"].Copy}
 	_, granted := w.env.Grantor.Grant(report, w.now)
 	return granted
 }

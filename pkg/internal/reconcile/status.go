@@ -3,6 +3,7 @@ package reconcile
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -181,7 +182,8 @@ func statusOf(resource Resource, v verdict, now time.Time) Status {
 // writeStatus writes the status if it has changed, and tells of a new phase or a new stall.
 func writeStatus(ctx context.Context, env *Env, resource Resource, v verdict) Result {
 	before, status := resource.Status, statusOf(resource, v, env.Now())
-	if equality.Semantic.DeepEqual(&before, &status) {
+	// The first comparison is the quick one. The second takes an empty list for a missing one.
+	if reflect.DeepEqual(&before, &status) || equality.Semantic.DeepEqual(&before, &status) {
 		return Result{}
 	}
 	if err := env.Reporter.WriteStatus(ctx, status); err != nil {
