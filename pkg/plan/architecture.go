@@ -74,6 +74,7 @@ func (replicaArch) repairRules() []rule {
 		(*planner).killBusyPrimary,
 		(*planner).leaveFullDisks,
 		(*planner).replaceLostMembers,
+		(*planner).adviseOnStrandedVolumes,
 		(*planner).honourPromotions,
 		(*planner).leaveCordonedNodes,
 		(*planner).keepUnstartedHandovers,
@@ -109,6 +110,7 @@ func (failoverArch) repairRules() []rule {
 		(*planner).fillVacancies,
 		(*planner).leaveFullDisks,
 		(*planner).replaceLostMembers,
+		(*planner).adviseOnStrandedVolumes,
 		(*planner).honourPromotions,
 		(*planner).leaveCordonedNodes,
 	}
@@ -141,6 +143,7 @@ func (clusterArch) repairRules() []rule {
 		(*planner).fillVacancies,
 		(*planner).leaveFullDisks,
 		(*planner).replaceLostMembers,
+		(*planner).adviseOnStrandedVolumes,
 		(*planner).introduceNodes,
 		(*planner).forgetStaleNodes,
 		(*planner).coverSlots,

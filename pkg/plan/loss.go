@@ -53,9 +53,27 @@ func (p *planner) acceptDataLoss() {
 
 // lost reports whether a member's data is out of reach: on a lost node, or on a volume that no node can take. A pod
 // that merely fails to start, say for a bad image, is not lost.
-func (m Member) lost() bool {
-	unplaceable := m.Pod != nil && m.Pod.Node.Name == "" && m.Pod.Trouble != "" && m.Claim != nil && m.Claim.Bound
-	return m.onLostNode() || unplaceable
+func (m Member) lost() bool { return m.onLostNode() || m.unplaceable() }
+
+// unplaceable reports whether the member has a volume, and no node can run its pod with that.
+func (m Member) unplaceable() bool {
+	return m.Pod != nil && m.Pod.Node.Name == "" && m.Pod.Trouble != "" && m.Claim != nil && m.Claim.Bound
+}
+
+// adviseOnStrandedVolumes is for the pod that follows one whose node was deleted or tainted out-of-service. It has no node, so
+// only its volume ties it to the lost one.
+func (p *planner) adviseOnStrandedVolumes() {
+	for _, m := range those(p.Members(), Member.unplaceable) {
+		due := m.Pod.Created.Add(p.LostNodeTimeout)
+		switch {
+		case p.isCanary(m) || !p.State.Formed:
+		case p.Now.Before(due):
+			p.requeueAt(due)
+		default:
+			p.stall(api.ReasonNodeLost, fmt.Sprintf("%s: %s; make room for it where its volume is, or if that node is gone for good, %s",
+				m.Name, m.Pod.Trouble, acceptAdvice(m.Shard)))
+		}
+	}
 }
 
 // replaceLostMembers frees pods that have nothing to lose from nodes that do not come back. Kubernetes would leave

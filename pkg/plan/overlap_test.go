@@ -260,7 +260,7 @@ func TestStateThatWasPutBackStillAwaitsAnAbsentPrimary(t *testing.T) {
 func TestReplicaThatCaughtUpUnseenLosesNothing(t *testing.T) {
 	before := state.Shard{Primary: "0-0", Announced: firstTerm, Missed: []string{"0-1"}, MissedOffset: 100}
 	for offset, loses := range map[int64]bool{99: true, 100: false} {
-		why := protocol.Promotion{Base: protocol.Copy{Term: firstTerm, Live: true}, BaseOffset: offset}
+		why := protocol.Promotion{Base: protocol.BaseCopy{Term: firstTerm}, BaseOffset: offset}
 		if lacks := lostWrites("0-1", why, before); (lacks != "") != loses {
 			t.Errorf("from offset %d it lacks %q", offset, lacks)
 		}
@@ -280,11 +280,11 @@ func TestRetainedVolumesMustMatchTheArchitecture(t *testing.T) {
 }
 
 func TestEventsOfAFailover(t *testing.T) {
-	for lacks, base := range map[string]protocol.Copy{
-		"":                   {Term: firstTerm, Live: true},
-		"0-0 acknowledged":   {Term: firstTerm, Live: true},
+	for lacks, base := range map[string]protocol.BaseCopy{
+		"":                   {Term: firstTerm},
+		"0-0 acknowledged":   {Term: firstTerm},
 		"since its snapshot": {Term: firstTerm, Periodic: true},
-		"failed to run":      {Term: firstTerm, Live: true, Skipped: true},
+		"failed to run":      {Term: firstTerm, Skipped: true},
 	} {
 		w := converged(api.ArchReplica, 1, 2, inMemory)
 		if lacks == "0-0 acknowledged" {

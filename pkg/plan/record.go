@@ -48,7 +48,7 @@ func (p *planner) announcePrimary(primary Member, before state.Shard) {
 	switch {
 	case primary.Report.Copy.Term < before.Announced:
 		step.Why = fmt.Sprintf("%s is the primary of shard %d again, in place of %s, whose copy is gone", primary.Name, primary.Shard, old)
-		why = protocol.Promotion{Base: protocol.Copy{Term: primary.Report.Copy.Term}}
+		why = protocol.Promotion{Base: protocol.BaseCopy{Term: primary.Report.Copy.Term}}
 	case old == primary.Name:
 		step.Why = fmt.Sprintf("%s is the primary of shard %d again: %s", primary.Name, primary.Shard, why.Reason)
 	default:

@@ -2,7 +2,6 @@ package protocol
 
 import (
 	"cmp"
-	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -29,7 +28,7 @@ type Silence int
 // The degrees of silence.
 const (
 	Heard Silence = iota
-	// Quiet is half the failure timeout: time to look around.
+	// Quiet is half the failure timeout: time to query the peers.
 	Quiet
 	// Silent is the whole failure timeout: any lease that this replica granted has ended.
 	Silent
@@ -82,11 +81,11 @@ type Report struct {
 	Claiming bool `json:"claiming,omitempty"`
 	// Why says how the member became the primary.
 	Why Promotion `json:"why,omitzero"`
-	// WantsVouch is true while a primary cannot hear all its replicas and needs the operator's word.
+	// WantsVouch is true while a primary cannot hear all its replicas and needs a lease from the operator.
 	WantsVouch bool `json:"wantsVouch,omitempty"`
 	// Demoted is true from the loss of the primary role until the operator has turned clients away from the member.
 	Demoted bool `json:"demoted,omitempty"`
-	// Revocable is true while a primary can call a handover off: it has held its writes for no one who may have taken over.
+	// Revocable is true while a primary can call a handover off: it has paused for no one who may have taken over.
 	Revocable bool `json:"revocable,omitempty"`
 	// Revoked is the latest term that the primary has promised not to hand over to.
 	Revoked int64 `json:"revoked,omitempty"`
@@ -110,7 +109,7 @@ type Report struct {
 	// RejectedAccounts maps the accounts that the server refused to its words.
 	RejectedAccounts map[string]string `json:"rejectedAccounts,omitempty"`
 
-	// Notices are the latest things that the agent has to tell of, oldest first.
+	// Notices are the latest things that are worth an Event, oldest first.
 	Notices []Notice `json:"notices,omitempty"`
 
 	Cluster *ClusterView `json:"cluster,omitempty"`
@@ -127,8 +126,16 @@ type Promotion struct {
 	// Renewed is true when the member was the primary already, and took a new term after a gap in its lease.
 	Renewed bool `json:"renewed,omitempty"`
 	// Base is the copy that the term began with, and BaseOffset how far that had come if it was live.
-	Base       Copy  `json:"base,omitzero"`
-	BaseOffset int64 `json:"baseOffset,omitempty"`
+	Base       BaseCopy `json:"base,omitzero"`
+	BaseOffset int64    `json:"baseOffset,omitempty"`
+}
+
+// BaseCopy is the part of a Copy that tells which writes it may lack.
+type BaseCopy struct {
+	Term     int64 `json:"term,omitempty"`
+	Skipped  bool  `json:"skipped,omitempty"`
+	Written  int64 `json:"written,omitempty"`
+	Periodic bool  `json:"periodic,omitempty"`
 }
 
 // Attempts counts the failures in a row of something that is tried again with back-off.
@@ -230,7 +237,7 @@ type Gauges struct {
 	DataMemory int64 `json:"dataMemory,omitempty"`
 	// Databases is one more than the highest database that has keys.
 	Databases int32 `json:"databases,omitempty"`
-	// Clock is the agent's monotonic time. A vouch quotes it, so that a late one grants nothing.
+	// Clock is the agent's monotonic time. A LeaseGrant quotes it, so that a late one grants nothing.
 	Clock time.Duration `json:"clock,omitempty"`
 }
 
@@ -316,40 +323,6 @@ func (r *Report) Group(name string) (GroupView, bool) {
 		}
 	}
 	return GroupView{}, false
-}
-
-// SameNews reports whether two reports differ only in what changes all the time.
-func (r *Report) SameNews(other *Report) bool {
-	return other != nil && reflect.DeepEqual(r.news(), other.news())
-}
-
-// SameButForSlots is SameNews for a caller that can wait to hear who has which slot.
-func (r *Report) SameButForSlots(other *Report) bool {
-	return other != nil && r.withoutSlots().SameNews(other.withoutSlots())
-}
-
-func (r *Report) withoutSlots() *Report {
-	if r.Cluster == nil {
-		return r
-	}
-	report, view := *r, *r.Cluster
-	view.Self.Slots, view.Importing, view.Migrating, view.Peers = nil, nil, nil, nil
-	for _, peer := range r.Cluster.Peers {
-		peer.Slots = nil
-		view.Peers = append(view.Peers, peer)
-	}
-	report.Cluster = &view
-	return &report
-}
-
-func (r *Report) news() Report {
-	news := *r
-	news.Gauges, news.Groups = Gauges{}, nil
-	for _, group := range r.Groups {
-		group.LastPong, group.Writer = 0, Writer{}
-		news.Groups = append(news.Groups, group)
-	}
-	return news
 }
 
 // ServerVersion is a Valkey version such as "9.1.0".

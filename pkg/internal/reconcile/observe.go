@@ -137,7 +137,8 @@ func takeSnapshot(env *Env, seen observation, now time.Time) *plan.Snapshot {
 		if sts != nil {
 			set.UID, set.Template = sts.UID, sts.Template
 		}
-		if sts != nil && present < size {
+		// The StatefulSet of a stopped instance wants no pod, so that time is no shortage.
+		if sts != nil && present < size && sts.Replicas > 0 {
 			set.ShortSince = env.Cache.shortSince(sts, now)
 		} else {
 			delete(env.Cache.shortages, name)

@@ -62,7 +62,7 @@ type replica struct {
 
 // becomePrimary begins a term. Missed names the members that the witnesses know to be behind.
 func (m *member) becomePrimary(term int64, why protocol.Promotion, missed []string) {
-	why.Base = m.copy
+	why.Base = protocol.BaseCopy{Term: m.copy.Term, Skipped: m.copy.Skipped, Written: m.copy.Written, Periodic: m.copy.Periodic}
 	if m.copy.Live {
 		why.BaseOffset = m.server.info.Offset
 	}
