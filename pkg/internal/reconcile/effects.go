@@ -133,9 +133,8 @@ func transit(ctx context.Context, env *Env, c convergence, repairs *repairer) ar
 	result = result.And(scheduled)
 	// A client that sees Ready must be able to connect.
 	if phase == api.PhaseReady && seen.resource.Status.Phase != api.PhaseReady && !seen.resource.Deleting {
-		members := seen.snapshot.Members()
-		seen.phase = phase // Clients may be writing, so a repair must no longer take the instance for a new one.
-		seen, err = repairs.during(ctx, seen, func() { env.Effects.AwaitRoutes(ctx, c.desired, members) })
+		members, desired := seen.snapshot.Members(), c.desired
+		seen, err = repairs.during(ctx, seen, func() { env.Effects.AwaitRoutes(ctx, desired, members) })
 		result.Fail(err)
 	}
 	return arrival{seen, phase, result}

@@ -30,12 +30,13 @@ func syncObjects(ctx context.Context, env *Env, seen observation, desired Desire
 	result := Failed(errs...)
 	// A pod must not start on someone else's volume.
 	if !slices.ContainsFunc(errs, mayBeAnothers) {
-		in, errs := seen.instance(), make([]error, len(desired.Sets))
+		in, bundle := seen.instance(), seen.secrets.bundle
+		errs := make([]error, len(desired.Sets))
 		env.Parallel(len(desired.Sets), func(i int) {
 			switch set := desired.Sets[i]; {
 			case env.Now().After(deadline):
 				errs[i] = ErrOutOfTime
-			case listsAll(seen.secrets.bundle, in.SetName(set), set):
+			case listsAll(bundle, in.SetName(set), set):
 				errs[i] = env.Workloads.ApplyStatefulSet(ctx, desired, set)
 			}
 		})

@@ -24,19 +24,19 @@ type savedState struct {
 // Every step of a plan comes after this, so that an operator which dies in between knows what it may have done.
 func saveState(ctx context.Context, env *Env, seen observation, next state.State) (observation, error) {
 	next.Format = state.Format
-	unchanged := next.Revision != 0 && sameWhenStored(&next, &seen.state)
+	unchanged := next.Revision != 0 && sameWhenStored(new(next), new(seen.state))
 	if unchanged && seen.saved.current {
 		return seen, nil
 	}
 	if !unchanged {
 		next = next.After(seen.state, env.Now())
 	}
-	if seen.saved.content == nil || seen.saved.Drifted || !sameWhenStored(&next, seen.saved.content) {
+	if seen.saved.content == nil || seen.saved.Drifted || !sameWhenStored(new(next), seen.saved.content) {
 		version, err := env.Store.SaveState(ctx, next, seen.saved.Version)
 		if err != nil {
 			return seen, err
 		}
-		seen.saved = savedState{Record: Record{Version: version}, content: &next}
+		seen.saved = savedState{Record: Record{Version: version}, content: new(next)}
 	}
 	if attemptOf(next) != attemptOf(seen.state) {
 		seen.restoreJob = plan.Job{Exists: true} // What was observed is of another attempt. The next reconcile looks again.

@@ -117,7 +117,7 @@ func judge(seen observation, o outcome, unchanged time.Duration) verdict {
 	}
 	if seen.paused() {
 		wanted := plan.Complete(seen.resource.Spec, seen.state)
-		v.unfinished = !sameWhenStored(&wanted, &seen.state.Accepted)
+		v.unfinished = !sameWhenStored(&wanted, new(seen.state.Accepted))
 	} else if seen.state.Formed {
 		v.stall = cmp.Or(v.stall, o.assessed.Stuck(v.message, unchanged))
 	}

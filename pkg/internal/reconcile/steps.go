@@ -16,6 +16,7 @@ import (
 	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/plan"
 	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/state"
 )
 
 // afterRefusal is how soon to plan again when an agent knows something that the snapshot did not.
@@ -33,13 +34,14 @@ func takeSteps(ctx context.Context, env *Env, seen observation, steps []plan.Ste
 			shards = append(shards, step.Member.Shard)
 		}
 	}
+	bundle, restore := seen.secrets.bundle, seen.state.Restore
 	failed, errs := make([]plan.Step, len(shards)), make([]error, len(shards))
 	env.Parallel(len(shards), func(i int) {
 		for _, step := range steps {
 			if step.Member.Shard != shards[i] {
 				continue
 			}
-			if err := take(ctx, env, &seen, step); err != nil {
+			if err := take(ctx, env, bundle, restore, step); err != nil {
 				failed[i], errs[i] = step, fmt.Errorf("%s: %w", step.Why, err)
 				return
 			}
@@ -81,8 +83,8 @@ func tell(env *Env, step plan.Step) {
 	}
 }
 
-func take(ctx context.Context, env *Env, seen *observation, step plan.Step) error {
-	m, bundle := step.Member, seen.secrets.bundle
+func take(ctx context.Context, env *Env, bundle *protocol.Bundle, restore *state.Restore, step plan.Step) error {
+	m := step.Member
 	switch action := step.Action.(type) {
 	case plan.Order:
 		// Grants to the old primary stopped only when the state was stored, which was after the snapshot.
@@ -109,10 +111,10 @@ func take(ctx context.Context, env *Env, seen *observation, step plan.Step) erro
 	case plan.Resize:
 		return env.Pods.Resize(ctx, m, action)
 	case plan.StartRestoreJob:
-		if bundle.Restore == nil || bundle.Restore.Attempt != seen.state.Restore.Attempt {
+		if bundle.Restore == nil || bundle.Restore.Attempt != restore.Attempt {
 			return kube.ErrStale
 		}
-		return env.Restores.StartJob(ctx, *seen.state.Restore)
+		return env.Restores.StartJob(ctx, *restore)
 	}
 	return nil
 }
