@@ -64,15 +64,18 @@ func (m Member) unplaceable() bool {
 // only its volume ties it to the lost one.
 func (p *planner) adviseOnStrandedVolumes() {
 	for _, m := range those(p.Members(), Member.unplaceable) {
-		due := m.Pod.Created.Add(p.LostNodeTimeout)
-		switch {
-		case p.isCanary(m) || !p.State.Formed:
-		case p.Now.Before(due):
-			p.requeueAt(due)
-		default:
-			p.stall(api.ReasonNodeLost, fmt.Sprintf("%s: %s; make room for it where its volume is, or if that node is gone for good, %s",
-				m.Name, m.Pod.Trouble, acceptAdvice(m.Shard)))
+		if !p.State.Formed && !p.Inherited(m.Claim) {
+			continue
 		}
+		if due := m.Pod.Created.Add(p.LostNodeTimeout); p.Now.Before(due) {
+			p.requeueAt(due)
+			continue
+		}
+		reason, remedy := api.ReasonNodeLost, "make room for it where its volume is"
+		if p.isCanary(m) {
+			reason, remedy = api.ReasonMemberFailed, "revert the last change to the spec"
+		}
+		p.stall(reason, fmt.Sprintf("%s: %s; %s, or if the node of its volume is gone for good, %s", m.Name, m.Pod.Trouble, remedy, acceptAdvice(m.Shard)))
 	}
 }
 

@@ -102,11 +102,27 @@ func (byCluster) witnesses(m *member) (agents []protocol.Member, group string) {
 	return agents, strconv.Itoa(m.self.Shard)
 }
 
-// consult trusts a server that is a primary in a healthy cluster: it has heard from a majority, which would have told it of
-// a successor. Any member that may come to lead asks the witnesses, since its word of who is behind will replace theirs.
+// hearsMajority reports whether most voters answer a node that has slots. The cluster's state does not show that: a server
+// that has just started calls it ok until a node timeout has passed, though it may have heard from no one.
+func hearsMajority(cluster *protocol.ClusterView) bool {
+	voters, heard := 1, 1
+	for _, peer := range cluster.Peers {
+		if len(peer.Slots) == 0 {
+			continue
+		}
+		voters++
+		if peer.Connected && !peer.Unanswered && !peer.Failing {
+			heard++
+		}
+	}
+	return len(cluster.Self.Slots) > 0 && 2*heard > voters
+}
+
+// consult trusts a server that is a primary and hears a majority, which would have told it of a successor.
+// Any member that may come to lead asks the witnesses, since its word of who is behind will replace theirs.
 func (c byCluster) consult(m *member) ([]protocol.Member, func(*election.View, shard)) {
 	var named, group string
-	if cluster := m.server.cluster; m.server.info.Primary && cluster.OK && len(cluster.Self.Slots) > 0 {
+	if cluster := m.server.cluster; m.server.info.Primary && cluster.OK && hearsMajority(cluster) {
 		named = m.Name
 	}
 	var witnesses []protocol.Member

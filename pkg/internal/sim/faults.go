@@ -1,0 +1,349 @@
+package sim
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"valkeeper.dev/valkeeper/pkg/internal/agent/membercore"
+	"valkeeper.dev/valkeeper/pkg/internal/reconcile"
+)
+
+// Kind is a kind of fault.
+type Kind struct {
+	Name string
+	// weight is how often it is drawn, compared with the others.
+	weight int
+	// strike reports false if there was nothing to hit.
+	strike func(*strike) bool
+}
+
+// Kinds lists every kind of fault.
+var Kinds = []*Kind{
+	{"server killed", 6, killServer},
+	{"container killed", 4, killContainer},
+	{"server frozen", 3, freezeServer},
+	{"server busy", 5, occupyServer},
+	{"replica lags", 4, holdStream},
+	{"commands skipped", 1, skipCommands},
+	{"role changed by hand", 1, promoteByHand},
+	{"volume wiped", 1, wipeVolume},
+	{"AOF damaged", 2, damageAOF},
+	{"power cut", 6, cutPower},
+	{"node lost for good", 1, loseNode},
+	{"node isolated", 6, isolateNode},
+	{"link cut", 8, cutLink},
+	{"link slow", 2, slowLink},
+	{"operator killed", 5, killOperator},
+	{"API server down", 2, stopAPI},
+	{"cache lags", 2, lagCache},
+	{"mounts lag", 1, lagMounts},
+	{"stored objects lost or put back", 3, tamperWithStore},
+
+	{"pod deleted", 6, deletePod},
+	{"pod force-deleted", 2, forceDeletePod},
+	{"every pod deleted", 1, deleteEveryPod},
+	{"claim deleted", 1, deleteClaim},
+	{"promotion requested", 6, requestPromotion},
+	{"node cordoned", 2, cordon},
+	{"spec edited", 10, editSpec},
+	{"instance created again", 1, recreate},
+}
+
+func drawKind(r *rand.Rand) *Kind {
+	for {
+		const heaviest = 10
+		if kind := oneOf(r, Kinds...); r.IntN(heaviest) < kind.weight {
+			return kind
+		}
+	}
+}
+
+// server returns the target's, if that runs.
+func (s *strike) server() *server {
+	if srv := s.pod.server; srv != nil && srv.alive {
+		return srv
+	}
+	return nil
+}
+
+func killServer(s *strike) bool {
+	if s.server() == nil {
+		return killContainer(s)
+	}
+	s.tell("the server of " + s.pod.name + " is killed")
+	s.server().end(byFault, membercore.StartFailure{})
+	return true
+}
+
+func killContainer(s *strike) bool {
+	if s.pod.agent == nil {
+		return false
+	}
+	s.tell("the container of " + s.pod.name + " is killed")
+	s.pod.kill()
+	return true
+}
+
+func freezeServer(s *strike) bool {
+	srv := s.server()
+	if srv == nil {
+		return false
+	}
+	srv.frozen++
+	srv.troubledAt = s.w.now
+	return s.until("the server of "+s.pod.name+" is frozen", func() {
+		srv.frozen = max(srv.frozen-1, 0)
+		srv.thawedAt = s.w.now
+		srv.wake()
+	})
+}
+
+func occupyServer(s *strike) bool {
+	srv := s.server()
+	if srv == nil || srv.stalled() || srv.loading {
+		return false
+	}
+	what := oneOf(s.Rand, "a slow command", "a script", "a script that has written")
+	busy := &work{script: what != "a slow command", killable: what == "a script"}
+	srv.beginWork(busy)
+	return s.until("the server of "+s.pod.name+" is busy with "+what, func() { srv.endWork(busy) })
+}
+
+func holdStream(s *strike) bool {
+	srv := s.server()
+	if srv == nil || srv.primary {
+		return false
+	}
+	srv.lagging++
+	return s.until(s.pod.name+" applies nothing of its stream", func() { srv.lagging, srv.laggedAt = srv.lagging-1, s.w.now })
+}
+
+// skipCommands leaves clusters alone, where only a replica of an older release counts as having skipped any.
+func skipCommands(s *strike) bool {
+	srv := s.server()
+	if srv == nil || srv.primary || srv.clusterNode != nil {
+		return false
+	}
+	srv.skipping++
+	return s.until(s.pod.name+" fails to run its primary's writes", func() { srv.skipping, srv.laggedAt = srv.skipping-1, s.w.now })
+}
+
+func promoteByHand(s *strike) bool {
+	srv := s.server()
+	if srv == nil || srv.primary || !srv.responsive() || srv.clusterNode != nil || !srv.gates.Open {
+		return false
+	}
+	s.tell(s.pod.name + " is sent REPLICAOF NO ONE")
+	return srv.Lead(context.Background()) == nil
+}
+
+func wipeVolume(s *strike) bool {
+	if s.pod.claim == nil || s.pod.agent == nil {
+		return false
+	}
+	s.tell("the volume of " + s.pod.name + " is wiped, and its container killed")
+	s.pod.kill()
+	*s.pod.disk = disk{removed: s.pod.disk.removed}
+	s.w.oracle.copiesGone(byFault, s.pod)
+	return true
+}
+
+func damageAOF(s *strike) bool {
+	if s.pod.disk.aof == nil || s.pod.agent == nil {
+		return false
+	}
+	s.tell("the AOF of " + s.pod.name + " is damaged, and its container killed")
+	s.pod.kill()
+	s.pod.disk.aof.damaged = true
+	s.w.oracle.copiesGone(byFault, s.pod)
+	return true
+}
+
+func (s *strike) powerOff(n *node) {
+	n.off = true
+	for _, p := range n.pods {
+		p.kill()
+		p.disk.losePower()
+	}
+	s.w.oracle.copiesGone(byFault, nil)
+}
+
+func cutPower(s *strike) bool {
+	n := s.pod.node
+	if n.off {
+		return false
+	}
+	calm := s.troubling(n.host)
+	s.until(n.name+", with "+s.pod.name+", has no power", func() {
+		n.off = false
+		calm()
+	})
+	s.powerOff(n)
+	return true
+}
+
+func loseNode(s *strike) bool {
+	for _, other := range s.w.kube.nodes {
+		if other.lost || s.pod.node.off {
+			return false
+		}
+	}
+	n := s.pod.node
+	s.tell(n.name + ", with " + s.pod.name + ", is lost for good")
+	s.troubling(n.host)
+	n.lost = true
+	s.powerOff(n)
+	return true
+}
+
+// cut blocks the connections between a host and others: both ways or one, by dropping or by refusing.
+func (s *strike) cut(h *host, others []*host, name string) bool {
+	way, rejects := oneOf(s.Rand, "to and from", "to and from", "to", "from"), s.IntN(3) == 0
+	change := func(by int) {
+		block := func(p *path) {
+			if rejects {
+				p.rejects += by
+			} else {
+				p.drops += by
+			}
+		}
+		for _, other := range others {
+			if other != h && way != "from" {
+				block(s.w.path(h, other))
+			}
+			if other != h && way != "to" {
+				block(s.w.path(other, h))
+			}
+		}
+	}
+	change(1)
+	calm := s.troubling(append(others, h)...)
+	how := map[bool]string{false: "dropped", true: "refused"}[rejects]
+	return s.until("connections of "+h.name+", with "+s.pod.name+", "+way+" "+name+" are "+how, func() {
+		change(-1)
+		calm()
+	})
+}
+
+func (s *strike) nodeHosts() (hosts []*host) {
+	for _, n := range s.w.kube.nodes {
+		hosts = append(hosts, n.host)
+	}
+	return hosts
+}
+
+func isolateNode(s *strike) bool {
+	if s.IntN(4) == 0 {
+		return s.cut(s.pod.node.host, s.nodeHosts(), "the other nodes")
+	}
+	return s.cut(s.pod.node.host, append(s.nodeHosts(), s.w.kube.control, s.w.operator.host), "everything")
+}
+
+func (s *strike) otherHost() *host {
+	for {
+		if other := oneOf(s.Rand, append(s.nodeHosts(), s.w.operator.host, s.w.kube.control)...); other != s.pod.node.host {
+			return other
+		}
+	}
+}
+
+func cutLink(s *strike) bool {
+	other := s.otherHost()
+	return s.cut(s.pod.node.host, []*host{other}, other.name)
+}
+
+func slowLink(s *strike) bool {
+	h, other := s.pod.node.host, s.otherHost()
+	delay := oneOf(s.Rand, 100*time.Millisecond, 400*time.Millisecond, 2*time.Second, 5*time.Second)
+	change := func(by time.Duration) {
+		s.w.path(h, other).delay += by
+		s.w.path(other, h).delay += by
+	}
+	change(delay)
+	calm := s.troubling(h, other)
+	return s.until("messages between "+h.name+", with "+s.pod.name+", and "+other.name+" take "+delay.String(), func() {
+		change(-delay)
+		calm()
+	})
+}
+
+func killOperator(s *strike) bool {
+	old := s.w.operator
+	if old.dead {
+		return false
+	}
+	old.dead = true
+	calm := s.troubling(old.host)
+	return s.until("the operator is down", func() {
+		s.w.operator = startOperator(s.w, old.host)
+		calm()
+	})
+}
+
+func stopAPI(s *strike) bool {
+	control := s.w.kube.control
+	if control.off {
+		return false
+	}
+	control.off = true
+	calm := s.troubling(control)
+	return s.until("the API server is down", func() {
+		control.off = false
+		for _, n := range s.w.kube.nodes {
+			n.heardAt = max(n.heardAt, s.w.now-nodeGrace/2) // The node controller gives the kubelets time to report.
+		}
+		calm()
+	})
+}
+
+func lagCache(s *strike) bool {
+	k := s.w.kube
+	lags := []*time.Duration{&k.cachedResource.lag, &k.cachedStored.lag, &k.cachedObjects.lag}
+	which, lag := s.IntN(len(lags)), oneOf(s.Rand, 300*time.Millisecond, time.Second, 4*time.Second)
+	if *lags[which] != 0 {
+		return false
+	}
+	*lags[which] = lag
+	calm := s.troubling(s.w.operator.host)
+	what := []string{"the resource", "the state", "pods"}[which]
+	return s.until("the operator's cache of "+what+" lags by "+lag.String(), func() {
+		*lags[which] = 0
+		calm()
+	})
+}
+
+func lagMounts(s *strike) bool {
+	s.w.kube.mountsLag++
+	return s.until("kubelets mount no newer bundle", func() { s.w.kube.mountsLag-- })
+}
+
+// tamperWithStore changes one object. The others keep a copy of what matters.
+func tamperWithStore(s *strike) bool {
+	k, in := s.w.kube, s.w.injector
+	if k.control.off || k.stored.State == nil || k.resource.Deleting {
+		return false
+	}
+	earlier, uid := k.stored.State, k.resource.UID
+	in.putBack = append(in.putBack, func() {
+		if k.resource.UID == uid {
+			k.stored.State, k.stored.StateRecord.Version = earlier, k.version+1
+		}
+	})
+	switch s.IntN(4) {
+	case 0:
+		s.tell("the state is deleted")
+		k.stored.State, k.stored.StateRecord = nil, reconcile.Record{}
+	case 1:
+		s.tell("the status is erased")
+		k.resource.Status = reconcile.Status{}
+		k.resourceChanged()
+		return true
+	default:
+		s.tell("the state is put back to an earlier one")
+		oneOf(s.Rand, in.putBack...)()
+	}
+	s.troubling(s.w.operator.host)()
+	k.storedChanged()
+	return true
+}

@@ -1,0 +1,214 @@
+package sim
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+)
+
+const (
+	// stepWait is how long a fault waits for its step, before it strikes all the same.
+	stepWait = 8 * time.Second
+	// lastFaultsEnd bounds the wait for the faults that still last after the last has begun.
+	lastFaultsEnd = 25 * time.Second
+)
+
+// injector plays a history's faults.
+type injector struct {
+	w *world
+	// armed wait for a step, and lasting have not ended.
+	armed   []*Fault
+	lasting []*func()
+	// lastHit is the member that the last fault hit.
+	lastHit string
+	// putBack holds ways to restore the state as it was earlier.
+	putBack []func()
+}
+
+// strike is one fault as it happens.
+type strike struct {
+	w *world
+	*rand.Rand
+	pod   *pod
+	lasts time.Duration
+}
+
+func (in *injector) play(faults []Fault, then func()) {
+	w := in.w
+	at, end := time.Duration(0), time.Duration(0)
+	for i := range faults {
+		f := &faults[i]
+		at += f.After
+		end = max(end, at+f.Lasts)
+		w.after(at, func() { in.arm(f) })
+	}
+	w.after(min(end, at+lastFaultsEnd)+time.Second, func() {
+		in.armed = nil
+		for _, undo := range slices.Clone(in.lasting) {
+			(*undo)()
+		}
+		w.trace("faults", "end")
+		then()
+	})
+}
+
+func (in *injector) arm(f *Fault) {
+	if f.Step == "" {
+		in.strike(f, in.w.kube.pods[in.lastHit])
+		return
+	}
+	in.armed = append(in.armed, f)
+	in.w.after(stepWait, func() {
+		if in.disarm(func(other *Fault) bool { return other == f }) != nil {
+			in.strike(f, nil)
+		}
+	})
+}
+
+func (in *injector) disarm(matches func(*Fault) bool) *Fault {
+	i := slices.IndexFunc(in.armed, matches)
+	if i < 0 {
+		return nil
+	}
+	f := in.armed[i]
+	in.armed = slices.Delete(in.armed, i, i+1)
+	return f
+}
+
+// reach tells the injector that a pod has taken a step. A fault that waits for it strikes before anything else happens.
+func (w *world) reach(step Step, actor *pod) {
+	if f := w.injector.disarm(func(f *Fault) bool { return f.Step == step }); f != nil {
+		w.after(0, func() {
+			w.trace("fault", "as ", string(step), ":")
+			w.injector.strike(f, actor)
+		})
+	}
+}
+
+func (in *injector) strike(f *Fault, actor *pod) {
+	s := &strike{w: in.w, Rand: rand.New(rand.NewPCG(f.Choice, 2)), lasts: f.Lasts}
+	s.pod = in.choose(f, actor, s.Rand)
+	if s.pod == nil || !f.Kind.strike(s) {
+		return
+	}
+	in.lastHit = s.pod.name
+	in.w.stats.Faults++
+	in.w.stats.count("fault: " + f.Kind.Name)
+}
+
+// choose returns a pod that has a node, of the wanted part if there is one.
+func (in *injector) choose(f *Fault, actor *pod, r *rand.Rand) *pod {
+	pods := slices.DeleteFunc(sorted(in.w.kube.pods), func(p *pod) bool { return p.node == nil })
+	shard := f.Shard % max(in.w.kube.spec().ShardCount(), 1)
+	if actor != nil && f.Step != "" {
+		shard = actor.set.shard
+	}
+	fitting := slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool {
+		isPrimary := p.server != nil && p.server.alive && p.server.primary
+		switch f.Target {
+		case theActor:
+			return p != actor
+		case aSentinel:
+			return !p.isSentinel()
+		default:
+			return p.isSentinel() || p.set.shard != shard || isPrimary != (f.Target == aPrimary)
+		}
+	})
+	switch {
+	case len(fitting) > 0:
+		return oneOf(r, fitting...)
+	case len(pods) > 0:
+		return oneOf(r, pods...)
+	}
+	return nil
+}
+
+// tell traces what the fault does.
+func (s *strike) tell(what string) {
+	s.w.trace("FAULT", what)
+}
+
+// until traces a fault that lasts, and ends it in time.
+func (s *strike) until(what string, undo func()) bool {
+	s.tell(what)
+	in := s.w.injector
+	end := new(func())
+	*end = func() {
+		if i := slices.Index(in.lasting, end); i >= 0 {
+			in.lasting = slices.Delete(in.lasting, i, i+1)
+			s.w.trace("over", what)
+			undo()
+		}
+	}
+	in.lasting = append(in.lasting, end)
+	s.w.after(s.lasts, *end)
+	return true
+}
+
+// troubling marks hosts as having a fault, and returns the function that ends that.
+func (s *strike) troubling(hosts ...*host) func() {
+	mark := func(change int) {
+		for _, h := range hosts {
+			h.troubles, h.troubledAt = h.troubles+change, s.w.now
+		}
+	}
+	mark(1)
+	return func() { mark(-1) }
+}
+
+// followAdvice reads the status as a person would, does what it says, and reports whether that is anything.
+func (in *injector) followAdvice(reason string) bool {
+	k := in.w.kube
+	switch reason {
+	case api.ReasonWaitingForCopy, api.ReasonNodeLost, api.ReasonRetainedData, api.ReasonMemberFailed:
+	default:
+		return false
+	}
+	advice := k.resource.Status.Message
+	if strings.Contains(advice, corev1.TaintNodeOutOfService) {
+		return in.taintLostNode()
+	}
+	for shard := range len(k.sets) {
+		if strings.Contains(advice, api.AnnotationAcceptDataLoss+"="+strconv.Itoa(shard)) && k.resource.AcceptDataLoss != strconv.Itoa(shard) {
+			in.judgeAdviceToAcceptLoss(shard)
+			in.acceptLoss(shard)
+			return true
+		}
+	}
+	return false
+}
+
+// judgeAdviceToAcceptLoss fails unless a volume really is out of reach or damaged.
+func (in *injector) judgeAdviceToAcceptLoss(shard int) {
+	in.w.stats.count("advice to accept a loss")
+	isHit := func(c *claim) bool { return c.node != nil && c.node.lost || c.disk.aof != nil && c.disk.aof.damaged }
+	hasLostNode := slices.ContainsFunc(in.w.kube.nodes, func(n *node) bool { return n.lost })
+	if !hasLostNode && !slices.ContainsFunc(sorted(in.w.kube.claims), isHit) {
+		in.w.oracle.fail(neverWaitsInSilence, "it advises to give up shard %d, though nothing is lost: %s", shard, in.w.kube.resource.Status.Message)
+	}
+}
+
+func (in *injector) taintLostNode() bool {
+	for _, n := range in.w.kube.nodes {
+		if n.lost && !n.gone {
+			in.w.trace("person", "taints ", n.name, " out-of-service")
+			n.gone = true
+			in.w.kube.objectsChanged()
+			return true
+		}
+	}
+	return false
+}
+
+func (in *injector) acceptLoss(shard int) {
+	in.w.trace("person", "accepts the loss of data in shard ", strconv.Itoa(shard))
+	in.w.kube.resource.AcceptDataLoss = strconv.Itoa(shard)
+	in.w.oracle.acceptedAt = in.w.now
+	in.w.kube.resourceChanged()
+}

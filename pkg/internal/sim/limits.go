@@ -1,0 +1,220 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+)
+
+// This file says which losses and second writers docs/failures.md allows. Each has its name there.
+
+// cause is who is to answer for the end of a process or a file.
+type cause int
+
+const (
+	byFault cause = iota
+	// byUser is a deletion with a grace period.
+	byUser
+	byProduct
+)
+
+const (
+	theTail      = "the tail"
+	lastCopyHit  = "a fault hits the last copy"
+	nothingStays = "no replica that is in sync stays"
+	memoryOnly   = "a replica without storage goes on"
+	noWitness    = "no witness knew"
+	lossAccepted = "the loss was accepted"
+	personsWord  = "a pod runs on after a force-delete"
+	thawsCutOff  = "a frozen server thaws while it is cut off"
+	clocksDiffer = "clocks that are far apart"
+)
+
+// noticeTime is how long a primary may take to find that its replica is behind, and to say so.
+func (o *oracle) noticeTime() time.Duration { return 2*(o.w.Timeout+time.Second) + 2*time.Second }
+
+func (h *host) troubledSince(t instant) bool { return h.troubles > 0 || h.troubledAt >= t }
+
+func (s *server) troubledSince(t instant) bool {
+	return s.troubledAt >= t || s.alive && s.stalled() || s.host().troubledSince(t)
+}
+
+// ranOnSince reports whether a pod that a person deleted by force has been running since a time.
+func (o *oracle) ranOnSince(t instant) bool {
+	return slices.ContainsFunc(o.runsOn, func(p *pod) bool { return p.agent != nil || p.endedAt >= t })
+}
+
+// promoted notes when a server becomes a primary by its own clock. Terms go by that where the last primary cannot be asked.
+func (o *oracle) promoted(s *server) {
+	last := o.lastPromotion[s.pod.set.shard]
+	cannotAsk := last.by != nil && last.by.host().troubledSince(o.w.now) || s.host().troubledSince(o.w.now)
+	o.clocksMisled = o.clocksMisled || cannotAsk && s.clock().Before(last.at)
+	o.lastPromotion[s.pod.set.shard] = promotion{s, slices.MaxFunc([]time.Time{last.at, s.clock()}, time.Time.Compare)}
+}
+
+type promotion struct {
+	by *server
+	at time.Time
+}
+
+// witnesses returns the pods whose agents a primary tells who is behind.
+func (o *oracle) witnesses(s *server) (pods []*pod) {
+	shards := o.w.kube.spec().ShardCount()
+	for _, n := range o.w.kube.nodes {
+		for _, p := range n.pods {
+			ahead := (p.set.shard - s.pod.set.shard + shards) % shards
+			if p.agent != nil && p.exists() && (p.isSentinel() || ahead == 1 || ahead == 2) {
+				pods = append(pods, p)
+			}
+		}
+	}
+	return pods
+}
+
+func (o *oracle) isPrompt(from, to *host) bool {
+	return o.w.connects(from, to) && o.w.path(from, to).delay == 0
+}
+
+// hasWitness reports whether a primary reaches all who are to remember which replicas are behind.
+func (o *oracle) hasWitness(s *server) bool {
+	w := o.w
+	if w.kube.spec().Arch == api.ArchReplica {
+		return w.operator.host.troubles+w.kube.control.troubles == 0 && o.isPrompt(w.operator.host, s.host())
+	}
+	return !slices.ContainsFunc(o.witnesses(s), func(p *pod) bool { return !o.isPrompt(s.host(), p.node.host) })
+}
+
+// witnessRemains reports whether one who has known since a time can still tell a successor.
+func (o *oracle) witnessRemains(successor *server, since instant) bool {
+	if o.w.kube.spec().Arch == api.ArchReplica {
+		return true // The operator has stored it.
+	}
+	return slices.ContainsFunc(o.witnesses(successor), func(p *pod) bool {
+		return p.agent.startedAt < since && !p.node.troubledSince(o.w.now-o.noticeTime())
+	})
+}
+
+func describe(lost []ack) string {
+	first, last := lost[0], lost[len(lost)-1]
+	return fmt.Sprintf("%d write(s) that %s acknowledged from %.3fs to %.3fs", len(lost), last.by.pod.name, first.at.Seconds(), last.at.Seconds())
+}
+
+// judgeLoss is for writes that a successor lacks, though some process or file still has them.
+func (o *oracle) judgeLoss(successor *server, lost []ack) {
+	what := successor.pod.name + " goes on without " + describe(lost)
+	if limit := o.excuseLoss(successor, lost); limit != "" {
+		o.allow(limit, what)
+	} else {
+		o.fail(noWriteLost, "%s", what)
+	}
+}
+
+func (o *oracle) excuseLoss(successor *server, lost []ack) string {
+	first, last := lost[0], lost[len(lost)-1]
+	switch {
+	case o.acceptedAt >= first.at || o.w.kube.resource.AcceptDataLoss != "":
+		return lossAccepted
+	case o.ranOnSince(first.at):
+		return personsWord
+	case o.clocksMisled:
+		return clocksDiffer
+	case last.by.thawedAt != 0 && last.by.thawedAt >= first.at-clientTick && last.by.host().troubledSince(last.by.thawedAt):
+		return thawsCutOff
+	}
+	wasPlanned := last.by.alive || last.by.pod.deletion.wasSafe
+	if wasPlanned && !last.by.troubledSince(first.at) && !successor.troubledSince(first.at) {
+		return ""
+	}
+
+	// Only the writes since the successor's first gap count, and only while its primary could have told someone.
+	witnessedFor, witnessedSince := time.Duration(0), first.at
+	for i, a := range lost {
+		if !a.witnessed || i > 0 && a.by != lost[i-1].by {
+			witnessedSince = a.at
+		}
+		witnessedFor = max(witnessedFor, a.at-witnessedSince)
+	}
+	switch {
+	case last.at-first.at <= o.noticeTime():
+		return theTail
+	case !o.w.kube.spec().Persistent() && !o.hasBetterReplica(successor, lost):
+		return memoryOnly
+	case witnessedFor <= o.noticeTime() || !o.witnessRemains(successor, first.at):
+		return noWitness
+	}
+	return ""
+}
+
+// hasBetterReplica reports whether a replica that no fault has hit has the writes, where the successor could see it.
+func (o *oracle) hasBetterReplica(successor *server, lost []ack) bool {
+	last := lost[len(lost)-1]
+	since := last.at - o.noticeTime()
+	return !successor.troubledSince(since) && slices.ContainsFunc(o.w.servers, func(s *server) bool {
+		return s != last.by && s.data[last.key].has(last.id) && !s.troubledSince(since) && !s.pod.terminating
+	})
+}
+
+// judgeDestruction is for writes whose last copy has just gone.
+func (o *oracle) judgeDestruction(why cause, of *pod, lost []ack) {
+	slices.SortFunc(lost, func(a, b ack) int { return a.id - b.id })
+	what := "no copy is left of " + describe(lost)
+	if limit := o.excuseDestruction(why, of, lost[0]); limit != "" {
+		o.allow(limit, what)
+	} else {
+		o.fail(onlyCopyKept, "%s", what)
+	}
+}
+
+func (o *oracle) excuseDestruction(why cause, of *pod, first ack) string {
+	switch {
+	case why == byFault:
+		return lastCopyHit
+	case o.acceptedAt >= first.at:
+		return lossAccepted
+	case o.ranOnSince(first.at):
+		return personsWord
+	case why == byUser && (of == nil || !of.deletion.wasSafe && of.claim == nil):
+		return nothingStays // A person has deleted a claim, or the pod of a shard that was not whole.
+	case of == nil || of.claim != nil || !of.terminating:
+		return ""
+	}
+	// A pod without a volume was deleted while the shard had other copies. A second fault may have taken those since.
+	since := of.deletion.at - o.noticeTime()
+	others := 0
+	for _, p := range o.w.podByUID {
+		if p == of || p.set != of.set || p.node == nil || p.endedAt != 0 && p.agent == nil && p.endedAt < since {
+			continue
+		}
+		others++
+		isHit := p.terminating && p.deletion.by != byProduct || p.server != nil && p.server.troubledSince(since) || p.endedAt >= since && p.restarts > 0 && !p.terminating
+		if isHit || p.server != nil && (p.server.laggedAt >= since || p.server.lagging+p.server.skipping > 0) {
+			return nothingStays
+		}
+	}
+	needsOperator := o.w.kube.spec().Arch == api.ArchReplica && (o.w.operator.host.troubledSince(since) || o.w.kube.control.troubledSince(since))
+	if why == byUser && others == 0 || needsOperator || of.server.troubledSince(since) {
+		return nothingStays
+	}
+	return ""
+}
+
+// judgeRivals is for two servers that would both acknowledge a write to one key.
+func (o *oracle) judgeRivals(a, b *server) {
+	what := a.pod.name + " and " + b.pod.name + " both acknowledge writes"
+	recently := o.w.now - o.noticeTime()
+	thawedCutOff := func(s *server) bool {
+		return s.thawedAt != 0 && s.thawedAt >= recently && s.host().troubledSince(recently)
+	}
+	switch {
+	case o.ranOnSince(recently):
+		o.allow(personsWord, what)
+	case o.clocksMisled:
+		o.allow(clocksDiffer, what)
+	case thawedCutOff(a) || thawedCutOff(b):
+		o.allow(thawsCutOff, what)
+	default:
+		o.fail(oneWriter, "%s", what)
+	}
+}
