@@ -50,7 +50,7 @@ func Assess(s *Snapshot) Assessment {
 	change := s.pendingChange()
 
 	a.Ready = min(a.Ready, a.Desired)
-	a.Stall = cmp.Or(a.Stall, s.unwritable())
+	a.Stall = cmp.Or(a.Stall, s.unwritable(), s.stuckDeparture())
 	a.Event = s.event(findings{failing: firstFailure != "", unready: firstUnready != "", changing: change != ""})
 	a.Message = fmt.Sprintf("%d of %d members are ready", a.Ready, a.Desired)
 	if detail := cmp.Or(firstFailure, firstUnready, change); detail != "" {
@@ -60,7 +60,7 @@ func Assess(s *Snapshot) Assessment {
 	case a.Event == lifecycle.Halted:
 		a.Message, a.Members = "stopped; the volumes are kept", nil
 	case s.spec().Stopped:
-		a.Message, a.Stall = fmt.Sprintf("stopping; %d pod(s) left", s.podCount()), nil
+		a.Message, a.Stall = fmt.Sprintf("stopping; %d pod(s) left", s.podCount()), s.stuckDeparture()
 	}
 	return a
 }

@@ -105,6 +105,17 @@ func (p *planner) replaceLostMembers() {
 	}
 }
 
+// stuckDeparture is the stall of a scale-in or a stop whose pod cannot go, since no kubelet confirms that it has ended.
+func (s *Snapshot) stuckDeparture() *Stall {
+	for _, m := range s.Departing {
+		isWanted := !s.spec().Stopped && slices.ContainsFunc(s.Own(), func(own Member) bool { return own.Name == m.Name })
+		if !isWanted && m.onLostNode() && s.Now.Sub(m.Pod.Node.SilentSince) > s.LostNodeTimeout {
+			return &Stall{api.ReasonNodeLost, s.lostNodeAdvice(m)}
+		}
+	}
+	return nil
+}
+
 func (s *Snapshot) lostNodeAdvice(m Member) string {
 	node := m.Pod.Node
 	if m.Claim != nil && (node.Gone || s.Shards[m.Shard].Led()) {

@@ -8,6 +8,7 @@ import (
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/plan/election"
+	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
 // vacancy is a shard with no primary, and the member that holds its best known copy.
@@ -90,12 +91,17 @@ func (p *planner) startEmpty(v vacancy) {
 	// A new instance waits for the pods that are on their way, so as to choose primaries on different nodes.
 	podsAreStarting := slices.ContainsFunc(v.shard.Members, func(m Member) bool { return !m.Running() && !p.failing(m) })
 	mayStart := p.State.Formed || p.allows.Forming && !podsAreStarting
-	if len(candidates) == 0 || !mayStart {
+	// A member that is loading its first snapshot has no term yet, and still it may be about to hold the last copy.
+	awaitsLoad := slices.ContainsFunc(v.shard.Members, func(m Member) bool {
+		return m.Report != nil && m.Report.State == protocol.Starting && m.Report.Copy.Unsaved
+	})
+	if len(candidates) == 0 || !mayStart || awaitsLoad {
 		return
 	}
 	load := p.primariesByNode()
 	chosen := slices.MinFunc(candidates, func(a, b Member) int {
 		return cmp.Or(
+			cmp.Compare(b.Report.Gauges.Keys, a.Report.Gauges.Keys),
 			// A cluster node that has kept its slots, though not its keys, carries on with them.
 			cmp.Compare(len(b.cluster().Self.Slots), len(a.cluster().Self.Slots)),
 			cmp.Compare(load[a.Pod.Node.Name], load[b.Pod.Node.Name]),
@@ -104,6 +110,9 @@ func (p *planner) startEmpty(v vacancy) {
 	cause := CauseNewShard
 	if hadPrimary := p.State.Shards[v.shard.Index].Announced != 0; hadPrimary && p.State.Formed {
 		cause = CauseAllCopiesLost
+	}
+	if cause == CauseAllCopiesLost && chosen.Report.Gauges.Keys > 0 {
+		cause = CauseOnlySnapshotLeft
 	}
 	p.promote(Promotion{Member: chosen, Cause: cause})
 }

@@ -20,6 +20,8 @@ type Cause int
 const (
 	CauseNewShard Cause = iota + 1
 	CauseAllCopiesLost
+	// CauseOnlySnapshotLeft is for a member that loaded a full sync whose source was lost meanwhile.
+	CauseOnlySnapshotLeft
 	CausePrimaryExited
 	// CausePrimarySilent is the only cause for which the old primary may still run, so its lease must have ended.
 	CausePrimarySilent
@@ -49,6 +51,8 @@ func (s *Snapshot) explain(promotion Promotion) string {
 		return "the shard is new"
 	case CauseAllCopiesLost:
 		return "every copy was lost, so the shard starts empty"
+	case CauseOnlySnapshotLeft:
+		return "every copy was lost but the snapshot of its first sync, which lacks the writes since"
 	case CausePrimaryExited:
 		return "the primary's server stopped, and this replica was the furthest ahead"
 	case CausePrimarySilent:
@@ -89,7 +93,7 @@ func (p *planner) promote(promotion Promotion) {
 	if promotion.Cause == CauseNewShard {
 		order.Slots = p.arch().foundingSlots(p.Snapshot, m.Shard)
 	}
-	if promotion.Cause == CauseAllCopiesLost {
+	if promotion.Cause == CauseAllCopiesLost || promotion.Cause == CauseOnlySnapshotLeft {
 		step.Reason, step.Warning = api.EventDataLost, true
 	}
 	p.disrupt(step)

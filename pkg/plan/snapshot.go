@@ -38,6 +38,8 @@ type Snapshot struct {
 	RestoreJob Job
 	// Leftovers counts the pods that are no longer wanted and have not gone yet.
 	Leftovers int
+	// Departing are the pods that are being deleted, whether or not they are still members. They have only a Name and a Pod.
+	Departing []Member
 
 	// Stalls are the problems that the reconcile has met so far.
 	Stalls []Stall

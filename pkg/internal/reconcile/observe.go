@@ -124,6 +124,11 @@ func takeSnapshot(env *Env, seen observation, now time.Time) *plan.Snapshot {
 		LastVouch: env.Grantor.LastGrant(), LostNodeTimeout: env.LostNodeTimeout,
 	}
 	s.Leftovers = len(seen.objects.Pods)
+	for _, pod := range seen.objects.Pods {
+		if pod.Terminating {
+			s.Departing = append(s.Departing, plan.Member{Name: pod.Name, Pod: new(pod.Pod)})
+		}
+	}
 	ownSet := func(name string, index, size int) plan.Set {
 		set := plan.Set{Index: index, Name: name, Members: membersOf(env.Cache, &seen, seen.objects.Pods, name, index, size)}
 		present := 0

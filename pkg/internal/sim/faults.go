@@ -144,6 +144,7 @@ func wipeVolume(s *strike) bool {
 	}
 	s.tell("the volume of " + s.pod.name + " is wiped, and its container killed")
 	s.pod.kill()
+	s.w.injector.hasDestroyed = true
 	*s.pod.disk = disk{removed: s.pod.disk.removed}
 	s.w.oracle.copiesGone(byFault, s.pod)
 	return true
@@ -192,7 +193,7 @@ func loseNode(s *strike) bool {
 	n := s.pod.node
 	s.tell(n.name + ", with " + s.pod.name + ", is lost for good")
 	s.troubling(n.host)
-	n.lost = true
+	n.lost, s.w.injector.hasDestroyed = true, true
 	s.powerOff(n)
 	return true
 }

@@ -27,6 +27,8 @@ type injector struct {
 	lasting []*func()
 	// lastHit is the member that the last fault hit.
 	lastHit string
+	// hasDestroyed is true once a node or a volume is gone for good.
+	hasDestroyed bool
 	// putBack holds ways to restore the state as it was earlier.
 	putBack []func()
 }
@@ -187,9 +189,8 @@ func (in *injector) followAdvice(reason string) bool {
 // judgeAdviceToAcceptLoss fails unless a volume really is out of reach or damaged.
 func (in *injector) judgeAdviceToAcceptLoss(shard int) {
 	in.w.stats.count("advice to accept a loss")
-	isHit := func(c *claim) bool { return c.node != nil && c.node.lost || c.disk.aof != nil && c.disk.aof.damaged }
-	hasLostNode := slices.ContainsFunc(in.w.kube.nodes, func(n *node) bool { return n.lost })
-	if !hasLostNode && !slices.ContainsFunc(sorted(in.w.kube.claims), isHit) {
+	isHit := func(c *claim) bool { return c.disk.aof != nil && c.disk.aof.damaged }
+	if !in.hasDestroyed && !slices.ContainsFunc(sorted(in.w.kube.claims), isHit) {
 		in.w.oracle.fail(neverWaitsInSilence, "it advises to give up shard %d, though nothing is lost: %s", shard, in.w.kube.resource.Status.Message)
 	}
 }

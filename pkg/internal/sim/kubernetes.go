@@ -256,7 +256,7 @@ func (k *kubernetes) schedule(p *pod) {
 // deletePod with force removes the object at once. What runs goes on until the kubelet hears of that.
 func (k *kubernetes) deletePod(p *pod, by cause, force bool) {
 	if !p.terminating {
-		p.terminating, p.deletion = true, deletion{by: by, at: k.w.now, wasSafe: k.w.oracle.isWhole(p.set)}
+		p.terminating, p.deletion = true, deletion{by: by, at: k.w.now, wasSafe: p.set.Replicas > 1 && k.w.oracle.isWhole(p.set)}
 	}
 	if force || p.node == nil {
 		p.grace = forcedGrace

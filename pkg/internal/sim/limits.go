@@ -182,19 +182,17 @@ func (o *oracle) excuseDestruction(why cause, of *pod, first ack) string {
 	}
 	// A pod without a volume was deleted while the shard had other copies. A second fault may have taken those since.
 	since := of.deletion.at - o.noticeTime()
-	others := 0
 	for _, p := range o.w.podByUID {
 		if p == of || p.set != of.set || p.node == nil || p.endedAt != 0 && p.agent == nil && p.endedAt < since {
 			continue
 		}
-		others++
 		isHit := p.terminating && p.deletion.by != byProduct || p.server != nil && p.server.troubledSince(since) || p.endedAt >= since && p.restarts > 0 && !p.terminating
 		if isHit || p.server != nil && (p.server.laggedAt >= since || p.server.lagging+p.server.skipping > 0) {
 			return nothingStays
 		}
 	}
 	needsOperator := o.w.kube.spec().Arch == api.ArchReplica && (o.w.operator.host.troubledSince(since) || o.w.kube.control.troubledSince(since))
-	if why == byUser && others == 0 || needsOperator || of.server.troubledSince(since) {
+	if needsOperator || of.server.troubledSince(since) {
 		return nothingStays
 	}
 	return ""

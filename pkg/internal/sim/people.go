@@ -55,6 +55,7 @@ func deleteClaim(s *strike) bool {
 		return false
 	}
 	s.tell("the claim of " + s.pod.name + " is deleted")
+	s.w.injector.hasDestroyed = true
 	s.w.kube.deleteClaim(s.pod.claim, byUser)
 	return true
 }

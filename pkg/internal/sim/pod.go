@@ -70,7 +70,7 @@ type podStatus struct {
 type deletion struct {
 	by cause
 	at instant
-	// wasSafe is true if the shard was whole then.
+	// wasSafe is true if the shard then had replicas, all in sync.
 	wasSafe bool
 }
 

@@ -15,6 +15,8 @@ type volumeState struct {
 	problem string
 	// aofOffAt is when the append-only file was found switched off, until a snapshot has taken its place.
 	aofOffAt time.Time
+	// aofIsStale is true from then until it has been switched on again and rewritten.
+	aofIsStale bool
 }
 
 // changeVolume returns a task that calls a function on the volume.
@@ -56,6 +58,7 @@ func (m *member) syncRecord(done func(error)) {
 // complete, and returns the task that makes it so.
 func (m *member) chooseDataFile() (aof bool, save effect.Task) {
 	info, v := &m.server.info, &m.volume
+	v.aofIsStale = !info.AOFEnabled || v.aofIsStale && !info.AOFWhole
 	switch {
 	case info.AOFEnabled:
 		v.aofOffAt = time.Time{}

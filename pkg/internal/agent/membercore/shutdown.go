@@ -127,7 +127,8 @@ func (s *shutdown) stopServer() effect.Task {
 
 // savesOnExit reports whether the server is to write a snapshot as it stops.
 func (s *shutdown) savesOnExit() bool {
-	aofWillDo := s.volume.Record.AOF && s.server.info.AOFEnabled && !s.copy.Unsaved && !s.compacting()
+	aofIsCurrent := s.server.info.AOFEnabled && !s.volume.aofIsStale && !s.copy.Unsaved
+	aofWillDo := s.volume.Record.AOF && aofIsCurrent && !s.compacting()
 	// Only a snapshot holds the offset from which a replica can go on with a partial sync. A primary keeps to its append-only
 	// file: started from a snapshot, it would take writes that no file holds until that had been rewritten.
 	resumes := !s.server.info.Primary && s.copy.Live
