@@ -186,6 +186,13 @@ type Violation struct {
 
 func (v *Violation) Error() string { return v.Promise + ": " + v.Detail }
 
+// Finding is a history that fails, and how many faults it took to find.
+type Finding struct {
+	Seed   uint64
+	Faults int
+	Violation
+}
+
 // Shrink returns a history with fewer faults that breaks the same promise.
 func Shrink(h History, promise string) History {
 	fails := func(faults []Fault) bool {

@@ -2,6 +2,8 @@
 package main
 
 import (
+	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -25,6 +27,7 @@ var (
 	faults  = flag.Int("faults", 0, "run until this many faults have struck, in place of -runs")
 	limit   = flag.Duration("limit", 0, "stop after this long")
 	goOn    = flag.Bool("go-on", false, "list every seed that fails, in place of telling the first")
+	asJSON  = flag.Bool("json", false, "print only the first history that fails, as JSON")
 	whole   = flag.Bool("whole", false, "tell a history that fails without shrinking it")
 	profile = flag.String("cpuprofile", "", "write a CPU profile to this file")
 )
@@ -79,13 +82,18 @@ func replay(h sim.History) error {
 func explore() error {
 	var total sim.Stats
 	began, failures := time.Now(), 0
-	defer func() { summarize(total, cpuTime()) }()
+	if !*asJSON {
+		defer func() { summarize(total, cpuTime()) }()
+	}
 	for next := *seed; !isOver(total, time.Since(began)); next++ {
 		h := sim.NewHistory(next)
 		stats, violation := sim.Run(h)
 		total.Add(stats)
 		if violation == nil {
 			continue
+		}
+		if *asJSON {
+			return errors.Join(violation, json.NewEncoder(os.Stdout).Encode(sim.Finding{Seed: next, Faults: total.Faults, Violation: *violation}))
 		}
 		fmt.Printf("seed %d fails after %d faults (%s): %s\n", next, total.Faults, h.Setting, violation)
 		if !*goOn {
