@@ -16,6 +16,8 @@ type View struct {
 	Named string
 	// Disputed is true when too few Sentinels agree on Named to rule out that the rest have chosen another.
 	Disputed bool
+	// ByMinority is true while at most half of the Sentinels name Named. The rest may still grant its predecessor a lease.
+	ByMinority bool
 	// Writer is the latest primary that the shard's witnesses have heard from: the Sentinels, or members of other shards.
 	Writer protocol.Writer
 	// Persistent is true when a silent member's copy may return on its volume.
@@ -126,12 +128,17 @@ func (v View) judgeClaim(primary Member, hasPrimary bool) Move {
 		return Move{Hold, "", "it was promoted though another member holds a copy from a later primary"}
 	case bestIsOnVolume || v.awaitsCopy():
 		return Move{Hold, "", "it was promoted though another member's volume has writes that it lacks"}
-	case v.Named == v.Self && !v.Bound():
+	case v.Named == v.Self && !v.Bound() && !v.predecessorMayRenew():
 		return Move{Confirm, "", "Sentinel promoted it when the primary stopped answering"}
 	case self.Stranded && !hasPrimary && v.Named != v.Self:
 		return Move{Hold, "", "no Sentinel confirmed its promotion"}
 	}
 	return Move{}
+}
+
+// predecessorMayRenew reports whether a member out of reach could get a lease from Sentinels that missed the promotion.
+func (v View) predecessorMayRenew() bool {
+	return v.ByMinority && slices.ContainsFunc(v.Shard, func(m Member) bool { return m.Report == nil && m.MayServe() })
 }
 
 // Bound reports whether a primary may still be acknowledging writes under a lease that this member has extended.

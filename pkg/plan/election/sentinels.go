@@ -40,6 +40,12 @@ func (ss Sentinels) Agree(total int) bool {
 	return 2*len(agreeing) > total
 }
 
+// MostName reports whether a majority of all Sentinels name a member as the primary.
+func (ss Sentinels) MostName(primary string, total int) bool {
+	naming := slices.DeleteFunc(slices.Clone(ss), func(view protocol.GroupView) bool { return view.Primary != primary })
+	return 2*len(naming) > total
+}
+
 // Vouch reports whether the Sentinels grant the primary a lease: so many hear it that the rest cannot make a quorum
 // against it. It also returns how long ago the last of those heard it, which is when the lease began.
 func (ss Sentinels) Vouch(primary string, total, quorum int) (time.Duration, bool) {

@@ -61,7 +61,10 @@ func (byCluster) addElectionGates(m *member, g *Gates) {
 	// A replica that was cut off would stand for election before its agent had heard what it missed.
 	awaitsWitnesses := m.bundle.Persistent && m.out.Within(witnessTime, m.replica.isolatedAt)
 	primaryIsBusy := !busyAt.IsZero() && !m.out.Due(busyAt.Add(timeout))
-	g.NoElection = !m.copy.Live || m.barred() || m.stopping || mayBeDemoted || awaitsWitnesses || primaryIsBusy
+	// A primary that has come back counts as failed for two more node timeouts, while it takes writes again.
+	primaryIsBack := m.out.Within(3*timeout, m.replica.syncedWhileFailing)
+	mustWait := awaitsWitnesses || primaryIsBusy || primaryIsBack
+	g.NoElection = !m.copy.Live || m.barred() || m.stopping || mayBeDemoted || mustWait
 	// A primary that was busy for long has sent nothing, which would rule its replica out if it then died.
 	g.AnyLinkAge = m.out.Within(validityFactor*timeout, busyAt)
 }
@@ -224,12 +227,23 @@ func votersOn(own *protocol.ClusterView, others shard) (backed, replaced bool) {
 	return 2*backers > voters, replaced
 }
 
+// upstreamIsFailing reports whether the server is a cluster's replica that takes its primary for failed.
+func (m *member) upstreamIsFailing() bool {
+	cluster := m.server.cluster
+	if cluster == nil || m.server.info.Primary {
+		return false
+	}
+	upstream, _ := cluster.Peer(cluster.Self.PrimaryID)
+	return upstream.Failing
+}
+
 // observeIsolation notes when a replica hears neither its primary nor most of the voters.
 func (m *member) observeIsolation() {
-	cluster := m.server.cluster
-	if upstream, _ := cluster.Peer(cluster.Self.PrimaryID); m.server.info.Primary || !upstream.Failing {
+	if !m.upstreamIsFailing() {
+		m.replica.syncedWhileFailing = time.Time{}
 		return
 	}
+	cluster := m.server.cluster
 	var heard, unheard int
 	for _, peer := range cluster.Peers {
 		switch {

@@ -104,6 +104,9 @@ func (m *member) adoptTermOf(primary election.Member) {
 	m.stream, m.writes = m.server.info.Stream, writes{}
 	m.replica.mayServe, m.replica.leftBehind = true, false
 	m.replica.upstream.isNewer = primary.Report.Version.Release() > m.Version.Release()
+	if m.upstreamIsFailing() {
+		m.replica.syncedWhileFailing = m.out.Now
+	}
 	m.markSkips()
 }
 
