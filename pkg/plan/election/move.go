@@ -22,6 +22,8 @@ type View struct {
 	Writer protocol.Writer
 	// Persistent is true when a silent member's copy may return on its volume.
 	Persistent bool
+	// Unlisted is true for a member that its bundle does not list, as in a scale-in. It knows no others, and so seems alone.
+	Unlisted bool
 	// PromisedTo is the primary whose lease this member has extended and which may still rely on that.
 	PromisedTo string
 }
@@ -82,7 +84,7 @@ func Next(v View) Move {
 	}
 	best, anyCopy := v.Shard.Best()
 	holdsBestCopy := anyCopy && best.Name == v.Self
-	if !holdsBestCopy || self.Report.Stopping || v.rivalClaims() {
+	if !holdsBestCopy || self.Report.Stopping || v.Unlisted || v.rivalClaims() {
 		return Move{}
 	}
 	if v.Authority == protocol.ByOperator && len(v.Shard) > 1 {

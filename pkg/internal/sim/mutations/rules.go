@@ -102,6 +102,8 @@ var All = []Mutation{
 		inPlanner("record.go", "case record.Term <= term || record.Primary == primary.Name:", "case true || term == 0:")),
 	rule("a restarted cluster primary leads only once it hears a majority",
 		inAgent("bycluster.go", "return len(cluster.Self.Slots) > 0 && 2*heard > voters", "return len(cluster.Self.Slots) > 0")),
+	rule("a member that is being removed does not take the role",
+		inElection("move.go", " || v.Unlisted ||", " ||")),
 	rule("a promotion that most Sentinels have missed waits",
 		inElection("move.go", " && !v.predecessorMayRenew():", ":")),
 	rule("a replica does not stand against a primary that is back",
