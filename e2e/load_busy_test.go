@@ -85,7 +85,8 @@ func TestLoadBusyPrimaryAndACut(t *testing.T) {
 		fw.Step(t, "keeps its role without its replica", func(t *testing.T) {
 			p.Undisturbed(t, func() {
 				defer fw.Partition(t, fw.Workers[2], "all")()
-				fw.Require(t, <-p.Begin(t, p.A, fw.Spinning(8*time.Second)))
+				// Sentinel drops an idle link that is 15 seconds old.
+				fw.Require(t, <-p.Begin(t, p.A, fw.Spinning(20*time.Second)))
 				fw.Require(t, p.Writes(t, p.A, fw.InFirstShard+"after"))
 			})
 		})
