@@ -50,6 +50,12 @@ var Kinds = []*Kind{
 	{"instance created again", 1, recreate},
 }
 
+// sparesBusyPrimary holds the kinds that give no one a reason to replace a primary which is only busy.
+var sparesBusyPrimary = map[string]bool{
+	"server busy": true, "replica lags": true, "commands skipped": true, "mounts lag": true, "cache lags": true, "operator killed": true,
+	"API server down": true,
+}
+
 func drawKind(r *rand.Rand) *Kind {
 	for {
 		const heaviest = 10

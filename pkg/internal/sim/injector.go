@@ -25,6 +25,9 @@ type injector struct {
 	// armed wait for a step, and lasting have not ended.
 	armed   []*Fault
 	lasting []*func()
+	// otherFaultAt is when a fault that may rightly cost a busy primary its role last began or ended. lastingOthers counts those that last.
+	otherFaultAt  instant
+	lastingOthers int
 	// lastHit is the member that the last fault hit.
 	lastHit string
 	// hasDestroyed is true once a node or a volume is gone for good.
@@ -37,6 +40,7 @@ type injector struct {
 type strike struct {
 	w *world
 	*rand.Rand
+	kind  *Kind
 	pod   *pod
 	lasts time.Duration
 }
@@ -94,12 +98,13 @@ func (w *world) reach(step Step, actor *pod) {
 }
 
 func (in *injector) strike(f *Fault, actor *pod) {
-	s := &strike{w: in.w, Rand: rand.New(rand.NewPCG(f.Choice, 2)), lasts: f.Lasts}
+	s := &strike{w: in.w, kind: f.Kind, Rand: rand.New(rand.NewPCG(f.Choice, 2)), lasts: f.Lasts}
 	s.pod = in.choose(f, actor, s.Rand)
 	if s.pod == nil || !f.Kind.strike(s) {
 		return
 	}
 	in.lastHit = s.pod.name
+	s.countAsOther(0)
 	in.w.stats.Faults++
 	in.w.stats.count("fault: " + f.Kind.Name)
 }
@@ -145,12 +150,20 @@ func (s *strike) until(what string, undo func()) bool {
 		if i := slices.Index(in.lasting, end); i >= 0 {
 			in.lasting = slices.Delete(in.lasting, i, i+1)
 			s.w.trace("over", what)
+			s.countAsOther(-1)
 			undo()
 		}
 	}
+	s.countAsOther(1)
 	in.lasting = append(in.lasting, end)
 	s.w.after(s.lasts, *end)
 	return true
+}
+
+func (s *strike) countAsOther(lasting int) {
+	if in := s.w.injector; !sparesBusyPrimary[s.kind.Name] {
+		in.otherFaultAt, in.lastingOthers = s.w.now, in.lastingOthers+lasting
+	}
 }
 
 // troubling marks hosts as having a fault, and returns the function that ends that.

@@ -73,8 +73,9 @@ type statefulSet struct {
 
 type claim struct {
 	reconcile.Claim
-	node *node
-	disk *disk
+	member string
+	node   *node
+	disk   *disk
 	// deletion is who deleted it.
 	deletion cause
 }
@@ -215,7 +216,7 @@ func (k *kubernetes) ensureClaim(member string) *claim {
 	name := names.Claim(member)
 	if k.claims[name] == nil {
 		held := plan.Claim{UID: k.newUID(), Created: k.w.timeOn(k.control)}
-		k.claims[name] = &claim{Claim: reconcile.Claim{Name: name, Owner: reconcile.Unowned, Claim: held}, disk: k.newDisk(member)}
+		k.claims[name] = &claim{Claim: reconcile.Claim{Name: name, Owner: reconcile.Unowned, Claim: held}, member: member, disk: k.newDisk(member)}
 		k.objectsChanged()
 	}
 	return k.claims[name]
@@ -273,6 +274,9 @@ func (k *kubernetes) removePod(p *pod) {
 }
 
 func (k *kubernetes) deleteClaim(c *claim, by cause) {
+	if ordinal, _ := names.Ordinal(c.member); by == byProduct && ordinal >= k.spec().ShardSize() {
+		by = byScaleIn
+	}
 	c.Terminating, c.deletion = true, by
 	k.objectsChanged()
 }

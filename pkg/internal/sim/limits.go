@@ -18,6 +18,8 @@ const (
 	// byUser is a deletion with a grace period.
 	byUser
 	byProduct
+	// byScaleIn is the product's deletion of a volume that the spec no longer asks for.
+	byScaleIn
 )
 
 const (
@@ -49,9 +51,21 @@ func (o *oracle) ranOnSince(t instant) bool {
 // promoted notes when a server becomes a primary by its own clock. Terms go by that where the last primary cannot be asked.
 func (o *oracle) promoted(s *server) {
 	last := o.lastPromotion[s.pod.set.shard]
+	if last.by != nil && last.by != s && o.isOnlyBusy(last.by) {
+		o.fail(busyKeepsRole, "%s is promoted after %s has been busy for %s", s.pod.name, last.by.pod.name, o.w.since(last.by.busy.since))
+	}
 	cannotAsk := last.by != nil && last.by.host().troubledSince(o.w.now) || s.host().troubledSince(o.w.now)
 	o.clocksMisled = o.clocksMisled || cannotAsk && s.clock().Before(last.at)
 	o.lastPromotion[s.pod.set.shard] = promotion{s, slices.MaxFunc([]time.Time{last.at, s.clock()}, time.Time.Compare)}
+}
+
+// isOnlyBusy reports whether a primary is within its busy timeout, and no other fault could have cost it its role.
+func (o *oracle) isOnlyBusy(s *server) bool {
+	if !s.alive || !s.primary || s.busy == nil || o.w.since(s.busy.since) > busyTimeout-2*time.Second {
+		return false
+	}
+	in := o.w.injector
+	return in.lastingOthers == 0 && in.otherFaultAt < s.busy.since-2*o.noticeTime()
 }
 
 type promotion struct {
@@ -171,6 +185,8 @@ func (o *oracle) excuseDestruction(why cause, of *pod, first ack) string {
 	switch {
 	case why == byFault:
 		return lastCopyHit
+	case why == byScaleIn && !first.by.alive && first.by.troubledAt >= first.at:
+		return lastCopyHit // The member that was to stay had these writes until a fault took them.
 	case o.acceptedAt >= first.at:
 		return lossAccepted
 	case o.ranOnSince(first.at):

@@ -14,6 +14,7 @@ const (
 	oneWriter           = "one writer"
 	noWriteLost         = "no acknowledged write is lost"
 	onlyCopyKept        = "the only copy is kept"
+	busyKeepsRole       = "a busy primary keeps its role"
 	availableIsTrue     = "Available means writable"
 	readyIsTrue         = "Ready is true"
 	neverWaitsInSilence = "Ready or usefully Stalled"
