@@ -21,6 +21,7 @@ import (
 
 var (
 	errUnreachable = errors.New("the API server does not answer")
+	errTaken       = errors.New("the objects are those of an earlier instance")
 	errConflict    = errors.New("the object has been modified")
 )
 
@@ -66,7 +67,10 @@ func (c *apiClient) write(change func() error) error {
 }
 
 func (c *apiClient) Load(context.Context) (reconcile.Stored, error) {
-	stored := c.k.cachedStored.value
+	stored, owner := c.k.cachedStored.value.Stored, c.k.cachedStored.value.owner
+	if owner != "" && owner != c.uid {
+		return reconcile.Stored{}, errTaken
+	}
 	// What the cache lacks is looked up in the API server.
 	if stored.State == nil || stored.Internal.Version == 0 || stored.Config.Version == 0 {
 		if err := c.request(); err != nil {

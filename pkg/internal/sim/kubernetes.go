@@ -44,13 +44,19 @@ type kubernetes struct {
 
 	// The operator's caches.
 	cachedResource cache[reconcile.Resource]
-	cachedStored   cache[reconcile.Stored]
+	cachedStored   cache[ownedStore]
 	cachedObjects  cache[reconcile.Objects]
 	// mounted is the bundle that kubelets hand out. mountsLag counts the faults that hold that back.
 	mounted   *protocol.Bundle
 	mountsLag int
 	// dirty is true while the controllers may have work.
 	dirty bool
+}
+
+// ownedStore is the stored objects with their owner reference.
+type ownedStore struct {
+	reconcile.Stored
+	owner types.UID
 }
 
 type node struct {
@@ -106,7 +112,7 @@ func (k *kubernetes) newUID() types.UID { return types.UID(k.w.newID()) }
 
 func (k *kubernetes) resourceChanged() { k.cachedResource.update(k, k.resource) }
 
-func (k *kubernetes) storedChanged() { k.cachedStored.update(k, k.stored) }
+func (k *kubernetes) storedChanged() { k.cachedStored.update(k, ownedStore{k.stored, k.resource.UID}) }
 
 func sorted[T any](byName map[string]T) []T {
 	items := make([]T, 0, len(byName))
