@@ -141,14 +141,27 @@ func (c byCluster) consult(m *member) ([]protocol.Member, func(*election.View, s
 func (byCluster) electionTime(*protocol.Bundle) time.Duration { return 1500 * time.Millisecond }
 
 func (byCluster) requestElection(m *member, _ string) effect.Task {
-	return m.command(with(Server.Failover, valkey.WithVotes))
+	return m.standForElection(valkey.WithVotes)
+}
+
+func (m *member) standForElection(mode valkey.FailoverMode) effect.Task {
+	return effect.InOrder(effect.Do(func() { m.replica.stoodAt = m.out.Now }), m.command(with(Server.Failover, mode)))
+}
+
+// mayHaveWonElection reports whether a cluster's replica may have become a primary since it last answered. No fence would
+// then keep it from acknowledging writes.
+func (m *member) mayHaveWonElection() bool {
+	if !m.authority.traits().fencesItself || !m.copy.Live {
+		return false
+	}
+	return m.server.info.Primary || m.upstreamIsFailing() || effect.Within(electionRequestMemory, m.replica.stoodAt, m.server.answeredAt)
 }
 
 func (byCluster) lead(m *member) effect.Task {
 	if m.server.info.Primary {
 		return effect.Nothing
 	}
-	return m.command(with(Server.Failover, valkey.Alone))
+	return m.standForElection(valkey.Alone)
 }
 
 func (byCluster) follow(m *member, primary election.Member) effect.Task {
@@ -163,7 +176,7 @@ func (byCluster) follow(m *member, primary election.Member) effect.Task {
 
 // startingFailover has the server do the rest: it pauses the primary, catches up and asks for votes.
 var startingFailover = handoverStage{time.Second, notKeepingUp, func(h *handover) effect.Task {
-	return h.requestPromotion(h.command(with(Server.Failover, valkey.WithPrimary)))
+	return h.requestPromotion(h.standForElection(valkey.WithPrimary))
 }}
 
 func (byCluster) handoverStages(m *member, primary election.Member) ([]handoverStage, error) {

@@ -45,6 +45,8 @@ type replica struct {
 	leftBehind bool
 	// linkedAt is when a poll last found the link to a primary up, and isolatedAt when one found a cluster's replica cut off.
 	linkedAt, isolatedAt time.Time
+	// stoodAt is when a cluster's replica was last told to fail over.
+	stoodAt time.Time
 	// syncedWhileFailing is when a cluster's replica synced from a primary that the cluster has called failed ever since.
 	syncedWhileFailing time.Time
 	// vacantSince is when the member began to hold the best copy of a shard with no primary.

@@ -12,12 +12,19 @@ import (
 type Mutation struct {
 	Rule  string
 	Edits []Edit
+	// Seed is set for a rule that was added for a fault which the simulator found. Its history shows that fault.
+	Seed uint64
+}
+
+func (m Mutation) foundBy(seed uint64) Mutation {
+	m.Seed = seed
+	return m
 }
 
 // Edit replaces text that occurs once in a file below pkg/.
 type Edit struct{ File, Old, New string }
 
-func rule(name string, edits ...Edit) Mutation { return Mutation{name, edits} }
+func rule(name string, edits ...Edit) Mutation { return Mutation{Rule: name, Edits: edits} }
 
 func inAgent(file, old, with string) Edit {
 	return Edit{"internal/agent/membercore/" + file, old, with}

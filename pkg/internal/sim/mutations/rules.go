@@ -42,6 +42,8 @@ var All = []Mutation{
 		inAgent("watchdog.go", "wanted := w.wantsSuspension()", "wanted := false")),
 	rule("a frozen primary is killed for its successor",
 		inAgent("watchdog.go", "\tm.out.Emit(Send{Signal: Kill})\n", "")),
+	rule("a replica that froze as it was elected is killed too",
+		inAgent("watchdog.go", " || w.mayHaveWonElection())", ")")).foundBy(11145),
 	rule("Sentinels wait for a busy primary",
 		Edit{"internal/agent/sentinelcore/core.go", "if order.Busy && isLatest && isNamed {", "if false && isLatest && isNamed {"}),
 	rule("a cluster's replicas wait for a busy primary",
