@@ -51,6 +51,14 @@ func place(ctx context.Context, env *Env, seen observation) (_ []render.Placemen
 	return placements, result.And(holdUnreachable(ctx, env, seen.snapshot, moves))
 }
 
+// placedAlike reports whether two observations of the pods agree in all that place reads from them.
+func placedAlike(before, after []Pod) bool {
+	return slices.EqualFunc(before, after, func(a, b Pod) bool {
+		sameNode := a.Node.Name == b.Node.Name && a.Node.Zone == b.Node.Zone
+		return a.Name == b.Name && sameNode && a.AppliedMemoryLimit == b.AppliedMemoryLimit && a.DiskLimit == b.DiskLimit
+	})
+}
+
 // nextAddress returns the external address that a member is to announce, and whether a peer must reach it there first. Under
 // Sentinel, replication uses what is announced, and an address that only clients can reach would cut it.
 func nextAddress(s *plan.Snapshot, namespace string, m plan.Member, before protocol.Member, offered protocol.Endpoint) (_ protocol.Endpoint, mustDial bool) {

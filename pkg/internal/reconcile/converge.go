@@ -6,6 +6,7 @@ import (
 	"time"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/controller/kube"
 	"valkeeper.dev/valkeeper/pkg/lifecycle"
 	"valkeeper.dev/valkeeper/pkg/plan"
 )
@@ -23,7 +24,7 @@ type convergence struct {
 }
 
 // converge accepts what it safely can of the spec, syncs the objects and the bundle with that, and then takes the next step
-// of any roll or change of size. It fails only if the state cannot be stored.
+// of any roll or change of size. It fails only if the state cannot be stored, or what it has observed turns out to be stale.
 func converge(ctx context.Context, env *Env, seen observation, observed Result, repairs *repairer) (convergence, error) {
 	adopted := seen.objects
 	seen, intended, err := acceptSpec(ctx, env, seen, repairs)
@@ -43,6 +44,9 @@ func converge(ctx context.Context, env *Env, seen observation, observed Result, 
 	if err == nil && (repairs.outdated || published.changed) {
 		// The rules of converge count on those of repair having seen the same members.
 		seen, err = repairs.run(ctx, refresh(ctx, env, seen))
+	}
+	if err == nil && !placedAlike(accepted.objects.Pods, seen.objects.Pods) {
+		err = kube.ErrStale // Members would count as current with a bundle that no longer fits their pods.
 	}
 	c := convergence{seen: seen, desired: desired, accounts: published.accounts, result: result}
 	if err != nil {

@@ -50,3 +50,14 @@ func TestJobOfAnEarlierAttemptSaysNothingOfTheNext(t *testing.T) {
 		t.Errorf("got %+v, %v", seen.snapshot.RestoreJob, err)
 	}
 }
+
+func TestReadyWaitsForTheBundleOfAPodThatChangedMeanwhile(t *testing.T) {
+	w := readyWorld(t, 2)
+	w.edit(func(s *api.ValkeySpec) { s.Config = map[string]api.ConfigValue{"maxclients": api.ConfigString("500")} })
+	w.slow, w.whileSlow = "push", func() { w.pod("db-0-0").AppliedMemoryLimit = 1 << 30 }
+	w.reconcile()
+	w.wantNone("status Ready")
+	w.calls = nil
+	w.reconcile()
+	w.wantOrder("bundle", "push", "status Ready")
+}

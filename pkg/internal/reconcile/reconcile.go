@@ -45,7 +45,7 @@ func Run(ctx context.Context, env *Env, resource Resource) Result {
 	return report(ctx, env, entered.seen, outcome{entered.phase, converged.assessed, converged.planned, result})
 }
 
-// giveUp ends a reconcile that could not store its state. If that needs a person, such as for a quota, the status says so.
+// giveUp ends a reconcile that could not store its state, or whose view is stale. If that needs a person, such as for a quota, the status says so.
 func giveUp(ctx context.Context, env *Env, seen observation, result Result, err error) Result {
 	if !kube.IsRefused(err) {
 		result.Errs = append(result.Errs, err)
