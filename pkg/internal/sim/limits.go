@@ -31,6 +31,7 @@ const (
 	lossAccepted = "the loss was accepted"
 	personsWord  = "a pod runs on after a force-delete"
 	thawsCutOff  = "a frozen server thaws while it is cut off"
+	busIsLate    = "a cluster primary hears of its successor late"
 	clocksDiffer = "clocks that are far apart"
 )
 
@@ -56,7 +57,7 @@ func (o *oracle) promoted(s *server) {
 	}
 	cannotAsk := last.by != nil && last.by.host().troubledSince(o.w.now) || s.host().troubledSince(o.w.now)
 	o.clocksMisled = o.clocksMisled || cannotAsk && s.clock().Before(last.at)
-	o.lastPromotion[s.pod.set.shard] = promotion{s, slices.MaxFunc([]time.Time{last.at, s.clock()}, time.Time.Compare)}
+	o.lastPromotion[s.pod.set.shard] = promotion{s, slices.MaxFunc([]time.Time{last.at, s.clock()}, time.Time.Compare), o.w.now}
 }
 
 // isOnlyBusy reports whether a primary is within its busy timeout, and no other fault could have cost it its role.
@@ -70,7 +71,9 @@ func (o *oracle) isOnlyBusy(s *server) bool {
 
 type promotion struct {
 	by *server
-	at time.Time
+	// at is the latest time that a promoted server's clock has shown, and when is the true time.
+	at   time.Time
+	when instant
 }
 
 // witnesses returns the pods whose agents a primary tells who is behind.
@@ -214,6 +217,14 @@ func (o *oracle) excuseDestruction(why cause, of *pod, first ack) string {
 	return ""
 }
 
+// awaitsBus reports whether a cluster has just elected a successor to a primary whose network had a fault. Nodes ping each
+// other once in half a node timeout.
+func (o *oracle) awaitsBus(old, successor *server) bool {
+	elected := o.lastPromotion[successor.pod.set.shard]
+	isRecent := elected.by == successor && o.w.since(elected.when) <= o.w.Timeout/2
+	return old.clusterNode != nil && isRecent && old.host().troubledSince(elected.when-o.w.Timeout) && old.troubledAt < elected.when-o.w.Timeout
+}
+
 // judgeRivals is for two servers that would both acknowledge a write to one key.
 func (o *oracle) judgeRivals(a, b *server) {
 	what := a.pod.name + " and " + b.pod.name + " both acknowledge writes"
@@ -228,6 +239,8 @@ func (o *oracle) judgeRivals(a, b *server) {
 		o.allow(clocksDiffer, what)
 	case thawedCutOff(a) || thawedCutOff(b):
 		o.allow(thawsCutOff, what)
+	case o.awaitsBus(a, b) || o.awaitsBus(b, a):
+		o.allow(busIsLate, what)
 	default:
 		o.fail(oneWriter, "%s", what)
 	}
