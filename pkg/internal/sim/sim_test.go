@@ -1,8 +1,10 @@
 package sim
 
 import (
+	"os"
 	"reflect"
 	"strconv"
+	"strings"
 	"testing"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
@@ -73,5 +75,19 @@ func TestSeedReplaysExactly(t *testing.T) {
 				t.Errorf("a trace changes the run: %+v, and without it %+v", firstStats, untraced)
 			}
 		})
+	}
+}
+
+func TestEveryAllowedOutcomeIsDocumented(t *testing.T) {
+	doc, err := os.ReadFile("../../../docs/failures.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, limit := range []string{
+		theTail, lastCopyHit, nothingStays, memoryOnly, noWitness, lossAccepted, personsWord, thawsCutOff, busIsLate, clocksDiffer,
+	} {
+		if !strings.Contains(strings.ToLower(string(doc)), "**"+limit+".**") {
+			t.Errorf("docs/failures.md has no limit called %q", limit)
+		}
 	}
 }

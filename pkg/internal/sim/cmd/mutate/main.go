@@ -44,7 +44,7 @@ func run() error {
 	defer func() { _ = os.RemoveAll(dir) }()
 
 	fmt.Println("| Rule taken out | Faults until found | Promise broken | Seed |\n|---|---|---|---|")
-	missed := 0
+	missed, outdated := 0, 0
 	for _, m := range mutations.All {
 		if !wanted.MatchString(m.Rule) {
 			continue
@@ -52,6 +52,10 @@ func run() error {
 		program, err := build(m, dir)
 		if err != nil {
 			return err
+		}
+		if m.Seed != 0 && exec.Command(program, "-json", "-runs=1", "-seed", strconv.FormatUint(m.Seed, 10)).Run() == nil {
+			outdated++
+			fmt.Fprintf(os.Stderr, "seed %d no longer fails without %q: keep the one below in its place\n", m.Seed, m.Rule)
 		}
 		found, err := search(program)
 		if err != nil {
@@ -64,8 +68,8 @@ func run() error {
 		}
 		fmt.Printf("| %s | %d | %s | %d |\n", m.Rule, found.Faults, found.Promise, found.Seed)
 	}
-	if missed > 0 {
-		return fmt.Errorf("the simulator missed %d rule(s)", missed)
+	if missed+outdated > 0 {
+		return fmt.Errorf("the simulator missed %d rule(s), and %d kept seed(s) are out of date", missed, outdated)
 	}
 	return nil
 }
