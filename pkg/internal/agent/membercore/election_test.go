@@ -1,0 +1,42 @@
+package membercore
+
+import (
+	"testing"
+	"time"
+
+	"valkeeper.dev/valkeeper/pkg/internal/agent/effect"
+	"valkeeper.dev/valkeeper/pkg/internal/agent/volume"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+func TestReplicaThatIsLeftAloneLeadsOnlyIfTheBundleListsIt(t *testing.T) {
+	for remaining, leads := range map[string]bool{"a": true, "b": false} {
+		d := newDriver(t, quickPair(protocol.ByOperator), volume.State{})
+		d.syncFromB()
+		smaller := quickPair(protocol.ByOperator)
+		smaller.Generation, smaller.Members = 2, []protocol.Member{{Name: remaining, Endpoint: protocol.Endpoint{Host: remaining}}}
+		d.info.LinkUp = false
+		d.step(effect.BundleChanged{Bundle: smaller})
+		if d.wait(time.Minute); d.info.Primary != leads {
+			t.Errorf("when only %s is listed, a leads: %v", remaining, d.info.Primary)
+		}
+	}
+}
+
+func TestPromotionWaitsUntilMostSentinelsKnowOfIt(t *testing.T) {
+	bundle := quickPair(protocol.BySentinel)
+	bundle.Sentinels, bundle.Groups = []protocol.Member{{Name: "s0"}, {Name: "s1"}, {Name: "s2"}}, []protocol.Group{{Name: "db", Quorum: 2}}
+	d := newDriver(t, bundle, volume.State{})
+	d.syncFromB()
+
+	namesA := &protocol.Report{Groups: []protocol.GroupView{{Name: "db", Primary: "a", Epoch: 1}}}
+	d.peers = map[string]*protocol.Report{"s0": namesA}
+	d.info.Primary, d.info.LinkUp = true, false
+	if d.wait(time.Minute); d.report.Primary || !d.gates.Fenced {
+		t.Fatal("it leads though two of three Sentinels may grant b a lease")
+	}
+	d.peers["s1"] = namesA
+	if d.wait(time.Second); !d.report.Primary {
+		t.Error("it does not lead though two of three Sentinels name it")
+	}
+}
