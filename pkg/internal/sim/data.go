@@ -53,6 +53,16 @@ func (d *dataset) count() (n int64) {
 	return n
 }
 
+// includes reports whether it has the latest write to each key of another.
+func (d *dataset) includes(other *dataset) bool {
+	for key, v := range other {
+		if v != nil && !d[key].has(v.id) {
+			return false
+		}
+	}
+	return true
+}
+
 // command is an entry of a replication stream: a write, a key that arrives or leaves with its slot, or a ping.
 type command struct {
 	offset  int64

@@ -23,16 +23,17 @@ const (
 )
 
 const (
-	theTail      = "the tail"
-	lastCopyHit  = "a fault hits the last copy"
-	nothingStays = "no replica that is in sync stays"
-	memoryOnly   = "a replica without storage goes on"
-	noWitness    = "no witness knew"
-	lossAccepted = "the loss was accepted"
-	personsWord  = "a pod runs on after a force-delete"
-	thawsCutOff  = "a frozen server thaws while it is cut off"
-	busIsLate    = "a cluster primary hears of its successor late"
-	clocksDiffer = "clocks that are far apart"
+	theTail       = "the tail"
+	lastCopyHit   = "a fault hits the last copy"
+	nothingStays  = "no replica that is in sync stays"
+	memoryOnly    = "a replica without storage goes on"
+	noWitness     = "no witness knew"
+	lossAccepted  = "the loss was accepted"
+	personsWord   = "a pod runs on after a force-delete"
+	thawsCutOff   = "a frozen server thaws while it is cut off"
+	busIsLate     = "a cluster primary hears of its successor late"
+	sentinelsLate = "the Sentinels replace an earlier primary"
+	clocksDiffer  = "clocks that are far apart"
 )
 
 // noticeTime is how long a primary may take to find that its replica is behind, and to say so.
@@ -140,6 +141,9 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	case last.by.thawedAt != 0 && last.by.thawedAt >= first.at-clientTick && last.by.host().troubledSince(last.by.thawedAt):
 		return thawsCutOff
 	}
+	if successor.replaced != "" && successor.replaced != last.by.pod.name && last.at-first.at <= o.noticeTime() {
+		return sentinelsLate
+	}
 	wasPlanned := last.by.alive || last.by.pod.deletion.wasSafe
 	if wasPlanned && !last.by.troubledSince(first.at) && !successor.troubledSince(first.at) {
 		return ""
@@ -177,18 +181,18 @@ func (o *oracle) hasBetterReplica(successor *server, lost []ack) bool {
 func (o *oracle) judgeDestruction(why cause, of *pod, lost []ack) {
 	slices.SortFunc(lost, func(a, b ack) int { return a.id - b.id })
 	what := "no copy is left of " + describe(lost)
-	if limit := o.excuseDestruction(why, of, lost[0]); limit != "" {
+	if limit := o.excuseDestruction(why, of, lost[0], lost[len(lost)-1]); limit != "" {
 		o.allow(limit, what)
 	} else {
 		o.fail(onlyCopyKept, "%s", what)
 	}
 }
 
-func (o *oracle) excuseDestruction(why cause, of *pod, first ack) string {
+func (o *oracle) excuseDestruction(why cause, of *pod, first, last ack) string {
 	switch {
 	case why == byFault:
 		return lastCopyHit
-	case why == byScaleIn && !first.by.alive && first.by.troubledAt >= first.at:
+	case why == byScaleIn && !last.by.alive && last.by.troubledAt >= last.at:
 		return lastCopyHit // The member that was to stay had these writes until a fault took them.
 	case o.acceptedAt >= first.at:
 		return lossAccepted

@@ -207,7 +207,9 @@ func (r *replication) load(f *feed, snapshot *file) {
 		f.close(s)
 		return
 	}
-	w.oracle.judgeSuccessor(f.from)
+	if !snapshot.data.includes(&s.data) {
+		w.oracle.judgeSuccessor(f.from)
+	}
 	s.data, s.loading, s.saving = snapshot.data, true, false
 	if w.kube.spec().Persistent() {
 		snapshot.writtenAt = s.clock()

@@ -284,6 +284,7 @@ func (s *sentinel) continueFailover() {
 			s.failover = nil
 		} else if srv := s.dial(f.chosen.member); srv != nil && !srv.loading {
 			s.w.trace(s.pod.name, "Sentinel promotes ", f.chosen.member)
+			srv.replaced = s.memory.Primary.Host
 			srv.lead()
 		}
 	default:

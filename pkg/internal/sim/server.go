@@ -47,6 +47,8 @@ type server struct {
 	// exitBy is when a server that has had SIGTERM stops waiting for its replicas, or zero.
 	exitBy instant
 
+	// replaced is the member that a Sentinel last promoted this server in place of.
+	replaced string
 	// troubledAt is when a fault last hit this process.
 	troubledAt instant
 	exited     func(membercore.ServerExited)

@@ -21,6 +21,7 @@ const (
 
 // primary is the state of one term as the primary. It is zero in the other roles.
 type primary struct {
+	since time.Time
 	why   protocol.Promotion
 	lease lease
 	// recorded is true once the volume names the term, or has failed to. No write is let in before.
@@ -70,7 +71,7 @@ func (m *member) becomePrimary(term int64, why protocol.Promotion, missed []stri
 	if m.copy.Live {
 		why.BaseOffset = m.server.info.Offset
 	}
-	m.role, m.primary, m.replica = rolePrimary, primary{why: why}, replica{}
+	m.role, m.primary, m.replica = rolePrimary, primary{since: m.out.Now, why: why}, replica{}
 	m.copy = protocol.Copy{
 		Term: max(term, m.copy.Term+1), Live: true, WasPrimary: true, Unsaved: m.copy.Unsaved,
 		Missed: slices.Concat(m.copy.Missed, missed), // Who lacks an earlier primary's writes lacks them still.

@@ -1,12 +1,14 @@
 package membercore
 
 import (
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
 
 	"valkeeper.dev/valkeeper/pkg/internal/agent/effect"
 	"valkeeper.dev/valkeeper/pkg/internal/agent/volume"
+	"valkeeper.dev/valkeeper/pkg/plan/election"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
@@ -15,6 +17,8 @@ const (
 	handoverLimit = 15 * time.Second
 	// operatorLimit is how long a primary waits for the operator to name its successor.
 	operatorLimit = 5 * time.Second
+	// followLimit is how long the other members take to follow a new primary.
+	followLimit = 3 * time.Second
 	// exportLimit is how much of the handover's time a running export of slots gets to end in.
 	exportLimit = 5 * time.Second
 	// redirectLinger is how long a cluster's old primary stays to redirect its clients.
@@ -72,6 +76,9 @@ func (s *shutdown) giveUp() {
 func (s *shutdown) askSuccessor(peers shard) effect.Task {
 	successors := peers.Successors(s.Name)
 	hasNoSlots := s.server.cluster != nil && len(s.server.cluster.Self.Slots) == 0
+	if len(successors) == 0 && s.awaitsReplicas(peers) {
+		return effect.Nothing
+	}
 	if len(successors) == 0 || hasNoSlots {
 		return effect.Do(s.giveUp)
 	}
@@ -89,6 +96,12 @@ func (s *shutdown) askSuccessor(peers shard) effect.Task {
 			done(nil)
 		})
 	}
+}
+
+// awaitsReplicas reports whether the member was promoted so lately that those who stay have yet to follow it.
+func (s *shutdown) awaitsReplicas(peers shard) bool {
+	stays := func(peer election.Member) bool { return peer.Live() && !peer.Report.Stopping }
+	return s.out.Within(followLimit, s.primary.since) && slices.ContainsFunc(peers, stays)
 }
 
 // mayStopServer waits for a sync after each turn of events, since that is what notices a demotion.

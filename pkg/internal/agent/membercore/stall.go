@@ -145,9 +145,11 @@ func (m *member) wantsSuspension() bool {
 	return !m.gates.fenced && m.wantsFence() && !regranted
 }
 
+func (m *member) mayBePrimary() bool { return m.role == rolePrimary || m.mayHaveWonElection() }
+
 // givenUp reports whether the primary may be killed for a replica to take over.
 func (m *member) givenUp() bool {
-	return m.role == rolePrimary && (m.stall.frozen() || m.stall.overdue || m.server.state == protocol.Unresponsive)
+	return m.mayBePrimary() && (m.stall.frozen() || m.stall.overdue || m.server.state == protocol.Unresponsive)
 }
 
 // killReason says why a primary that has not answered for a failure timeout must die now, or is "". Where the operator is

@@ -43,7 +43,7 @@ var All = []Mutation{
 	rule("a frozen primary is killed for its successor",
 		inAgent("watchdog.go", "\tm.out.Emit(Send{Signal: Kill})\n", "")),
 	rule("a replica that froze as it was elected is killed too",
-		inAgent("watchdog.go", " || w.mayHaveWonElection())", ")")).foundBy(11145),
+		inAgent("stall.go", " || m.mayHaveWonElection() }", " }")).foundBy(11145),
 	rule("Sentinels wait for a busy primary",
 		Edit{"internal/agent/sentinelcore/core.go", "if order.Busy && isLatest && isNamed {", "if false && isLatest && isNamed {"}),
 	rule("a cluster's replicas wait for a busy primary",
@@ -64,6 +64,8 @@ var All = []Mutation{
 		inAgent("election.go", "pause.until, e.renewAt = time.Time{}, time.Time{}", "pause.until = time.Time{}\n\t\te.command(Server.ResumeWrites)(func(error) {})")),
 	rule("a handover is called off only before the pause",
 		inAgent("pause.go", "m.out.Now.Add(pauseLimit), true", "m.out.Now.Add(pauseLimit), false")),
+	rule("a new primary that stops waits for its replicas",
+		inAgent("shutdown.go", "if len(successors) == 0 && s.awaitsReplicas(peers) {", "if false {")).foundBy(22050),
 	rule("a stopping primary hands over",
 		inAgent("shutdown.go", "if len(successors) == 0 || hasNoSlots {", "if true || hasNoSlots {")),
 
