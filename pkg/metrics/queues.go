@@ -29,13 +29,13 @@ func newQueues(factory promauto.Factory) *queues {
 	}
 	return &queues{
 		depth:      gauge("valkeeper_workqueue_depth", "Resources that wait for a worker."),
-		unfinished: gauge("valkeeper_workqueue_unfinished_work_seconds", "The summed age of the passes under way."),
-		longest:    gauge("valkeeper_workqueue_longest_running_pass_seconds", "The age of the oldest pass under way."),
-		adds:       counter("valkeeper_workqueue_adds_total", "Passes asked for."),
+		unfinished: gauge("valkeeper_workqueue_unfinished_work_seconds", "The summed age of the reconciles under way."),
+		longest:    gauge("valkeeper_workqueue_longest_running_pass_seconds", "The age of the oldest reconcile under way."),
+		adds:       counter("valkeeper_workqueue_adds_total", "Reconciles asked for."),
 		// client-go calls these retries, but counts a planned second look too.
-		requeues: counter("valkeeper_workqueue_requeues_total", "Passes put off until later: after a failure, or to look again."),
+		requeues: counter("valkeeper_workqueue_requeues_total", "Reconciles put off until later: after a failure, or to look again."),
 		wait:     histogram("valkeeper_workqueue_wait_duration_seconds", "How long a resource waited for a worker."),
-		pass:     histogram("valkeeper_pass_duration_seconds", "How long one pass over a resource took."),
+		pass:     histogram("valkeeper_pass_duration_seconds", "How long one reconcile of a resource took."),
 	}
 }
 

@@ -189,6 +189,9 @@ func (in *injector) followAdvice(reason string) bool {
 	if strings.Contains(advice, corev1.TaintNodeOutOfService) {
 		return in.taintLostNode()
 	}
+	if in.correctImage() {
+		return true
+	}
 	for shard := range len(k.sets) {
 		if strings.Contains(advice, api.AnnotationAcceptDataLoss+"="+strconv.Itoa(shard)) && k.resource.AcceptDataLoss != strconv.Itoa(shard) {
 			in.judgeAdviceToAcceptLoss(shard)
@@ -206,6 +209,19 @@ func (in *injector) judgeAdviceToAcceptLoss(shard int) {
 	if !in.hasDestroyed && !slices.ContainsFunc(sorted(in.w.kube.claims), isHit) {
 		in.w.oracle.fail(neverWaitsInSilence, "it advises to give up shard %d, though nothing is lost: %s", shard, in.w.kube.resource.Status.Message)
 	}
+}
+
+// correctImage is for a pod that the operator cannot replace, since its deleted claim would go with it.
+func (in *injector) correctImage() bool {
+	for _, p := range sorted(in.w.kube.pods) {
+		if p.image == badImage && p.claim != nil && p.claim.Terminating {
+			in.w.trace("person", "sets the image of ", p.name)
+			p.image = ""
+			in.w.kube.objectsChanged()
+			return true
+		}
+	}
+	return false
 }
 
 func (in *injector) taintLostNode() bool {

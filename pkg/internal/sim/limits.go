@@ -226,7 +226,9 @@ func (o *oracle) excuseDestruction(why cause, of *pod, first, last ack) string {
 func (o *oracle) awaitsBus(old, successor *server) bool {
 	elected := o.lastPromotion[successor.pod.set.shard]
 	isRecent := elected.by == successor && o.w.since(elected.when) <= o.w.Timeout/2
-	return old.clusterNode != nil && isRecent && old.host().troubledSince(elected.when-o.w.Timeout) && old.troubledAt < elected.when-o.w.Timeout
+	wasCutOff := old.host().troubledSince(elected.when-o.w.Timeout) && old.troubledAt < elected.when-o.w.Timeout
+	thawsAtOnce := old.thawedAt >= elected.when && old.thawedAt < elected.when+clientTick
+	return old.clusterNode != nil && isRecent && (wasCutOff || thawsAtOnce)
 }
 
 // judgeRivals is for two servers that would both acknowledge a write to one key.

@@ -31,7 +31,7 @@ func (byOperator) addElectionGates(m *member, g *Gates) {
 	switch {
 	case m.replica.preferred:
 		g.Priority = valkey.PreferredPriority
-	case m.barred():
+	case m.barred() || !m.listed():
 		g.Priority = NeverPromote
 	case m.copy.Skipped:
 		g.Priority = lastResort

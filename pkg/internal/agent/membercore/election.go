@@ -194,12 +194,13 @@ func (e *elector) confirm(p promotion) effect.Task {
 }
 
 // deposeFrozen has the agent of a frozen predecessor kill it. Thawed, it would acknowledge the writes that waited in its
-// sockets before any command could stop it. An agent that misses the order does the same once it sees its successor.
+// sockets before any command could stop it. An agent that misses the order does the same once it sees its successor. The agent
+// of a frozen replica refuses, unless that may have won an election.
 func (e *elector) deposeFrozen(members shard) effect.Task {
 	var orders []effect.Task
 	for _, m := range members {
 		peer, listed := protocol.Find(e.others, m.Name)
-		if listed && m.Report != nil && m.Report.Primary && m.MayServe() {
+		if listed && m.Report != nil && m.Report.Copy.Term != 0 && m.MayServe() {
 			orders = append(orders, e.order(peer, protocol.Order{Depose: m.Report.Copy.Term}, restingTick))
 		}
 	}

@@ -92,7 +92,9 @@ func (m *member) hasJustSyncedFrom(primary election.Member) bool {
 	synced := info.LinkUp && !m.linked() && m.following() == primary.Name && primary.Report.Copy.Stream == info.Stream
 	// A primary that has not heard of this member needs no lease from it, and so must not be replaced by it.
 	isKnown := m.authority.traits().fencesItself || m.replica.grantedTo == primary.Name || primary.Report.Generation >= m.bundle.Generation
-	return synced && isKnown
+	// After a partial sync it may still lack writes from before the promotion, and must not outrank the copies that have them.
+	hasEarlierTerms := info.Offset >= primary.Report.Why.BaseOffset
+	return synced && isKnown && hasEarlierTerms
 }
 
 func (m *member) adoptTermOf(primary election.Member) {

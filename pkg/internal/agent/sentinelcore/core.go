@@ -161,8 +161,9 @@ func (c *Core) sync() {
 	}
 	c.freshReport(func(report *protocol.Report) {
 		_, listed := bundle.Member(c.identity.Name)
+		finishesFailover := failingOver(report) && c.out.Within(failoverLimit, c.stoppingSince)
 		switch {
-		case report.Stopping && !(failingOver(report) && c.out.Within(failoverLimit, c.stoppingSince)):
+		case report.Stopping && !finishesFailover:
 			c.out.Emit(Stop{Then: func(struct{}) { c.out.Emit(effect.Exit{}) }}) // This sync never ends, so no other starts it again.
 		case !listed || report.Stopping || report.State == protocol.Unresponsive || failingOver(report):
 			finish(report)

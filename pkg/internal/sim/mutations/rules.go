@@ -72,6 +72,8 @@ var All = []Mutation{
 	// Copies.
 	rule("the port stays closed until the member has synced",
 		inAgent("gates.go", "return mayServe && hasAccounts", "return (true || mayServe) && hasAccounts")),
+	rule("a replica takes a term only with the writes before it",
+		inAgent("replication.go", "isKnown && hasEarlierTerms", "isKnown && (true || hasEarlierTerms)")).foundBy(22210),
 	rule("copies rank by term",
 		inElection("shard.go", "cmp.Compare(a.Report.Copy.Term, b.Report.Copy.Term),", "")),
 	rule("copies of one term rank by offset",
