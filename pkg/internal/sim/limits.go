@@ -33,6 +33,7 @@ const (
 	thawsCutOff   = "a frozen server thaws while it is cut off"
 	busIsLate     = "a cluster primary hears of its successor late"
 	sentinelsLate = "the Sentinels replace an earlier primary"
+	emptyTwice    = "a cluster's shard starts empty twice"
 	clocksDiffer  = "clocks that are far apart"
 )
 
@@ -144,6 +145,9 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	if successor.replaced != "" && successor.replaced != last.by.pod.name && last.at-first.at <= o.noticeTime() {
 		return sentinelsLate
 	}
+	if o.isForgottenOwner(successor, last.by) {
+		return emptyTwice
+	}
 	wasPlanned := last.by.alive || last.by.pod.deletion.wasSafe
 	if wasPlanned && !last.by.troubledSince(first.at) && !successor.troubledSince(first.at) {
 		return ""
@@ -168,12 +172,21 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	return ""
 }
 
+// isForgottenOwner reports whether an empty server of a cluster without storage has restarted with slots in its nodes.conf,
+// beside a primary that has also restarted with them.
+func (o *oracle) isForgottenOwner(s, primary *server) bool {
+	if s.clusterNode == nil || o.w.kube.spec().Persistent() || s.pod.set != primary.pod.set {
+		return false
+	}
+	return s.pod.restarts > 0 && primary.pod.restarts > 0 && !s.gates.Open && s.data.count() == 0
+}
+
 // hasBetterReplica reports whether a replica that no fault has hit has the writes, where the successor could see it.
 func (o *oracle) hasBetterReplica(successor *server, lost []ack) bool {
 	last := lost[len(lost)-1]
 	since := last.at - o.noticeTime()
 	return !successor.troubledSince(since) && slices.ContainsFunc(o.w.servers, func(s *server) bool {
-		return s != last.by && s.data[last.key].has(last.id) && !s.troubledSince(since) && !s.pod.terminating
+		return s != last.by && s.data[last.key].has(last.id) && s.skips == 0 && !s.troubledSince(since) && !s.pod.terminating
 	})
 }
 

@@ -84,7 +84,8 @@ func TestEveryAllowedOutcomeIsDocumented(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, limit := range []string{
-		theTail, lastCopyHit, nothingStays, memoryOnly, noWitness, lossAccepted, personsWord, thawsCutOff, busIsLate, sentinelsLate, clocksDiffer,
+		theTail, lastCopyHit, nothingStays, memoryOnly, noWitness, lossAccepted, personsWord, thawsCutOff, busIsLate, sentinelsLate,
+		emptyTwice, clocksDiffer,
 	} {
 		if !strings.Contains(strings.ToLower(string(doc)), "**"+strings.ToLower(limit)+".**") {
 			t.Errorf("docs/failures.md has no limit called %q", limit)
