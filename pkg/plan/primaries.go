@@ -93,7 +93,7 @@ func (p *planner) startEmpty(v vacancy) {
 	mayStart := p.State.Formed || p.allows.Forming && !podsAreStarting
 	// A member that is loading its first snapshot has no term yet, and still it may be about to hold the last copy.
 	awaitsLoad := slices.ContainsFunc(v.shard.Members, func(m Member) bool {
-		return m.Report != nil && m.Report.State == protocol.Starting && m.Report.Copy.Unsaved
+		return m.Report != nil && m.Report.State == protocol.Starting && (p.State.Formed || m.Report.Copy.Unsaved)
 	})
 	if len(candidates) == 0 || !mayStart || awaitsLoad {
 		return

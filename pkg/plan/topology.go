@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/plan/election"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/slots"
 )
@@ -92,15 +93,15 @@ func (p *planner) coverSlots() {
 		return
 	}
 	// Reports are not taken at one instant: a slot that has just moved may be in neither end's own list.
-	isPrimary := map[string]bool{}
-	for _, primary := range primaries {
-		isPrimary[primary.cluster().Self.ID] = true
-		if len(primary.cluster().Peers) < len(primaries)-1 {
-			return
-		}
+	if slices.ContainsFunc(primaries, func(m Member) bool { return len(m.cluster().Peers) < len(primaries)-1 }) || p.successorMayHaveSlots(primaries) {
+		return
+	}
+	hasData := map[string]bool{}
+	for _, m := range p.Members() {
+		hasData[m.cluster().Self.ID] = m.Report != nil && m.Report.Copy.Live
 	}
 	for _, primary := range primaries {
-		for _, peer := range those(primary.cluster().Peers, func(n protocol.ClusterNode) bool { return isPrimary[n.ID] }) {
+		for _, peer := range those(primary.cluster().Peers, func(n protocol.ClusterNode) bool { return hasData[n.ID] }) {
 			free = free.Without(peer.Slots)
 		}
 	}
@@ -124,6 +125,16 @@ func (p *planner) coverSlots() {
 			})
 		}
 	}
+}
+
+// successorMayHaveSlots reports whether a primary without slots may just have lost them to a member that does not answer.
+func (s *Snapshot) successorMayHaveSlots(primaries []Member) bool {
+	for i, primary := range primaries {
+		if len(primary.cluster().Self.Slots) == 0 && slices.ContainsFunc(s.copies(s.Shards[i]), election.Member.MayServe) {
+			return true
+		}
+	}
+	return false
 }
 
 // lostRetainedSlots returns the free slots that had an owner in the cluster which a new instance takes over.

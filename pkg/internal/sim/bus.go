@@ -1,7 +1,10 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"valkeeper.dev/valkeeper/pkg/protocol"
@@ -40,6 +43,8 @@ func (p *peer) votes() bool { return p.primaryID == "" && len(p.slots) > 0 }
 // clusterNode models a server's part in the cluster bus. An exchange between two nodes takes no time.
 type clusterNode struct {
 	*clusterConf
+	// disowned are the slots whose owner has ceased to claim them. Anyone may take them, whatever the epochs.
+	disowned              slots.Set
 	srv                   *server
 	ok                    bool
 	startedAt, minorityAt instant
@@ -247,6 +252,7 @@ func (n *clusterNode) hear(from *clusterNode) {
 func (n *clusterNode) hearPrimary(sender *peer, from *clusterNode) {
 	sender.primaryID, sender.epoch = "", max(sender.epoch, from.self.epoch)
 	if !slices.Equal(sender.slots, from.self.slots) {
+		n.disowned = n.disowned.Union(sender.slots.Without(from.self.slots))
 		n.acceptClaim(sender, from.self.slots)
 		// A node that claims slots which have moved on is told who has them now.
 		for _, owner := range n.all() {
@@ -287,9 +293,10 @@ func (n *clusterNode) acceptClaim(claimant *peer, claimed slots.Set) {
 		ours = upstream
 	}
 	before := ours.slots.Count()
+	n.disowned = n.disowned.Without(n.self.slots)
 	for _, p := range n.all() {
 		if p != claimant && p.epoch >= claimant.epoch {
-			claimed = claimed.Without(p.slots)
+			claimed = claimed.Without(p.slots.Without(n.disowned))
 		}
 	}
 	for _, p := range n.all() {
@@ -297,7 +304,7 @@ func (n *clusterNode) acceptClaim(claimant *peer, claimed slots.Set) {
 			p.slots = p.slots.Without(claimed)
 		}
 	}
-	claimant.slots = claimant.slots.Union(claimed)
+	claimant.slots, n.disowned = claimant.slots.Union(claimed), n.disowned.Without(claimed)
 	switch {
 	case ours == claimant || ours.slots.Count() == before:
 	case len(ours.slots) == 0 && claimant.shardID == n.self.shardID:
@@ -353,4 +360,17 @@ func (n *clusterNode) view() *protocol.ClusterView {
 		view.Peers[i] = describe(p)
 	}
 	return view
+}
+
+// describeNodes is CLUSTER NODES in one line: each node with its epoch, and its slots or its primary.
+func (n *clusterNode) describeNodes() string {
+	var nodes []string
+	for _, p := range n.all() {
+		has := strconv.Itoa(p.slots.Count())
+		if primary := n.find(p.primaryID); primary != nil {
+			has = "<" + primary.member
+		}
+		nodes = append(nodes, fmt.Sprintf("%s@%d:%s", p.member, p.epoch, has))
+	}
+	return strings.Join(nodes, " ")
 }

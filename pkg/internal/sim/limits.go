@@ -161,8 +161,10 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 		}
 		witnessedFor = max(witnessedFor, a.at-witnessedSince)
 	}
+	// A primary that is stalled acknowledges nothing, and notices nothing either.
+	wasStalled := last.by.troubledAt >= first.at && time.Duration(len(lost))*clientTick <= o.noticeTime()
 	switch {
-	case last.at-first.at <= o.noticeTime():
+	case last.at-first.at <= o.noticeTime() || wasStalled && first.by == last.by && last.by.stalls > 0:
 		return theTail
 	case !o.w.kube.spec().Persistent() && !o.hasBetterReplica(successor, lost):
 		return memoryOnly
@@ -215,6 +217,9 @@ func (o *oracle) excuseDestruction(why cause, of *pod, first, last ack) string {
 		return nothingStays // A person has deleted a claim, or the pod of a shard that was not whole.
 	case of == nil || of.claim != nil || !of.terminating:
 		return ""
+	}
+	if of.server != nil && !of.server.gates.Open && o.w.kube.spec().ShardSize() == 1 {
+		return lastCopyHit // It was removed before its first sync had ended.
 	}
 	// A pod without a volume was deleted while the shard had other copies. A second fault may have taken those since.
 	since := of.deletion.at - o.noticeTime()

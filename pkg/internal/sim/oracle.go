@@ -73,6 +73,11 @@ func newOracle(w *world) *oracle {
 func (o *oracle) fail(promise, format string, args ...any) {
 	if o.violation == nil {
 		o.violation, o.w.halted = &Violation{promise, fmt.Sprintf(format, args...)}, true
+		for _, s := range o.w.servers {
+			if s.clusterNode != nil {
+				o.w.trace(s.pod.name, "sees ", s.describeNodes())
+			}
+		}
 		o.w.trace("BROKEN", o.violation.Error())
 	}
 }

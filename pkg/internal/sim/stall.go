@@ -16,7 +16,9 @@ type stall struct {
 	frozen    int
 	suspended bool
 	thawedAt  instant
-	busy      *work
+	// stalls counts the times that it has been busy.
+	stalls int
+	busy   *work
 	// wait describes the commands that have had no answer. The first of waiting is on the wire, and the rest await their turn.
 	wait    valkey.Wait
 	waiting []*waitingCommand
@@ -100,6 +102,7 @@ func (s *server) wake() {
 }
 
 func (s *server) beginWork(w *work) {
+	s.stalls++
 	w.since, s.busy, s.troubledAt = s.w.now, w, s.w.now
 	s.w.after(scriptThreshold, func() {
 		if s.answersBusy() && len(s.waiting) > 0 {

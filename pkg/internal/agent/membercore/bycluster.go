@@ -87,7 +87,9 @@ func (byCluster) settled(m *member) bool {
 		return len(cluster.Self.Slots) > 0
 	}
 	upstream, _ := cluster.Peer(cluster.Self.PrimaryID)
-	return m.linked() && m.following() != "" && !upstream.Failing && !upstream.Replaced
+	// One that may have missed writes keeps asking, so as to know it before any election.
+	mayBeBehind := m.bundle.Persistent && m.out.Within(2*m.bundle.FailureTimeout, m.replica.isolatedAt)
+	return m.linked() && m.following() != "" && !upstream.Failing && !upstream.Replaced && !mayBeBehind
 }
 
 // witnesses are the members of the next two shards. Without storage there is no volume to wait for, and so no need of any.

@@ -124,10 +124,12 @@ func (r *renewer) onAcks(term int64, asked time.Time, by authority) func([]proto
 
 // ackHeartbeat is the replica's side. By granting, it agrees not to take over for one failure timeout.
 func (m *member) ackHeartbeat(beat protocol.Heartbeat) protocol.HeartbeatAck {
+	// A cluster's server starts as a primary. Without a live copy it has won no election, and can win none.
+	isPromoted := m.server.info.Primary && (m.copy.Live || !m.authority.traits().sharded)
 	switch {
 	case m.role == rolePrimary || m.copy.Term > beat.Term:
 		return protocol.HeartbeatAck{RivalTerm: m.copy.Term}
-	case m.role == roleCandidate || m.server.info.Primary:
+	case m.role == roleCandidate || isPromoted:
 		return protocol.HeartbeatAck{}
 	}
 	if m.replica.grantedTo != beat.From {

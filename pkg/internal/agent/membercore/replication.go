@@ -119,7 +119,8 @@ func (m *member) hasMissedWrites(view election.View) bool {
 	}
 	unlinked := !m.server.info.LinkUp
 	// A link that was cut without a reset still counts as up for a minute.
-	primaryIsSilent := view.Shard.Find(m.following()).Report == nil
+	upstream := view.Shard.Find(m.following())
+	primaryIsSilent := upstream.Report == nil || upstream.MayServe()
 	sawLaterTerm := view.Shard.Outdated(m.Name)
 	primaryGoesOn := unlinked && view.Shard.GoesOnWithout(m.Name)
 	witnessesSaySo := (unlinked || primaryIsSilent) && view.Behind()

@@ -44,7 +44,7 @@ type replica struct {
 	primaryBusyAt time.Time
 	// leftBehind is true while another member's volume may have writes that this copy lacks.
 	leftBehind bool
-	// linkedAt is when a poll last found the link to a primary up, and isolatedAt when one found a cluster's replica cut off.
+	// linkedAt is when a poll last found the link to a primary up, and isolatedAt when the replica was last cut off or stalled.
 	linkedAt, isolatedAt time.Time
 	// stoodAt is when a cluster's replica was last told to fail over.
 	stoodAt time.Time

@@ -109,6 +109,10 @@ func (m *member) observeStall(seen Symptoms) {
 		t.lastBusyAt, t.lastBusyFor = now, t.waited
 	}
 
+	if t.waited > m.bundle.FailureTimeout && m.role != rolePrimary {
+		m.replica.isolatedAt = now // It receives as little as one that is cut off.
+	}
+
 	longFrozen := t.frozen() && t.waited > unresponsiveAfter(m.bundle)-restingTick
 	switch {
 	case s.gone():
