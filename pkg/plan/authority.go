@@ -73,7 +73,7 @@ func (electedAuthority) promoteReplica(p *planner, v vacancy) {
 	case replica.LeftBehind && len(v.copies.Unaccounted()) > 0:
 		p.waitForCopies(v.shard)
 	// Only the operator can know that the silent members are gone, which is what makes skipping the vote safe.
-	case replica.Stranded && !v.anyMayServe():
+	case replica.Stranded && !v.anyMayServe() && !p.isPartedFromAVoter(v.best):
 		p.promote(Promotion{Member: v.best, Cause: CauseNoElection})
 	}
 }
@@ -125,5 +125,17 @@ func (s *Snapshot) missesVotes(replica Member) bool {
 	return slices.ContainsFunc(voters, func(voter Member) bool {
 		seen, _ := voter.cluster().Peer(replica.cluster().Self.ID)
 		return seen.Unanswered
+	})
+}
+
+// isPartedFromAVoter reports whether a cluster's replica does not hear a primary that runs. Promoted with no vote, it could
+// give its side of the cut a majority of its own.
+func (s *Snapshot) isPartedFromAVoter(replica Member) bool {
+	return slices.ContainsFunc(s.Members(), func(voter Member) bool {
+		if !voter.Running() || voter.Report.Busy != "" || len(voter.cluster().Self.Slots) == 0 {
+			return false
+		}
+		seen, known := replica.cluster().Peer(voter.cluster().Self.ID)
+		return known && (!seen.Connected || seen.Unanswered)
 	})
 }

@@ -39,7 +39,7 @@ func (p *planner) fillVacancy(shard Set) {
 	best, anyCopy := copies.Best()
 	v := vacancy{shard: shard, copies: copies}
 	v.best, _ = shard.find(best.Name)
-	promotionUnderWay := slices.ContainsFunc(copies, func(m election.Member) bool { return m.Live() && m.Report.Claiming })
+	promotionUnderWay := slices.ContainsFunc(copies, election.Member.Promoted)
 	switch {
 	case !anyCopy:
 		p.startEmpty(v)

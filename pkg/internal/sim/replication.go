@@ -210,11 +210,11 @@ func (r *replication) load(f *feed, snapshot *file) {
 	if !snapshot.data.includes(&s.data) {
 		w.oracle.judgeSuccessor(f.from)
 	}
-	s.data, s.loading, s.saving = snapshot.data, true, false
 	if w.kube.spec().Persistent() {
 		snapshot.writtenAt = s.clock()
-		s.disk.snapshot = snapshot
+		s.disk.replace(&s.disk.snapshot, snapshot)
 	}
+	s.data, s.loading, s.saving = snapshot.data, true, false
 	s.rewrite++
 	s.rewriting = s.aofOn
 	r.stream, r.earlierStream, r.head, r.hasBacklog = snapshot.stream, "", snapshot.position, true

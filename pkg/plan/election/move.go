@@ -159,11 +159,8 @@ func (v View) Bound() bool {
 // and is about to step down. In a cluster that one steps down only when it sees its successor.
 func (v View) rivalClaims() bool {
 	return slices.ContainsFunc(v.Shard, func(m Member) bool {
-		if m.Name == v.Self || !m.Live() {
-			return false
-		}
-		aboutToStepDown := m.Report.Accepting && v.Authority != protocol.ByCluster
-		return m.Report.Claiming || aboutToStepDown
+		aboutToStepDown := m.Live() && m.Report.Accepting && v.Authority != protocol.ByCluster
+		return m.Name != v.Self && (m.Promoted() || aboutToStepDown)
 	})
 }
 

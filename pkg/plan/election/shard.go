@@ -177,6 +177,9 @@ func (m Member) progress() int64 {
 // Live reports whether the member has been in sync since its server started, and is staying.
 func (m Member) Live() bool { return m.running() && m.Report.Copy.Live && !m.Report.Stopping }
 
+// Promoted reports whether the member's server has become a primary, and its agent has yet to confirm that. It does so even if it is stopping.
+func (m Member) Promoted() bool { return m.running() && m.Report.Copy.Live && m.Report.Claiming }
+
 func (m Member) running() bool { return m.Report != nil && m.Report.State == protocol.Running }
 
 // MayServe reports whether the member's server may be running without our knowing what it does.

@@ -62,12 +62,8 @@ func (e *elector) moveUnlessSettled(done func(error)) {
 		done(nil)
 		return
 	}
-	queriedAt, wasPrimary := e.out.Now, e.server.info.Primary
+	queriedAt := e.out.Now
 	e.withView(func(view election.View) effect.Task {
-		// The server has been promoted or demoted during the query, so there has been an election that the view may lack.
-		if e.server.info.Primary != wasPrimary {
-			return effect.Do(e.syncSoon)
-		}
 		return effect.InOrder(e.observeShard(view), e.move(view, queriedAt))
 	})(done)
 }
