@@ -213,6 +213,8 @@ func (o *oracle) excuseDestruction(why cause, of *pod, first, last ack) string {
 		return lossAccepted
 	case o.ranOnSince(first.at):
 		return personsWord
+	case last.by.pod.terminating && last.by.pod.deletion.at < first.at-o.noticeTime() && last.by.host().troubledSince(first.at):
+		return nothingStays // Its kubelet heard late of its deletion, and it was promoted meanwhile.
 	case why == byUser && (of == nil || !of.deletion.wasSafe && of.claim == nil):
 		return nothingStays // A person has deleted a claim, or the pod of a shard that was not whole.
 	case of == nil || of.claim != nil || !of.terminating:

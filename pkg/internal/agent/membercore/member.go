@@ -47,8 +47,9 @@ type member struct {
 	compaction compaction
 	export     export
 	// founding is true from the start of a new cluster until it first is whole.
-	founding bool
-	stopping bool
+	founding      bool
+	stopping      bool
+	stoppingSince time.Time
 
 	// witnessed is what other shards' primaries have registered here.
 	witnessed []protocol.GroupView

@@ -36,7 +36,9 @@ func (m *member) syncRecord(done func(error)) {
 	if m.bundle.Restore == nil {
 		m.restore = protocol.RestoreReport{}
 	}
-	if m.leads() && !m.stopping {
+	// Replicas that stop together with their primary are not behind. A primary that looks for a successor takes writes meanwhile.
+	stopsAtOnce := m.stopping && (m.server.terminating || m.out.Within(time.Second, m.stoppingSince))
+	if m.leads() && !stopsAtOnce {
 		m.stream = info.Stream // The server takes a new one for its first replica.
 		m.judgeReplicas()
 	}

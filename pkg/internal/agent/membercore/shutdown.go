@@ -31,32 +31,32 @@ type shutdown struct {
 	*member
 	process *process
 
-	beganAt, askAt time.Time
-	asking         bool
+	askAt  time.Time
+	asking bool
 	// gaveUpAt is when the primary stopped looking for a successor.
 	gaveUpAt time.Time
 }
 
 func (s *shutdown) begin() {
 	s.out.Info("shutting down")
-	s.stopping, s.beganAt, s.reportIsStale = true, s.out.Now, true
+	s.stopping, s.stoppingSince, s.reportIsStale = true, s.out.Now, true
 	s.syncSoon()
 }
 
 func (s *shutdown) deadline() time.Time {
 	if s.authority.traits().needsOperator {
-		return s.beganAt.Add(operatorLimit)
+		return s.stoppingSince.Add(operatorLimit)
 	}
-	return s.beganAt.Add(handoverLimit)
+	return s.stoppingSince.Add(handoverLimit)
 }
 
 func (s *shutdown) advance() {
 	wantsSuccessor := s.stopping && s.role == rolePrimary && s.process.stage == running && s.gaveUpAt.IsZero()
-	if !wantsSuccessor || s.asking || s.syncedAt.Before(s.beganAt) {
+	if !wantsSuccessor || s.asking || s.syncedAt.Before(s.stoppingSince) {
 		return
 	}
 	// A successor that is elected just as slots change hands may claim them back, without their latest writes.
-	if s.export.running && !s.out.Due(s.beganAt.Add(exportLimit)) || !s.out.Due(s.askAt) {
+	if s.export.running && !s.out.Due(s.stoppingSince.Add(exportLimit)) || !s.out.Due(s.askAt) {
 		return
 	}
 	s.asking = true
@@ -106,7 +106,7 @@ func (s *shutdown) awaitsReplicas(peers shard) bool {
 
 // mayStopServer waits for a sync after each turn of events, since that is what notices a demotion.
 func (s *shutdown) mayStopServer() bool {
-	if !s.stopping || s.syncedAt.Before(s.beganAt) {
+	if !s.stopping || s.syncedAt.Before(s.stoppingSince) {
 		return false
 	}
 	// A successor is no longer a replica once it is promoted, which is a moment before it is confirmed. So a pause is waited out.

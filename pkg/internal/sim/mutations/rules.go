@@ -102,6 +102,8 @@ var All = []Mutation{
 		inAgent("replication.go", "return sawLaterTerm || primaryGoesOn || witnessesSaySo", "return false && (sawLaterTerm || primaryGoesOn || witnessesSaySo)")),
 	rule("witnesses remember who is behind",
 		inElection("move.go", "return v.Persistent && self.Copy.Live", "return false && self.Copy.Live")),
+	rule("a stopping primary still notes who is behind",
+		inAgent("record.go", "if m.leads() && !stopsAtOnce {", "if m.leads() && !stopsAtOnce && !m.stopping {")).foundBy(40594),
 	rule("a replica that applies nothing is not in sync",
 		inAgent("writes.go", " && replica.Offset >= max(w.due, p.goal)", "")),
 	rule("a replica that skipped commands is no successor",
