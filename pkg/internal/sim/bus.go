@@ -226,6 +226,9 @@ func (n *clusterNode) hear(from *clusterNode) {
 	}
 	sender.heardAt, sender.suspected, sender.offset, sender.shardID = n.srv.w.now, false, from.srv.head.offset, from.self.shardID
 	sender.replaced = false
+	if n.self.primaryID == sender.id {
+		n.self.shardID = sender.shardID
+	}
 	n.currentEpoch = max(n.currentEpoch, from.currentEpoch)
 	if from.self.primaryID == "" {
 		n.hearPrimary(sender, from)
