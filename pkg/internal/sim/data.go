@@ -90,6 +90,8 @@ type disk struct {
 	record        []byte
 	aof, snapshot *file
 	nodes         *clusterConf
+	// hasSkipped is true once a server on it has been made to skip commands.
+	hasSkipped bool
 	// removed is told of each file that goes.
 	removed func(cause)
 }

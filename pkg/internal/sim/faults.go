@@ -132,6 +132,7 @@ func skipCommands(s *strike) bool {
 		return false
 	}
 	srv.skipping++
+	srv.disk.hasSkipped = true
 	return s.until(s.pod.name+" fails to run its primary's writes", func() { srv.skipping, srv.laggedAt = srv.skipping-1, s.w.now })
 }
 
@@ -141,6 +142,8 @@ func promoteByHand(s *strike) bool {
 		return false
 	}
 	s.tell(s.pod.name + " is sent REPLICAOF NO ONE")
+	srv.troubledAt = s.w.now
+	s.countAsOther(0)
 	return srv.Lead(context.Background()) == nil
 }
 

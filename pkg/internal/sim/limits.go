@@ -34,6 +34,7 @@ const (
 	busIsLate     = "a cluster primary hears of its successor late"
 	sentinelsLate = "the Sentinels replace an earlier primary"
 	emptyTwice    = "a cluster's shard starts empty twice"
+	holesOutrank  = "a copy with holes outranks an older snapshot"
 	clocksDiffer  = "clocks that are far apart"
 )
 
@@ -148,6 +149,9 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	if o.isForgottenOwner(successor, last.by) {
 		return emptyTwice
 	}
+	if successor.disk.hasSkipped && successor.savesOnSchedule && !last.by.alive && o.hasOnlySnapshots(lost[0]) {
+		return holesOutrank
+	}
 	wasPlanned := last.by.alive || last.by.pod.deletion.wasSafe
 	if wasPlanned && !last.by.troubledSince(first.at) && !successor.troubledSince(first.at) {
 		return ""
@@ -172,6 +176,11 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 		return noWitness
 	}
 	return ""
+}
+
+// hasOnlySnapshots reports whether no append-only file has a write.
+func (o *oracle) hasOnlySnapshots(a ack) bool {
+	return !slices.ContainsFunc(sorted(o.w.kube.claims), func(c *claim) bool { return c.disk.aof != nil && c.disk.aof.data[a.key].has(a.id) })
 }
 
 // isForgottenOwner reports whether an empty server of a cluster without storage has restarted with slots in its nodes.conf,

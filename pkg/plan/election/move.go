@@ -104,7 +104,12 @@ func (v View) Behind() bool {
 // may yet return, or a new pod of its own name.
 func (v View) superseded() bool {
 	later := v.Writer.Term > v.Shard.Find(v.Self).Report.Copy.Term
-	return later && (v.Writer.Primary == v.Self || v.awaitsCopy())
+	return v.hasNamesake() || later && v.awaitsCopy()
+}
+
+// hasNamesake reports whether a new pod of this member's name has been the primary, while this one ran on where no Service leads.
+func (v View) hasNamesake() bool {
+	return v.Writer.Primary == v.Self && v.Writer.Term > v.Shard.Find(v.Self).Report.Copy.Term
 }
 
 // awaitsCopy reports whether this copy is known to lack writes that a member which does not answer may have.
@@ -178,6 +183,9 @@ func (v View) fillVacancy(self Member) Move {
 		case stillNamed && wasLatestPrimary && !held.Periodic:
 			return Move{Resume, "", "it restarted with its volume, and no other had been promoted"}
 		}
+		return Move{}
+	}
+	if v.hasNamesake() {
 		return Move{}
 	}
 	if allAnswered && (self.Report.Stranded || v.Named == v.Self) {

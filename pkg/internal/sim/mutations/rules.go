@@ -120,6 +120,8 @@ var All = []Mutation{
 		inAgent("stall.go", "if t.waited > m.bundle.FailureTimeout && m.role != rolePrimary {", "if false {")).foundBy(31202),
 	rule("the operator promotes no replica that is cut off from a voter",
 		inPlanner("authority.go", " && !p.isPartedFromAVoter(v.best):", ":")).foundBy(33014),
+	rule("a pod that runs on does not resume beside its replacement",
+		inElection("move.go", "if v.hasNamesake() {", "if false {")).foundBy(51266),
 	rule("a promotion that most Sentinels have missed waits",
 		inElection("move.go", " && !v.predecessorMayRenew():", ":")),
 	rule("a replica does not stand against a primary that is back",
