@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/slots"
 )
 
@@ -16,7 +17,8 @@ func (s *Snapshot) holdsNothing(m Member) bool {
 	if m.Report == nil {
 		return s.empty(m)
 	}
-	return m.Report.Copy.Term == 0
+	// A member's first snapshot comes before its first term.
+	return m.Report.Copy.Term == 0 && m.Report.Gauges.Keys == 0 && m.Report.State != protocol.Starting
 }
 
 // retireShards drops the shards beyond the spec once the others own every slot and the last key has left.

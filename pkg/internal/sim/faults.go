@@ -142,7 +142,7 @@ func promoteByHand(s *strike) bool {
 		return false
 	}
 	s.tell(s.pod.name + " is sent REPLICAOF NO ONE")
-	srv.troubledAt = s.w.now
+	srv.troubledAt = s.w.now + redial // It misses the writes until it is linked again.
 	s.countAsOther(0)
 	return srv.Lead(context.Background()) == nil
 }

@@ -75,6 +75,8 @@ type statefulSet struct {
 	reconcile.StatefulSet
 	sentinel, persistent bool
 	shard                int
+	// shrankAt is when it last removed a pod.
+	shrankAt instant
 }
 
 type claim struct {
@@ -209,6 +211,7 @@ func (k *kubernetes) syncSet(set *statefulSet) {
 	}
 	for _, p := range sorted(k.pods) {
 		if ordinal, _ := names.Ordinal(p.name); p.set == set && ordinal >= set.Replicas && !p.terminating {
+			set.shrankAt = k.w.now
 			k.deletePod(p, byProduct, false)
 		}
 	}

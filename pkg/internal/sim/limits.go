@@ -6,6 +6,7 @@ import (
 	"time"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/names"
 )
 
 // This file says which losses and second writers docs/failures.md allows. Each has its name there.
@@ -216,7 +217,7 @@ func (o *oracle) excuseDestruction(why cause, of *pod, first, last ack) string {
 	switch {
 	case why == byFault:
 		return lastCopyHit
-	case why == byScaleIn && !last.by.alive && last.by.troubledAt >= last.at:
+	case why == byScaleIn && o.wasHitLately(last.by.pod.set):
 		return lastCopyHit // The member that was to stay had these writes until a fault took them.
 	case o.acceptedAt >= first.at:
 		return lossAccepted
@@ -248,6 +249,14 @@ func (o *oracle) excuseDestruction(why cause, of *pod, first, last ack) string {
 		return nothingStays
 	}
 	return ""
+}
+
+// wasHitLately reports whether a fault has just ended the server of a member that the spec keeps.
+func (o *oracle) wasHitLately(set *statefulSet) bool {
+	return slices.ContainsFunc(sorted(o.w.kube.pods), func(p *pod) bool {
+		ordinal, _ := names.Ordinal(p.name)
+		return p.set == set && ordinal < o.w.kube.spec().ShardSize() && p.crashedAt != 0 && p.crashedAt >= set.shrankAt-o.noticeTime()
+	})
 }
 
 // awaitsBus reports whether a cluster has just elected a successor to a primary whose network had a fault. Nodes ping each

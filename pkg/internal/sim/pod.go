@@ -24,6 +24,9 @@ const (
 
 // pod models a pod: its object in the API server, and what the kubelet runs for it. The second can outlive the first.
 type pod struct {
+	// crashedAt is when a fault last ended its server, or zero.
+	crashedAt instant
+
 	w    *world
 	name string
 	set  *statefulSet

@@ -287,6 +287,7 @@ func (r *replication) lead() {
 	r.closeLinks()
 	r.primary, r.earlierStream, r.earlierOffset, r.stream = true, r.stream, r.head.offset, r.s.w.newID()
 	r.s.w.trace(r.s.pod.name, "its server is a primary")
+	r.s.promotedAt = r.s.w.now
 	r.s.w.oracle.promoted(r.s)
 	r.s.w.reach(stepPromoted, r.s.pod)
 }

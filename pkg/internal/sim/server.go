@@ -47,6 +47,7 @@ type server struct {
 	// exitBy is when a server that has had SIGTERM stops waiting for its replicas, or zero.
 	exitBy instant
 
+	promotedAt instant
 	// replaced is the member that a Sentinel last promoted this server in place of.
 	replaced string
 	// troubledAt is when a fault last hit this process.
@@ -264,7 +265,7 @@ func (s *server) end(why cause, failure membercore.StartFailure) {
 	}
 	s.alive = false
 	if why == byFault {
-		s.troubledAt = s.w.now
+		s.troubledAt, s.pod.crashedAt = s.w.now, s.w.now
 	}
 	s.w.removeServer(s)
 	s.closeLinks()

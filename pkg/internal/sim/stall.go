@@ -115,6 +115,10 @@ func (s *server) beginWork(w *work) {
 func (s *server) endWork(w *work) {
 	if s.busy == w {
 		s.busy = nil
+		// Its agent has then not seen the promotion, and has no lease to suspend it by.
+		if elected := s.w.oracle.lastPromotion[s.pod.set.shard]; s.clusterNode != nil && elected.by != s && w.since-s.promotedAt < clientTick {
+			s.thawedAt = s.w.now
+		}
 		s.wake()
 	}
 }

@@ -151,6 +151,8 @@ var All = []Mutation{
 	rule("a scale-in first moves the primary to a member that stays",
 		inPlanner("scale.go", "if hasPrimary && p.retiring(primary) {", "if false {"),
 		inPlanner("scale.go", "if !dataStays && !all(", "if false && !dataStays && !all(")),
+	rule("a scale-in keeps a member with only its first snapshot",
+		inPlanner("scale.go", " && m.Report.Gauges.Keys == 0 && m.Report.State != protocol.Starting", " && protocol.Starting != \"\"")).foundBy(158795964775),
 	rule("slots that a live copy has are not free",
 		inPlanner("topology.go", "m.Report != nil && m.Report.Copy.Live", "m.Report != nil && m.Report.Primary")).foundBy(30630),
 	rule("a shard is removed only once it is empty",
