@@ -188,7 +188,9 @@ func (v View) fillVacancy(self Member) Move {
 	if v.hasNamesake() {
 		return Move{}
 	}
-	if allAnswered && (self.Report.Stranded || v.Named == v.Self) {
+	// The name alone is not enough, since a namesake that has just been promoted has yet to tell the witnesses.
+	wasDemoted := v.Named == v.Self && self.Report.Copy.WasPrimary
+	if allAnswered && (self.Report.Stranded || wasDemoted) {
 		return Move{Resume, "", "no primary was running, every member answered, and it holds the best copy"}
 	}
 	if v.awaitsCopy() {

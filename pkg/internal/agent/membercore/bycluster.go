@@ -156,7 +156,12 @@ func (m *member) mayHaveWonElection() bool {
 	if !m.authority.traits().fencesItself || !m.copy.Live {
 		return false
 	}
-	return m.server.info.Primary || m.upstreamIsFailing() || effect.Within(electionRequestMemory, m.replica.stoodAt, m.server.answeredAt)
+	return m.server.info.Primary || m.upstreamIsFailing() || m.stoodForElection()
+}
+
+// stoodForElection reports whether the server was told to fail over shortly before it last answered.
+func (m *member) stoodForElection() bool {
+	return effect.Within(electionRequestMemory, m.replica.stoodAt, m.server.answeredAt)
 }
 
 func (byCluster) lead(m *member) effect.Task {

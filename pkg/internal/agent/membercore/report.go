@@ -72,7 +72,8 @@ func (m *member) describeServer(r *protocol.Report) {
 
 func (m *member) describeRole(r *protocol.Report) {
 	info := &m.server.info
-	r.Primary, r.Claiming = m.leads(), info.Primary && m.role != rolePrimary
+	mayBePromoted := info.Primary || m.stall.busy() && m.stoodForElection()
+	r.Primary, r.Claiming = m.leads(), mayBePromoted && m.role != rolePrimary
 	r.Following, r.Linked = m.following(), m.linked()
 	r.Silence, r.Stranded = m.silence(), m.stranded()
 	r.LeftBehind, r.Takeover = m.barred(), m.replica.takeovers.report(m.out.Now)
