@@ -301,6 +301,9 @@ type GroupView struct {
 	// Healthy is true when the primary answers and no failover away from it has begun.
 	Healthy     bool `json:"healthy,omitempty"`
 	FailingOver bool `json:"failingOver,omitempty"`
+	// Unlinked is true when all that is amiss is that the Sentinel has no link to the primary, as after a few busy seconds.
+	// It still waits out the failure timeout from LastPong.
+	Unlinked bool `json:"unlinked,omitempty"`
 	// Candidates are the replicas that the Sentinel could promote, and Preferred those that asked to be.
 	Candidates []string `json:"candidates,omitempty"`
 	Preferred  []string `json:"preferred,omitempty"`

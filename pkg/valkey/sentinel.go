@@ -14,10 +14,6 @@ import (
 // PreferredPriority is the replica-priority of a replica that asks to be promoted next.
 const PreferredPriority = "1"
 
-// flagsAreHealthy lets "disconnected" pass. Sentinel drops its link to a primary that is busy for a few seconds, and still
-// waits out down-after-milliseconds from the last pong.
-func flagsAreHealthy(flags string) bool { return flags == "master" || flags == "master,disconnected" }
-
 // Watched describes a group as the Sentinel sees it. It reports false if the Sentinel does not watch the group.
 func (c *Conn) Watched(ctx context.Context, group protocol.Group) (protocol.GroupView, bool, error) {
 	view := protocol.GroupView{Name: group.Name}
@@ -37,7 +33,8 @@ func (c *Conn) Watched(ctx context.Context, group protocol.Group) (protocol.Grou
 	view.Epoch = primary.number("config-epoch")
 	view.FailingOver = strings.Contains(primary["flags"], "failover_in_progress")
 	if named == primary.endpoint("ip", "port") {
-		view.Healthy = flagsAreHealthy(primary["flags"]) && primary["role-reported"] == "master"
+		isPrimary := primary["role-reported"] == "master"
+		view.Healthy, view.Unlinked = isPrimary && primary["flags"] == "master", isPrimary && primary["flags"] == "master,disconnected"
 		view.LastPong = time.Duration(primary.number("last-ok-ping-reply")) * time.Millisecond
 	} else {
 		view.Healthy = true

@@ -107,6 +107,10 @@ func transit(ctx context.Context, env *Env, c convergence, repairs *repairer) ar
 		}
 		return arrival{seen: seen, phase: t.To}
 	}
+	// Users get their accounts only behind the finalizer, which someone may have removed since it was added.
+	if isForming(t) && !seen.resource.HasFinalizer && !slices.Contains(t.Effects, lifecycle.AddFinalizer) {
+		t.Effects = slices.Concat([]lifecycle.Effect{lifecycle.AddFinalizer}, t.Effects)
+	}
 	e := executor{env.Effects, seen.resource, c.desired, accountsExist(seen, c.accounts)}
 	left, result := e.run(ctx, t.Effects)
 	phase, done := t.To, t.Effects[:len(t.Effects)-len(left)]
@@ -119,6 +123,8 @@ func transit(ctx context.Context, env *Env, c convergence, repairs *repairer) ar
 	}
 	if len(left) > 0 {
 		phase = t.From
+	} else if isForming(t) {
+		phase = lifecycle.Next(phase, c.assessed.Event) // A member may have failed while the effects waited.
 	}
 	// Services that are half open are not closed again.
 	if len(left) == 0 || left[0] != lifecycle.OpenServices {

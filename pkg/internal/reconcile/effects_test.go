@@ -115,3 +115,30 @@ func TestDriftOfFinalizerAndServicesIsRepaired(t *testing.T) {
 	w.settle()
 	w.wantOrder("finalizer true", "open")
 }
+
+func TestFinalizerThatIsRemovedOnTheWayIntoReadyComesBack(t *testing.T) {
+	w := worldAwaitingUser(t)
+	w.resource.HasFinalizer = false
+	for _, user := range w.resource.Users {
+		user.Finalizers = nil
+	}
+	clear(w.failing)
+	w.settle()
+	if !w.resource.HasFinalizer {
+		t.Errorf("it has no finalizer, and is %s: %s", w.resource.Status.Phase, w.resource.Status.Message)
+	}
+}
+
+func TestMemberThatFailsOnTheWayIntoReadyIsNotCalledReady(t *testing.T) {
+	w := worldAwaitingUser(t)
+	w.kill("db-0-1")
+	clear(w.failing)
+	for range 4 {
+		if w.reconcile(); w.resource.Status.Phase == api.PhaseReady {
+			t.Fatalf("it is Ready: %s", w.resource.Status.Message)
+		}
+	}
+	if w.resource.Status.Phase != api.PhaseDegraded {
+		t.Errorf("it is %s", w.resource.Status.Phase)
+	}
+}

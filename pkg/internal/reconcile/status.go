@@ -127,6 +127,7 @@ func judge(seen observation, o outcome, unchanged time.Duration) verdict {
 		v.message = "waiting for the instances that use it: " + strings.Join(seen.resource.sharerNames(), ", ")
 	case v.phase == api.PhaseInitializing && o.assessed.Event == lifecycle.Whole:
 		v.message = "creating the accounts of its users"
+		v.stall = cmp.Or(v.stall, plan.Assessment{Event: lifecycle.Changing}.Stuck(v.message, unchanged))
 	}
 	return v
 }

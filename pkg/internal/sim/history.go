@@ -184,7 +184,7 @@ type Violation struct {
 	Promise, Detail string
 }
 
-func (v *Violation) Error() string { return v.Promise + ": " + v.Detail }
+func (v *Violation) String() string { return v.Promise + ": " + v.Detail }
 
 // Finding is a history that fails, and how many faults it took to find.
 type Finding struct {
@@ -232,7 +232,7 @@ func without(faults []Fault, from, count int) (timeKept, timeDropped []Fault) {
 // Tell returns what happens in a history, for a person to read. It leaves out the forming of the instance, and lines that repeat.
 func Tell(h History) string {
 	var lines, told []string
-	run(h, &lines)
+	_, _ = run(h, &lines) // The lines say what broke.
 	const timeColumn, memory = 10, 12
 	for _, line := range lines {
 		repeats := false

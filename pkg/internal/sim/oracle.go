@@ -78,7 +78,7 @@ func (o *oracle) fail(promise, format string, args ...any) {
 				o.w.trace(s.pod.name, "sees ", s.describeNodes())
 			}
 		}
-		o.w.trace("BROKEN", o.violation.Error())
+		o.w.trace("BROKEN", o.violation.String())
 	}
 }
 

@@ -345,7 +345,8 @@ func (s *sentinel) views(groups []protocol.Group) []protocol.GroupView {
 		FailingOver: s.failover != nil, Healthy: true,
 	}
 	if primary.member == s.memory.Primary.Host {
-		view.Healthy = s.failover == nil && primary.primary && !s.isDown(primary) && (primary.connected || s.mayBeConnected(primary))
+		isUp, isLinked := s.failover == nil && primary.primary && !s.isDown(primary), primary.connected || s.mayBeConnected(primary)
+		view.Healthy, view.Unlinked = isUp && isLinked, isUp && !isLinked
 		view.LastPong = s.w.since(primary.pongAt)
 	}
 	for _, known := range s.servers {

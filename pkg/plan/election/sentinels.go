@@ -51,7 +51,7 @@ func (ss Sentinels) MostName(primary string, total int) bool {
 func (ss Sentinels) Vouch(primary string, total, quorum int) (time.Duration, bool) {
 	var pongs []time.Duration
 	for _, view := range ss {
-		if view.Primary == primary && view.Healthy {
+		if view.Primary == primary && (view.Healthy || view.Unlinked) {
 			pongs = append(pongs, view.LastPong)
 		}
 	}

@@ -38,7 +38,7 @@ func (s bySentinel) consult(m *member) ([]protocol.Member, func(*election.View, 
 	return sentinels, func(view *election.View, answers shard) {
 		views := effect.GroupViews(answers, group)
 		view.Named, view.Disputed, view.Writer = views.Latest().Primary, !views.Agree(len(sentinels)), views.Writer()
-		view.ByMinority = !views.MostName(view.Named, len(sentinels))
+		view.ByMinority = m.bundle.Fencing && !views.MostName(view.Named, len(sentinels))
 	}
 }
 

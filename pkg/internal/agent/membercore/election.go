@@ -229,6 +229,7 @@ func mayPromote(view election.View, order protocol.Promote) error {
 	self := view.Shard.Find(view.Self).Report
 	best, anyCopy := view.Shard.Best()
 	primary, hasPrimary := view.Shard.Primary()
+	stillLeads := func(m election.Member) bool { return m.Name != view.Self && m.Live() && m.Report.Primary }
 	switch {
 	case self.Stopping || self.Copy.Term != order.Holding:
 		return protocol.Refuse("it has restarted since it was chosen")
@@ -238,6 +239,8 @@ func mayPromote(view election.View, order protocol.Promote) error {
 		return protocol.Refuse("%s holds a better copy", best.Name)
 	case view.Bound():
 		return protocol.Refuse("%s may still hold a lease", view.PromisedTo)
+	case view.Authority == protocol.BySentinel && slices.ContainsFunc(view.Shard, stillLeads):
+		return protocol.Refuse("an earlier primary has yet to step down, and the Sentinels could grant it a lease")
 	}
 	return nil
 }

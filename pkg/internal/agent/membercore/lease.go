@@ -10,7 +10,8 @@ import (
 // Outside a cluster, a primary with replicas acknowledges writes only under a lease. It gets one when every replica agrees not
 // to take its place for a failure timeout, or when its authority does. The lease counts from before the request and is
 // shorter than that timeout, so it ends first. When the failure timeout changes, the operator keeps that so: leases shorten
-// before grantors wait less, and lengthen after grantors wait more.
+// before grantors wait less, and lengthen after grantors wait more. A cluster's primary fences itself, and needs a lease only
+// while it is too busy to.
 
 func leaseTimeout(bundle *protocol.Bundle) time.Duration {
 	return cmp.Or(bundle.LeaseTimeout, bundle.FailureTimeout)

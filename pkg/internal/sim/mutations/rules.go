@@ -122,6 +122,8 @@ var All = []Mutation{
 		inPlanner("authority.go", " && !p.isPartedFromAVoter(v.best):", ":")).foundBy(33014),
 	rule("a pod that runs on does not resume beside its replacement",
 		inElection("move.go", "if v.hasNamesake() {", "if false {")).foundBy(51266),
+	rule("the operator waits for an earlier primary under Sentinel to step down",
+		inAgent("election.go", "case view.Authority == protocol.BySentinel && slices", "case false && slices")),
 	rule("a promotion that most Sentinels have missed waits",
 		inElection("move.go", " && !v.predecessorMayRenew():", ":")),
 	rule("a replica does not stand against a primary that is back",

@@ -74,7 +74,7 @@ func replay(h sim.History) error {
 		fmt.Print(sim.Report(h, violation))
 	}
 	if violation != nil {
-		return violation
+		return errors.New(violation.String())
 	}
 	return nil
 }
@@ -93,7 +93,7 @@ func explore() error {
 			continue
 		}
 		if *asJSON {
-			return errors.Join(violation, json.NewEncoder(os.Stdout).Encode(sim.Finding{Seed: next, Faults: total.Faults, Violation: *violation}))
+			return errors.Join(errors.New(violation.String()), json.NewEncoder(os.Stdout).Encode(sim.Finding{Seed: next, Faults: total.Faults, Violation: *violation}))
 		}
 		fmt.Printf("seed %d fails after %d faults (%s): %s\n", next, total.Faults, h.Setting, violation)
 		if !*goOn {
