@@ -143,6 +143,8 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 		return clocksDiffer
 	case last.by.thawedAt != 0 && last.by.thawedAt >= first.at-clientTick && last.by.host().troubledSince(last.by.thawedAt):
 		return thawsCutOff
+	case successor.thawedAt == o.w.now && successor.host().troubledSince(o.w.now):
+		return thawsCutOff
 	}
 	if successor.replaced != "" && successor.replaced != last.by.pod.name && last.at-first.at <= o.noticeTime() {
 		return sentinelsLate
