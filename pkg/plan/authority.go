@@ -84,7 +84,7 @@ func (electedAuthority) promoteFromVolume(p *planner, v vacancy) {
 	case len(v.copies.Unaccounted()) > 0:
 		p.waitForCopies(v.shard)
 	// When everyone answers, the agents come to the same end by themselves.
-	case !everyoneAnswers:
+	case !everyoneAnswers && !p.isPartedFromAVoter(v.best):
 		p.promote(Promotion{Member: v.best, Cause: CauseBestVolume})
 	}
 }

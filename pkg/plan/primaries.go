@@ -87,7 +87,7 @@ func (p *planner) startEmpty(v vacancy) {
 		p.waitForCopies(v.shard)
 		return
 	}
-	candidates := those(v.shard.Members, Member.staying)
+	candidates := those(v.shard.Members, func(m Member) bool { return m.staying() && !p.isPartedFromAVoter(m) })
 	// A new instance waits for the pods that are on their way, so as to choose primaries on different nodes.
 	podsAreStarting := slices.ContainsFunc(v.shard.Members, func(m Member) bool { return !m.Running() && !p.failing(m) })
 	mayStart := p.State.Formed || p.allows.Forming && !podsAreStarting

@@ -31,6 +31,8 @@ type Setting struct {
 	Skew time.Duration
 	// Latency is that of the network, CommandTime that of a server, and DiskTime that of a write to a disk.
 	Latency, CommandTime, DiskTime, ReconcileTime time.Duration
+	// Lag is how long a write takes to reach a replica, beyond the network's latency.
+	Lag time.Duration
 	// Transfer is the longest time to save, send or load a shard's data. It stands for the data's size.
 	Transfer time.Duration
 }
@@ -149,6 +151,7 @@ func NewHistory(seed uint64) History {
 		}
 		h.Faults = append(h.Faults, f)
 	}
+	h.Lag = oneOf(r, 0, 0, 30*ms, 250*ms)
 	return h
 }
 

@@ -28,6 +28,8 @@ type injector struct {
 	// otherFaultAt is when a fault that may rightly cost a busy primary its role last began or ended. lastingOthers counts those that last.
 	otherFaultAt  instant
 	lastingOthers int
+	// lastFaultAt is when a fault of any kind last began or ended, and priorFaultAt the time before.
+	lastFaultAt, priorFaultAt instant
 	// lastHit is the member that the last fault hit.
 	lastHit string
 	// hasDestroyed is true once a node or a volume is gone for good.
@@ -161,7 +163,9 @@ func (s *strike) until(what string, undo func()) bool {
 }
 
 func (s *strike) countAsOther(lasting int) {
-	if in := s.w.injector; !sparesBusyPrimary[s.kind.Name] {
+	in := s.w.injector
+	in.lastFaultAt, in.priorFaultAt = s.w.now, in.lastFaultAt
+	if !sparesBusyPrimary[s.kind.Name] {
 		in.otherFaultAt, in.lastingOthers = s.w.now, in.lastingOthers+lasting
 	}
 }

@@ -266,7 +266,10 @@ func (k *kubernetes) schedule(p *pod) {
 // deletePod with force removes the object at once. What runs goes on until the kubelet hears of that.
 func (k *kubernetes) deletePod(p *pod, by cause, force bool) {
 	if !p.terminating {
-		p.terminating, p.deletion = true, deletion{by: by, at: k.w.now, wasSafe: p.set.Replicas > 1 && k.w.oracle.isWhole(p.set)}
+		wasSafe := p.set.Replicas > 1 && k.w.oracle.isWhole(p.set)
+		ready, _ := k.w.condition(api.ConditionReady)
+		p.deletion = deletion{by: by, at: k.w.now, wasSafe: wasSafe, wasReady: wasSafe && ready && k.w.oracle.flaw() == ""}
+		p.terminating = true
 	}
 	if force || p.node == nil {
 		p.grace = forcedGrace

@@ -36,6 +36,7 @@ const (
 	sentinelsLate = "the Sentinels replace an earlier primary"
 	emptyTwice    = "a cluster's shard starts empty twice"
 	holesOutrank  = "a copy with holes outranks an older snapshot"
+	removedRunsOn = "a removed member runs on"
 	clocksDiffer  = "clocks that are far apart"
 )
 
@@ -61,7 +62,7 @@ func (o *oracle) promoted(s *server) {
 	}
 	cannotAsk := last.by != nil && last.by.host().troubledSince(o.w.now) || s.host().troubledSince(o.w.now)
 	o.clocksMisled = o.clocksMisled || cannotAsk && s.clock().Before(last.at)
-	o.lastPromotion[s.pod.set.shard] = promotion{s, slices.MaxFunc([]time.Time{last.at, s.clock()}, time.Time.Compare), o.w.now}
+	o.lastPromotion[s.pod.set.shard] = promotion{s, slices.MaxFunc([]time.Time{last.at, s.clock()}, time.Time.Compare), o.w.now, last.when}
 }
 
 // isOnlyBusy reports whether a primary is within its busy timeout, and no other fault could have cost it its role.
@@ -78,6 +79,8 @@ type promotion struct {
 	// at is the latest time that a promoted server's clock has shown, and when is the true time.
 	at   time.Time
 	when instant
+	// before is the true time of the promotion before it.
+	before instant
 }
 
 // witnesses returns the pods whose agents a primary tells who is behind.
@@ -143,7 +146,7 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 		return clocksDiffer
 	case last.by.thawedAt != 0 && last.by.thawedAt >= first.at-clientTick && last.by.host().troubledSince(last.by.thawedAt):
 		return thawsCutOff
-	case successor.thawedAt == o.w.now && successor.host().troubledSince(o.w.now):
+	case successor.thawedAt != 0 && o.w.since(successor.thawedAt) < time.Second && successor.host().troubledSince(successor.thawedAt):
 		return thawsCutOff
 	}
 	if successor.replaced != "" && successor.replaced != last.by.pod.name && last.at-first.at <= o.noticeTime() {
@@ -154,6 +157,9 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	}
 	if successor.disk.hasSkipped && successor.savesOnSchedule && !last.by.alive && o.hasOnlySnapshots(lost[0]) {
 		return holesOutrank
+	}
+	if o.betterCopyAnswered(successor, lost) {
+		return ""
 	}
 	wasPlanned := last.by.alive || last.by.pod.deletion.wasSafe
 	if wasPlanned && !last.by.troubledSince(first.at) && !successor.troubledSince(first.at) {
@@ -179,6 +185,24 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 		return noWitness
 	}
 	return ""
+}
+
+// betterCopyAnswered reports whether the product itself chose the successor, while another member with the writes ran undisturbed.
+// The tail on the volume of a crashed primary does not count, since a replica that was in sync outranks that.
+func (o *oracle) betterCopyAnswered(successor *server, lost []ack) bool {
+	first, last := lost[0], lost[len(lost)-1]
+	since := successor.promotedAt - 2*time.Second
+	if successor.wasElected || successor.troubledSince(since) || o.lastPromotion[successor.pod.set.shard].before > last.at {
+		return false
+	}
+	lacksWholeTerm := first.at <= last.by.promotedAt+2*clientTick && last.at-first.at > 2*time.Second
+	return slices.ContainsFunc(o.w.servers, func(s *server) bool {
+		answers := s.pod.set == successor.pod.set && s.loadedAt < since && !s.loading && !s.troubledSince(since) && !s.pod.terminating
+		isWhole := s.data[first.key].has(first.id) && s.data[last.key].has(last.id) && !s.disk.hasSkipped
+		// An append-only file has no offset, so nothing shows that a replica's volume goes further than its primary's.
+		isComparable := successor.pod.name != last.by.pod.name || s.loadedAt < last.at && s.gates.Open
+		return answers && isWhole && isComparable && s.data.includes(&successor.data) && (s.pod.name != last.by.pod.name || lacksWholeTerm)
+	})
 }
 
 // hasOnlySnapshots reports whether no append-only file has a write.
@@ -261,6 +285,12 @@ func (o *oracle) wasHitLately(set *statefulSet) bool {
 	})
 }
 
+// isRemovedUnawares reports whether a cluster's member was elected after a scale-in that its kubelet has not heard of.
+func (o *oracle) isRemovedUnawares(s *server) bool {
+	p := s.pod
+	return s.clusterNode != nil && p.terminating && p.deletion.at < s.promotedAt && !p.node.reachesAPI()
+}
+
 // awaitsBus reports whether a cluster has just elected a successor to a primary whose network had a fault. Nodes ping each
 // other once in half a node timeout.
 func (o *oracle) awaitsBus(old, successor *server) bool {
@@ -268,7 +298,21 @@ func (o *oracle) awaitsBus(old, successor *server) bool {
 	isRecent := elected.by == successor && o.w.since(elected.when) <= o.w.Timeout/2
 	wasCutOff := old.host().troubledSince(elected.when-o.w.Timeout) && old.troubledAt < elected.when-o.w.Timeout
 	thawsAtOnce := old.thawedAt >= elected.when && old.thawedAt < elected.when+clientTick
-	return old.clusterNode != nil && isRecent && (wasCutOff || thawsAtOnce)
+	// A busy one hears of it from the other shards, at its next heartbeat.
+	wasBusy := old.stalls > 0 && old.troubledSince(elected.when-o.w.Timeout) && old.host().troubledSince(elected.when)
+	wakesSoon := wasBusy && elected.by == successor && o.w.since(elected.when) <= 2*time.Second
+	return old.clusterNode != nil && (isRecent && (wasCutOff || thawsAtOnce) || wakesSoon)
+}
+
+// judgeExit is for a server that shuts down. With no other fault about, the primary of a whole shard has handed over by then.
+func (o *oracle) judgeExit(s *server) {
+	p, in := s.pod, o.w.injector
+	isCalm := len(in.lasting) == 0 && in.lastFaultAt == p.deletion.at && in.priorFaultAt < p.deletion.at-2*time.Second
+	othersStay := !slices.ContainsFunc(sorted(o.w.kube.pods), func(other *pod) bool { return other != p && other.terminating })
+	ready, _ := o.w.condition(api.ConditionAvailable)
+	if s.primary && p.deletion.by == byUser && p.deletion.wasReady && isCalm && othersStay && ready {
+		o.fail(handsOver, "%s exits as the primary", p.name)
+	}
 }
 
 // judgeRivals is for two servers that would both acknowledge a write to one key.
@@ -285,6 +329,8 @@ func (o *oracle) judgeRivals(a, b *server) {
 		o.allow(clocksDiffer, what)
 	case thawedCutOff(a) || thawedCutOff(b):
 		o.allow(thawsCutOff, what)
+	case o.isRemovedUnawares(a) || o.isRemovedUnawares(b):
+		o.allow(removedRunsOn, what)
 	case o.awaitsBus(a, b) || o.awaitsBus(b, a):
 		o.allow(busIsLate, what)
 	default:

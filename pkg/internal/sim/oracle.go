@@ -15,6 +15,7 @@ const (
 	noWriteLost         = "no acknowledged write is lost"
 	onlyCopyKept        = "the only copy is kept"
 	busyKeepsRole       = "a busy primary keeps its role"
+	handsOver           = "a stopping primary hands over"
 	availableIsTrue     = "Available means writable"
 	readyIsTrue         = "Ready is true"
 	neverWaitsInSilence = "Ready or usefully Stalled"

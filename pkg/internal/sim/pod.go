@@ -75,6 +75,8 @@ type deletion struct {
 	at instant
 	// wasSafe is true if the shard then had replicas, all in sync.
 	wasSafe bool
+	// wasReady is true if the whole instance was, and said so.
+	wasReady bool
 }
 
 func (p *pod) isSentinel() bool { return p.set.sentinel }

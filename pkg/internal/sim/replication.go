@@ -73,7 +73,7 @@ func (r *replication) feedReplicas() {
 	for _, f := range r.replicas {
 		if !f.inFlight && !f.syncing {
 			f.inFlight = true
-			w.after(w.delay(f.to.host(), f.from.host()), f.deliver)
+			w.after(w.delay(f.to.host(), f.from.host())+w.between(0, w.Lag), f.deliver)
 		}
 	}
 }
@@ -287,7 +287,7 @@ func (r *replication) lead() {
 	r.closeLinks()
 	r.primary, r.earlierStream, r.earlierOffset, r.stream = true, r.stream, r.head.offset, r.s.w.newID()
 	r.s.w.trace(r.s.pod.name, "its server is a primary")
-	r.s.promotedAt = r.s.w.now
+	r.s.promotedAt, r.s.wasElected = r.s.w.now, false
 	r.s.w.oracle.promoted(r.s)
 	r.s.w.reach(stepPromoted, r.s.pod)
 }

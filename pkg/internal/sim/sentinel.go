@@ -286,6 +286,7 @@ func (s *sentinel) continueFailover() {
 			s.w.trace(s.pod.name, "Sentinel promotes ", f.chosen.member)
 			srv.replaced = s.memory.Primary.Host
 			srv.lead()
+			srv.wasElected = true
 		}
 	default:
 		if srv := s.dial(f.chosen.member); srv != nil && srv.primary {

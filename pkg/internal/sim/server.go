@@ -47,7 +47,9 @@ type server struct {
 	// exitBy is when a server that has had SIGTERM stops waiting for its replicas, or zero.
 	exitBy instant
 
-	promotedAt instant
+	loadedAt, promotedAt instant
+	// wasElected is true if a Sentinel or a vote last promoted it.
+	wasElected bool
 	// replaced is the member that a Sentinel last promoted this server in place of.
 	replaced string
 	// troubledAt is when a fault last hit this process.
@@ -90,7 +92,7 @@ func (s *server) finishStart(from *file) {
 			s.resumeFrom(from)
 		}
 	}
-	s.loading = false
+	s.loading, s.loadedAt = false, s.w.now
 	if s.clusterNode != nil {
 		s.claimLoadedKeys()
 	}
@@ -216,6 +218,7 @@ func (s *server) SetOptions(context.Context, map[string]string) error {
 }
 
 func (s *server) PauseWrites(_ context.Context, limit time.Duration) error {
+	s.w.oracle.offerWrites(s) // The worst moment for a write is just before the pause.
 	if !s.paused() {
 		s.pausedAt = s.w.now
 	}
@@ -255,6 +258,7 @@ func (s *server) exitIfReplicasHaveAll() {
 	if s.disk.aof != nil {
 		s.disk.aof.synced = s.disk.aof.data
 	}
+	s.w.oracle.judgeExit(s)
 	s.end(s.pod.stopCause(), membercore.StartFailure{})
 }
 

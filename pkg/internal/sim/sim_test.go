@@ -85,7 +85,7 @@ func TestEveryAllowedOutcomeIsDocumented(t *testing.T) {
 	}
 	for _, limit := range []string{
 		theTail, lastCopyHit, nothingStays, memoryOnly, noWitness, lossAccepted, personsWord, thawsCutOff, busIsLate, sentinelsLate,
-		emptyTwice, holesOutrank, clocksDiffer,
+		emptyTwice, holesOutrank, removedRunsOn, clocksDiffer,
 	} {
 		if !strings.Contains(strings.ToLower(string(doc)), "**"+strings.ToLower(limit)+".**") {
 			t.Errorf("docs/failures.md has no limit called %q", limit)

@@ -90,6 +90,7 @@ func (n *clusterNode) takeOver(primary *peer, epoch int64) {
 	n.self.primaryID, n.self.epoch, n.self.slots, primary.slots = "", epoch, primary.slots, nil
 	n.vote = candidacy{at: never}
 	n.srv.lead()
+	n.srv.wasElected = true
 	n.updateState()
 	n.broadcast()
 }

@@ -107,36 +107,34 @@ func (byCluster) witnesses(m *member) (agents []protocol.Member, group string) {
 	return agents, strconv.Itoa(m.self.Shard)
 }
 
-// hearsMajority reports whether most voters answer a node that has slots. The cluster's state does not show that: a server
-// that has just started calls it ok until a node timeout has passed, though it may have heard from no one.
-func hearsMajority(cluster *protocol.ClusterView) bool {
-	voters, heard := 1, 1
-	for _, peer := range cluster.Peers {
-		if len(peer.Slots) == 0 {
-			continue
+// consult asks the witnesses for any member that may come to lead, since its word of who is behind will replace theirs.
+//
+// A server that has restarted with slots is still their primary if the agents of most voters say so. Its own view is no
+// evidence: it calls the cluster ok, and its peers connected, before it has heard from any of them.
+func (c byCluster) consult(m *member) ([]protocol.Member, func(*election.View, shard)) {
+	own := m.server.cluster
+	var asked []protocol.Member
+	var group string
+	if !m.leads() && m.copy.Term != 0 {
+		asked, group = c.witnesses(m)
+	}
+	mayResume := !m.copy.Live && m.copy.Term != 0 && m.server.info.Primary && own.OK && len(own.Self.Slots) > 0
+	if mayResume {
+		asked = m.otherShards(m.bundle)
+	}
+	return asked, func(view *election.View, answers shard) {
+		view.Writer = effect.GroupViews(answers, group).Writer()
+		if !mayResume {
+			return
 		}
-		voters++
-		if peer.Connected && !peer.Unanswered && !peer.Failing {
-			heard++
+		if backed, replaced := votersOn(own, answers); backed && !replaced {
+			view.Named = m.Name
 		}
 	}
-	return len(cluster.Self.Slots) > 0 && 2*heard > voters
 }
 
-// consult trusts a server that is a primary and hears a majority, which would have told it of a successor.
-// Any member that may come to lead asks the witnesses, since its word of who is behind will replace theirs.
-func (c byCluster) consult(m *member) ([]protocol.Member, func(*election.View, shard)) {
-	var named, group string
-	if cluster := m.server.cluster; m.server.info.Primary && cluster.OK && hearsMajority(cluster) {
-		named = m.Name
-	}
-	var witnesses []protocol.Member
-	if !m.leads() && m.copy.Term != 0 {
-		witnesses, group = c.witnesses(m)
-	}
-	return witnesses, func(view *election.View, answers shard) {
-		view.Named, view.Writer = named, effect.GroupViews(answers, group).Writer()
-	}
+func (m *member) otherShards(bundle *protocol.Bundle) []protocol.Member {
+	return slices.DeleteFunc(slices.Clone(bundle.Members), func(peer protocol.Member) bool { return peer.Shard == m.self.Shard })
 }
 
 // electionTime is short, since a vote takes milliseconds if there is a majority to give it.
@@ -204,9 +202,8 @@ func (byCluster) completeGrant(m *member, bundle *protocol.Bundle, g grant, appl
 		apply(func(p *primary) { p.extendLease(g.from, bundle) })
 		return
 	}
-	otherShards := slices.DeleteFunc(slices.Clone(bundle.Members), func(peer protocol.Member) bool { return peer.Shard == m.self.Shard })
 	own, asked := m.server.cluster, m.out.Now
-	m.queryPeers(otherShards, func(answers shard) {
+	m.queryPeers(m.otherShards(bundle), func(answers shard) {
 		backed, replaced := votersOn(own, answers)
 		apply(func(p *primary) {
 			if replaced {

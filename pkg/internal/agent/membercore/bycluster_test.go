@@ -19,23 +19,28 @@ var primarysFiles = volume.State{
 	Record: volume.Record{AOF: true, Term: 5, WasPrimary: true}, Copy: protocol.Copy{Term: 5, WasPrimary: true}, WasPrimary: true,
 }
 
-func TestRestartedClusterPrimaryLeadsOnlyOnceItHearsMostVoters(t *testing.T) {
-	heard, unheard := node{Slots: someSlots, Connected: true}, node{Slots: someSlots}
+func TestRestartedClusterPrimaryLeadsOnlyIfMostVotersBackIt(t *testing.T) {
+	voter := func(sees ...node) *protocol.Report {
+		return &protocol.Report{Cluster: &protocol.ClusterView{Self: node{Slots: slots.Even(1, 3)}, Peers: sees}}
+	}
+	backs, seesSuccessor := voter(node{ID: "a", Slots: someSlots}), voter(node{ID: "a"}, node{ID: "b", Slots: someSlots, Epoch: 9})
 	for name, c := range map[string]struct {
-		peers []node
+		c, d  *protocol.Report
 		leads bool
 	}{
-		"one of two other voters":   {[]node{heard, unheard}, true},
-		"neither":                   {[]node{unheard, unheard}, false},
-		"exactly half, with itself": {[]node{heard, unheard, unheard}, false},
-		"only replicas":             {[]node{unheard, unheard, {Connected: true}, {Connected: true}}, false},
-		"one that owes a pong":      {[]node{{Slots: someSlots, Connected: true, Unanswered: true}, unheard}, false},
-		"one that is failing":       {[]node{{Slots: someSlots, Connected: true, Failing: true}, unheard}, false},
+		"one of two other voters backs it": {backs, nil, true},
+		"neither answers":                  {nil, nil, false},
+		"one has seen a successor":         {backs, seesSuccessor, false},
 	} {
-		d := newDriver(t, quickPair(protocol.ByCluster), primarysFiles)
-		d.info, d.cluster = valkey.Info{Primary: true}, &protocol.ClusterView{OK: true, Self: node{ID: "a", Slots: someSlots}, Peers: c.peers}
+		bundle := quickPair(protocol.ByCluster)
+		bundle.Members = append(bundle.Members, protocol.Member{Name: "c", Shard: 1}, protocol.Member{Name: "d", Shard: 2})
+		d := newDriver(t, bundle, primarysFiles)
+		d.peers = map[string]*protocol.Report{"c": c.c, "d": c.d}
+		// A server that has just started calls every peer connected.
+		peer := node{Slots: slots.Even(1, 3), Connected: true}
+		d.info, d.cluster = valkey.Info{Primary: true}, &protocol.ClusterView{OK: true, Self: node{ID: "a", Slots: someSlots}, Peers: []node{peer, peer}}
 		if d.wait(time.Second); d.report.Primary != c.leads || d.gates.Open != c.leads {
-			t.Errorf("when it hears %s, it leads: %v, and its port is open: %v", name, d.report.Primary, d.gates.Open)
+			t.Errorf("when %s, it leads: %v, and its port is open: %v", name, d.report.Primary, d.gates.Open)
 		}
 	}
 }

@@ -71,7 +71,11 @@ func (w *writes) keepsUp(other protocol.Member, connected []valkey.Replica, lagL
 func (m *member) judgeReplicas() {
 	w, now := &m.writes, m.out.Now
 	patience := m.bundle.FailureTimeout + time.Second
-	if !effect.Within(patience, w.nextAt, now) {
+	mayTrail := patience
+	if m.stopping {
+		mayTrail = time.Second // The primary has only seconds left to say who lacks its writes.
+	}
+	if !effect.Within(mayTrail, w.nextAt, now) {
 		w.due, w.next, w.nextAt = w.next, m.server.info.Offset, now
 	}
 	lagLimit := patience
