@@ -98,10 +98,15 @@ func (s *shutdown) askSuccessor(peers shard) effect.Task {
 	}
 }
 
-// awaitsReplicas reports whether the member was promoted so lately that those who stay have yet to follow it.
+// awaitsReplicas reports whether a successor may turn up in a moment: one that has yet to follow a member which was only just
+// promoted, or one in sync that counts as silent only because it was so when it was last asked.
 func (s *shutdown) awaitsReplicas(peers shard) bool {
 	stays := func(peer election.Member) bool { return peer.Live() && !peer.Report.Stopping }
-	return s.out.Within(followLimit, s.primary.since) && slices.ContainsFunc(peers, stays)
+	seemsSilent := func(peer election.Member) bool {
+		return peer.Report == nil && peer.MayServe() && slices.Contains(s.copy.InSync, peer.Name)
+	}
+	isNewPrimary, hasJustAsked := s.out.Within(followLimit, s.primary.since), s.out.Within(time.Second, s.stoppingSince)
+	return isNewPrimary && slices.ContainsFunc(peers, stays) || hasJustAsked && slices.ContainsFunc(peers, seemsSilent)
 }
 
 // mayStopServer waits for a sync after each turn of events, since that is what notices a demotion.

@@ -68,6 +68,8 @@ var All = []Mutation{
 		inAgent("pause.go", "m.out.Now.Add(pauseLimit), true", "m.out.Now.Add(pauseLimit), false")),
 	rule("a new primary that stops waits for its replicas",
 		inAgent("shutdown.go", "if len(successors) == 0 && s.awaitsReplicas(peers) {", "if false {")).foundBy(22050),
+	rule("a stopping primary asks again a replica that was once silent",
+		inAgent("shutdown.go", "|| hasJustAsked &&", "|| false && hasJustAsked &&")).foundBy(699575817423),
 	rule("a stopping primary hands over",
 		inAgent("shutdown.go", "if len(successors) == 0 || hasNoSlots {", "if true || hasNoSlots {")),
 
