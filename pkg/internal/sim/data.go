@@ -99,14 +99,17 @@ type disk struct {
 // replace puts a file in place of another. If no server would have started from that, it was a copy only by chance, after
 // a fault had taken the real ones.
 func (d *disk) replace(old **file, with *file) {
-	var record volume.Record
-	_ = json.Unmarshal(d.record, &record) // Without a record, no file counts.
-	why := byFault
+	record, why := d.parsedRecord(), byFault
 	if record.Term != 0 && record.AOF == (old == &d.aof) {
 		why = byProduct
 	}
 	*old = with
 	d.removed(why)
+}
+
+func (d *disk) parsedRecord() (record volume.Record) {
+	_ = json.Unmarshal(d.record, &record) // Without a record, no file counts.
+	return record
 }
 
 func (d *disk) file(name string) **file {

@@ -158,6 +158,9 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	if successor.disk.hasSkipped && successor.savesOnSchedule && !last.by.alive && o.hasOnlySnapshots(lost[0]) {
 		return holesOutrank
 	}
+	if o.isOnlyInAFirstSnapshot(last) {
+		return lastCopyHit
+	}
 	if o.betterCopyAnswered(successor, lost) {
 		return ""
 	}
@@ -205,6 +208,16 @@ func (o *oracle) betterCopyAnswered(successor *server, lost []ack) bool {
 	})
 }
 
+// isOnlyInAFirstSnapshot reports whether a write is left only in the snapshot of a member that crashed before it had written its
+// append-only file. Its server starts from that file, which is empty.
+func (o *oracle) isOnlyInAFirstSnapshot(a ack) bool {
+	inMemory := slices.ContainsFunc(o.w.servers, func(s *server) bool { return s.data[a.key].has(a.id) })
+	return !inMemory && !slices.ContainsFunc(sorted(o.w.kube.claims), func(c *claim) bool {
+		record := c.disk.parsedRecord()
+		return c.disk.holds(a.key, a.id) && (record.Term != 0 || !record.AOF)
+	})
+}
+
 // hasOnlySnapshots reports whether no append-only file has a write.
 func (o *oracle) hasOnlySnapshots(a ack) bool {
 	return !slices.ContainsFunc(sorted(o.w.kube.claims), func(c *claim) bool { return c.disk.aof != nil && c.disk.aof.data[a.key].has(a.id) })
@@ -243,6 +256,8 @@ func (o *oracle) excuseDestruction(why cause, of *pod, first, last ack) string {
 	switch {
 	case why == byFault:
 		return lastCopyHit
+	case last.wasMoved && !last.by.alive && last.by.troubledAt-last.at < time.Second:
+		return theTail
 	case why == byScaleIn && o.wasHitLately(last.by.pod.set):
 		return lastCopyHit // The member that was to stay had these writes until a fault took them.
 	case o.acceptedAt >= first.at:

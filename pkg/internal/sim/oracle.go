@@ -63,6 +63,8 @@ type ack struct {
 	by      *server
 	// witnessed is true if the primary could then have told a witness who was behind.
 	witnessed bool
+	// wasMoved is true once its key has come to that primary from another shard.
+	wasMoved bool
 }
 
 func newOracle(w *world) *oracle {
@@ -136,7 +138,7 @@ func (o *oracle) write(s *server, key int) {
 func (o *oracle) moved(key int, to *server) {
 	for i := range o.acks[key] {
 		a := &o.acks[key][i]
-		a.at, a.by, a.witnessed = o.w.now, to, false
+		a.at, a.by, a.witnessed, a.wasMoved = o.w.now, to, false, true
 	}
 }
 
