@@ -140,9 +140,9 @@ func (s *Snapshot) expendable(m Member) bool {
 	}
 	// A primary whose own node is silent would not learn of the new pod, and would go on taking the old one's heartbeat acks.
 	cutOff := !slices.Contains(primary.Report.Copy.InSync, m.Name) && primary.Pod.Node.SilentSince.IsZero()
-	// One whose agent answers has only lost the API server. It would sync again, and stand for election under its replacement's name.
-	answers := m.Report != nil || m.Exited
-	return m.down() || cutOff && !answers && s.isBacked(primary)
+	// One whose agent has just spoken has only lost the API server. Its kubelet would restart it beside its replacement.
+	willRestart := m.Exited && !m.Pod.Node.Gone
+	return !willRestart && (m.down() || cutOff && s.isBacked(primary))
 }
 
 // isBacked reports whether members that the operator cannot reach cannot have elected another in place of this primary.

@@ -45,6 +45,15 @@ func TestMemoryOnlyMemberLeavesALostNode(t *testing.T) {
 	w.expect(t, "delete 0-1")
 }
 
+func TestMemberThatHasJustExitedStaysOnALostNode(t *testing.T) {
+	w := converged(api.ArchReplica, 1, 2, inMemory)
+	w.loseNodeOf("0-1")
+	w.member("0-1").Exited, w.member("0-0").Report.Copy.InSync = true, nil
+	w.expect(t)
+	w.member("0-1").Exited = false
+	w.expect(t, "delete 0-1")
+}
+
 func TestVolumeOnAnOutOfServiceNodeIsAwaitedUntilGivenUp(t *testing.T) {
 	w := converged(api.ArchReplica, 1, 2, onVolumes)
 	w.silence("0-0").Pod.Node.Gone = true

@@ -113,3 +113,25 @@ func TestShardWithoutSlotsIsNotHandedOver(t *testing.T) {
 		})
 	}
 }
+
+// Reports are not taken at one instant, so an old primary can show without its slots before its successor shows as the primary.
+func TestSlotsOfASuccessorAreNotGivenAway(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(w world)
+		want   []string
+	}{
+		"its report is older": {func(world) {}, nil},
+		"it does not answer":  {func(w world) { w.member("2-1").Report = nil }, nil},
+		"it has no data":      {func(w world) { w.restart("2-1", protocol.Copy{}) }, []string{"claim 2-0"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := converged(api.ArchCluster, 3, 2, inMemory)
+			old, successor := &w.member("2-0").cluster().Self, &w.member("2-1").cluster().Self
+			old.Slots, successor.Slots = nil, old.Slots
+			w.gossip()
+			successor.Slots = nil
+			c.change(w)
+			w.expect(t, c.want...)
+		})
+	}
+}

@@ -155,6 +155,20 @@ func NewHistory(seed uint64) History {
 	return h
 }
 
+// Variants returns a seed's history with several timings. One of them tends to show its fault still, when a change to the code
+// has moved the timing of the seed itself.
+func Variants(seed uint64) []History {
+	const count = 6
+	variants := make([]History, count)
+	for i := range variants {
+		variants[i] = NewHistory(seed)
+		if i > 0 {
+			variants[i].Seed, variants[i].Lag = seed+uint64(i-1), 0
+		}
+	}
+	return variants
+}
+
 // Stats counts what histories have seen, so that a product which does nothing cannot pass.
 type Stats struct {
 	Histories, Faults, Writes, Reconciles int

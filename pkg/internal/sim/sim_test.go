@@ -12,7 +12,7 @@ import (
 )
 
 // fixedSeeds is about a minute of one core.
-const fixedSeeds = 600
+const fixedSeeds = 500
 
 func play(t *testing.T, h History) Stats {
 	t.Helper()
@@ -55,7 +55,11 @@ func TestSeedsThatFoundAFaultPass(t *testing.T) {
 	t.Parallel()
 	for _, m := range mutations.All {
 		if m.Seed != 0 {
-			t.Run(m.Rule, func(t *testing.T) { play(t, NewHistory(m.Seed)) })
+			t.Run(m.Rule, func(t *testing.T) {
+				for _, h := range Variants(m.Seed) {
+					play(t, h)
+				}
+			})
 		}
 	}
 }

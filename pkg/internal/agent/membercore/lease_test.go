@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"valkeeper.dev/valkeeper/pkg/plan/election"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
@@ -77,6 +78,18 @@ func TestOnlyAReplicaGrantsALease(t *testing.T) {
 		c.change(m)
 		if got := m.ackHeartbeat(protocol.Heartbeat{From: "b", Term: 5}); got != c.want || (m.silence() == protocol.Silent) != (!got.Granted && m.role != rolePrimary) {
 			t.Errorf("%s answers %+v, and its silence is %v", name, got, m.silence())
+		}
+	}
+}
+
+func TestOperatorPromotesNoOneBesideAPrimaryThatSentinelsCouldStillBack(t *testing.T) {
+	running := func(name string, term int64, primary bool) election.Member {
+		return election.Member{Name: name, Report: &protocol.Report{State: protocol.Running, Primary: primary, Copy: protocol.Copy{Term: term, Live: true}}}
+	}
+	for _, stillLeads := range []bool{false, true} {
+		view := election.View{Self: "a", Authority: protocol.BySentinel, Shard: shard{running("a", 5, false), running("b", 4, stillLeads)}}
+		if err := mayPromote(view, protocol.Promote{Holding: 5}); (err != nil) != stillLeads {
+			t.Errorf("when the earlier primary still leads: %v, the answer is %v", stillLeads, err)
 		}
 	}
 }

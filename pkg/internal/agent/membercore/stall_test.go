@@ -108,3 +108,28 @@ func TestVotersStandInForASilentReplica(t *testing.T) {
 		}
 	}
 }
+
+func TestClusterReplicaThatWasStalledAsksWhatItHasMissed(t *testing.T) {
+	bundle := pairUnder(protocol.ByCluster)
+	bundle.Persistent = true
+	m := liveReplica(bundle)
+	m.gates.open, m.server.cluster = true, &protocol.ClusterView{}
+	m.server.info.LinkUp, m.server.info.Upstream = true, m.others[0].Endpoint
+	if !m.authority.settled(m) {
+		t.Fatal("it is not settled before the stall")
+	}
+	stallFor(m, pod.Activity{Runnable: true})
+	if m.stall = (stall{}); m.authority.settled(m) || !m.wantedGates().NoElection {
+		t.Errorf("it asks no one, or stands for election: %+v", m.wantedGates())
+	}
+}
+
+func TestClusterServerThatHasOnlyStartedGrantsABusyPrimaryItsLease(t *testing.T) {
+	for _, live := range []bool{false, true} {
+		m := liveReplica(pairUnder(protocol.ByCluster))
+		m.server.info.Primary, m.copy.Live = true, live
+		if ack := m.ackHeartbeat(protocol.Heartbeat{From: "b", Term: 5, Busy: true}); ack.Granted == live {
+			t.Errorf("with a live copy: %v, it answers %+v", live, ack)
+		}
+	}
+}

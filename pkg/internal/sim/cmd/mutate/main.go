@@ -21,7 +21,7 @@ import (
 
 var (
 	only   = flag.String("only", "", "try only the rules that match this regular expression")
-	faults = flag.Int("faults", 200_000, "give a rule up after this many faults")
+	faults = flag.Int("faults", 200_000, "give a rule up after this many faults; 0 checks only the kept seeds")
 )
 
 func main() {
@@ -46,16 +46,19 @@ func run() error {
 	fmt.Println("| Rule taken out | Faults until found | Promise broken | Seed |\n|---|---|---|---|")
 	missed, outdated := 0, 0
 	for _, m := range mutations.All {
-		if !wanted.MatchString(m.Rule) {
+		if !wanted.MatchString(m.Rule) || *faults == 0 && m.Seed == 0 {
 			continue
 		}
 		program, err := build(m, dir)
 		if err != nil {
 			return err
 		}
-		if m.Seed != 0 && exec.Command(program, "-json", "-runs=1", "-seed", strconv.FormatUint(m.Seed, 10)).Run() == nil {
+		if m.Seed != 0 && exec.Command(program, "-vary", "-whole", "-seed", strconv.FormatUint(m.Seed, 10)).Run() == nil {
 			outdated++
-			fmt.Fprintf(os.Stderr, "seed %d no longer fails without %q: keep the one below in its place\n", m.Seed, m.Rule)
+			fmt.Fprintf(os.Stderr, "seed %d no longer fails without %q: keep a new one in its place\n", m.Seed, m.Rule)
+		}
+		if *faults == 0 {
+			continue
 		}
 		found, err := search(program)
 		if err != nil {

@@ -29,6 +29,7 @@ var (
 	goOn    = flag.Bool("go-on", false, "list every seed that fails, in place of telling the first")
 	asJSON  = flag.Bool("json", false, "print only the first history that fails, as JSON")
 	whole   = flag.Bool("whole", false, "tell a history that fails without shrinking it")
+	vary    = flag.Bool("vary", false, "fail if the history of -seed does so with any of several timings")
 	profile = flag.String("cpuprofile", "", "write a CPU profile to this file")
 )
 
@@ -54,6 +55,9 @@ func run() error {
 		}
 		defer pprof.StopCPUProfile()
 	}
+	if *vary {
+		return playVariants()
+	}
 	if *seed != 0 && *runs == 0 && *faults == 0 && *limit == 0 {
 		return replay(sim.NewHistory(*seed))
 	}
@@ -75,6 +79,15 @@ func replay(h sim.History) error {
 	}
 	if violation != nil {
 		return errors.New(violation.String())
+	}
+	return nil
+}
+
+func playVariants() error {
+	for _, h := range sim.Variants(*seed) {
+		if _, violation := sim.Run(h); violation != nil {
+			return replay(h)
+		}
 	}
 	return nil
 }
