@@ -147,14 +147,14 @@ var All = []Mutation{
 
 	// Planned changes and stored state.
 	rule("a roll waits for the other members",
-		inPlanner("roll.go", "if next.Report == nil || !all(others, p.works) {", "if next.Report == nil {"),
+		inPlanner("roll.go", "if next.Report == nil || !all(others, p.works) {", "if next.Report == nil || !all(others, Member.Running) {"),
 		inPlanner("roll.go", "case len(others) == 0 && p.mayRestartAlone(next):", "case p.mayRestartAlone(next) || len(others) > 0:")),
 	rule("a lone member without a volume gets a replica for its roll",
 		inPlanner("roll.go", "return s.spec().Persistent() || !s.State.Formed", "return true"),
 		inPlanner("intent.go", "return 2", "return 1")),
 	rule("a scale-in first moves the primary to a member that stays",
 		inPlanner("scale.go", "if hasPrimary && p.retiring(primary) {", "if false {"),
-		inPlanner("scale.go", "if !dataStays && !all(", "if false && !dataStays && !all(")),
+		inPlanner("scale.go", "if !dataStays && !all(", "if !hasPrimary && !dataStays && !all(")),
 	rule("a scale-in keeps a member with only its first snapshot",
 		inPlanner("scale.go", " && m.Report.Gauges.Keys == 0 && m.Report.State != protocol.Starting", " && protocol.Starting != \"\"")).foundBy(158795964775),
 	rule("slots that a live copy has are not free",
