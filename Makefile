@@ -2,6 +2,9 @@
 export CGO_ENABLED := 0
 export GOFLAGS := $(strip $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath)
 
+# The linter's cache holds absolute paths. Shared with another checkout, it reports that one's files.
+export GOLANGCI_LINT_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/golangci-lint/$(firstword $(shell pwd -P | cksum))
+
 # Without VERSION, the tools ask git.
 export VALKEEPER_VERSION := $(VERSION)
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64

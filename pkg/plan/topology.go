@@ -68,7 +68,7 @@ func (p *planner) forgetStaleNodes() {
 	for _, m := range p.nodes() {
 		needed[m.cluster().Self.PrimaryID] = true
 		for _, peer := range m.cluster().Peers {
-			needed[peer.ID] = needed[peer.ID] || len(peer.Slots) > 0
+			needed[peer.ID] = needed[peer.ID] || len(peer.Slots) > 0 && !p.shadowsOwners(peer)
 		}
 	}
 	for _, m := range p.nodes() {
@@ -82,6 +82,19 @@ func (p *planner) forgetStaleNodes() {
 			p.routine(m, Order{Order: protocol.Order{Forget: ids}}, fmt.Sprintf("%s forgets %d node(s) that are gone", m.Name, len(ids)))
 		}
 	}
+}
+
+// shadowsOwners reports whether primaries have all the slots that are listed under a node, but lose to its epoch. A primary
+// that took them before it knew of that epoch never would win.
+func (s *Snapshot) shadowsOwners(node protocol.ClusterNode) bool {
+	listed := node.Slots
+	primaries, everyShard := s.primaries()
+	for _, primary := range primaries {
+		if self := primary.cluster().Self; self.Epoch <= node.Epoch {
+			listed = listed.Without(self.Slots)
+		}
+	}
+	return everyShard && len(listed) == 0
 }
 
 // coverSlots gives the slots of lost shards to the primaries that have too few. It waits until every shard has a

@@ -15,6 +15,8 @@ type Grantor struct {
 	primary   string
 	term      int64
 	lastGrant time.Time
+	// othersGrant is true while Sentinels may grant leases too.
+	othersGrant bool
 }
 
 // NewGrantor returns a grantor that recognizes no primary yet.
@@ -41,6 +43,16 @@ func (g *Grantor) Grant(report *protocol.Report, now time.Time) (protocol.LeaseG
 		g.lastGrant = now
 	}
 	return protocol.LeaseGrant{Term: report.Copy.Term, Clock: report.Gauges.Clock}, true
+}
+
+// NoteOthers says whether Sentinels may be granting leases. After a change of spec.arch, the operator waits out theirs as its own.
+func (g *Grantor) NoteOthers(mayGrant bool, now time.Time) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if (mayGrant || g.othersGrant) && now.After(g.lastGrant) {
+		g.lastGrant = now
+	}
+	g.othersGrant = mayGrant
 }
 
 // LastGrant returns the latest moment at which a lease may have been extended.

@@ -111,8 +111,17 @@ func poll(ctx context.Context, env *Env, seen observation) observation {
 	}
 	env.Agents.Connect(targets, seen.secrets.credentials.Keys)
 	seen.answers = env.Agents.Poll(ctx)
+	env.Grantor.NoteOthers(sentinelsMayGrant(seen), env.Now())
 	seen.snapshot = takeSnapshot(env, seen, env.Now())
 	return seen
+}
+
+// sentinelsMayGrant reports whether the instance has Sentinels, or had some that have yet to stop. One on a lost node must
+// not hold up every failover.
+func sentinelsMayGrant(seen observation) bool {
+	return seen.state.Accepted.Authority() == protocol.BySentinel || slices.ContainsFunc(seen.objects.Pods, func(pod Pod) bool {
+		return pod.Role == api.RoleSentinel && pod.Running && pod.Node.SilentSince.IsZero()
+	})
 }
 
 // takeSnapshot lays out what has been observed by the state's shards.

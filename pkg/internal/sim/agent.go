@@ -29,6 +29,8 @@ type agent struct {
 	told  *protocol.Report
 	links map[string]*link
 	calls []failer
+	// answered are the servers of the shard whose agents answered its last query.
+	answered []*server
 }
 
 func startAgent(w *world, p *pod) {
@@ -111,7 +113,10 @@ func (a *agent) perform(e effect.Effect) {
 				a.links[name] = &link{}
 			}
 			a.links[name].query(a.w, a.pod.node.host, name, done)
-		}, func(peers []election.Member) { resume(a, 0, e.Then)(peers) })
+		}, func(peers []election.Member) {
+			a.noteAnswers(peers)
+			resume(a, 0, e.Then)(peers)
+		})
 	case effect.SendOrder:
 		callEach(a, e.Peers, e.Order, e.Timeout, e.Then, func(_ struct{}, err error) error { return err })
 	default:
@@ -123,9 +128,24 @@ func (a *agent) perform(e effect.Effect) {
 	}
 }
 
+func (a *agent) noteAnswers(peers []election.Member) {
+	if len(peers) == 0 || a.pod.isSentinel() {
+		return
+	}
+	a.answered = nil
+	for _, peer := range peers {
+		if s := a.w.serverOf(peer.Name); peer.Report != nil && s != nil && s.pod.set == a.pod.set && s.responsive() && !s.loading {
+			a.answered = append(a.answered, s)
+		}
+	}
+}
+
 func (a *agent) publish(report *protocol.Report) {
 	changed := !report.SameNews(a.told)
 	if changed {
+		if report.Primary && (a.told == nil || a.told.Copy.Term != report.Copy.Term) {
+			a.pod.server.consulted = a.answered
+		}
 		a.told = report
 		a.send(0, effect.Changed{})
 		a.pod.setReady(a.isReady(report))

@@ -94,6 +94,8 @@ type disk struct {
 	hasSkipped bool
 	// removed is told of each file that goes.
 	removed func(cause)
+	// setAside is told of a damaged file before it goes.
+	setAside func(*file)
 }
 
 // replace puts a file in place of another. If no server would have started from that, it was a copy only by chance, after
@@ -110,6 +112,17 @@ func (d *disk) replace(old **file, with *file) {
 func (d *disk) parsedRecord() (record volume.Record) {
 	_ = json.Unmarshal(d.record, &record) // Without a record, no file counts.
 	return record
+}
+
+// startFile returns the file that the next server will start from, or nil.
+func (d *disk) startFile() *file {
+	switch record := d.parsedRecord(); {
+	case record.Term == 0:
+		return nil
+	case record.AOF:
+		return d.aof
+	}
+	return d.snapshot
 }
 
 func (d *disk) file(name string) **file {
@@ -154,7 +167,12 @@ func (d *disk) Remove(name string) error {
 }
 
 // Rename is only ever used to set files aside, where no server finds them.
-func (d *disk) Rename(from, _ string) error { return d.Remove(from) }
+func (d *disk) Rename(from, _ string) error {
+	if f := *d.file(from); f != nil && f.damaged {
+		d.setAside(f)
+	}
+	return d.Remove(from)
+}
 
 func (d *disk) SnapshotHeader() valkey.SnapshotHeader {
 	if d.snapshot == nil {

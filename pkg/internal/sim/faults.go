@@ -2,7 +2,6 @@ package sim
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"valkeeper.dev/valkeeper/pkg/internal/agent/membercore"
@@ -34,6 +33,9 @@ var Kinds = []*Kind{
 	{"node isolated", 6, isolateNode},
 	{"link cut", 8, cutLink},
 	{"link slow", 2, slowLink},
+	{"members parted", 6, partMembers},
+	{"network split", 5, splitNetwork},
+	{"node slow", 2, slowNode},
 	{"operator killed", 5, killOperator},
 	{"API server down", 2, stopAPI},
 	{"cache lags", 2, lagCache},
@@ -54,15 +56,6 @@ var Kinds = []*Kind{
 var sparesBusyPrimary = map[string]bool{
 	"server busy": true, "replica lags": true, "commands skipped": true, "mounts lag": true, "cache lags": true, "operator killed": true,
 	"API server down": true,
-}
-
-func drawKind(r *rand.Rand) *Kind {
-	for {
-		const heaviest = 10
-		if kind := oneOf(r, Kinds...); r.IntN(heaviest) < kind.weight {
-			return kind
-		}
-	}
 }
 
 // server returns the target's, if that runs.
@@ -154,7 +147,7 @@ func wipeVolume(s *strike) bool {
 	s.tell("the volume of " + s.pod.name + " is wiped, and its container killed")
 	s.pod.kill()
 	s.w.injector.hasDestroyed = true
-	*s.pod.disk = disk{removed: s.pod.disk.removed}
+	*s.pod.disk = disk{removed: s.pod.disk.removed, setAside: s.pod.disk.setAside}
 	s.w.oracle.copiesGone(byFault, s.pod)
 	return true
 }
@@ -205,77 +198,6 @@ func loseNode(s *strike) bool {
 	n.lost, s.w.injector.hasDestroyed = true, true
 	s.powerOff(n)
 	return true
-}
-
-// cut blocks the connections between a host and others: both ways or one, by dropping or by refusing.
-func (s *strike) cut(h *host, others []*host, name string) bool {
-	way, rejects := oneOf(s.Rand, "to and from", "to and from", "to", "from"), s.IntN(3) == 0
-	change := func(by int) {
-		block := func(p *path) {
-			if rejects {
-				p.rejects += by
-			} else {
-				p.drops += by
-			}
-		}
-		for _, other := range others {
-			if other != h && way != "from" {
-				block(s.w.path(h, other))
-			}
-			if other != h && way != "to" {
-				block(s.w.path(other, h))
-			}
-		}
-	}
-	change(1)
-	calm := s.troubling(append(others, h)...)
-	how := map[bool]string{false: "dropped", true: "refused"}[rejects]
-	return s.until("connections of "+h.name+", with "+s.pod.name+", "+way+" "+name+" are "+how, func() {
-		change(-1)
-		calm()
-	})
-}
-
-func (s *strike) nodeHosts() (hosts []*host) {
-	for _, n := range s.w.kube.nodes {
-		hosts = append(hosts, n.host)
-	}
-	return hosts
-}
-
-func isolateNode(s *strike) bool {
-	if s.IntN(4) == 0 {
-		return s.cut(s.pod.node.host, s.nodeHosts(), "the other nodes")
-	}
-	return s.cut(s.pod.node.host, append(s.nodeHosts(), s.w.kube.control, s.w.operator.host), "everything")
-}
-
-func (s *strike) otherHost() *host {
-	for {
-		if other := oneOf(s.Rand, append(s.nodeHosts(), s.w.operator.host, s.w.kube.control)...); other != s.pod.node.host {
-			return other
-		}
-	}
-}
-
-func cutLink(s *strike) bool {
-	other := s.otherHost()
-	return s.cut(s.pod.node.host, []*host{other}, other.name)
-}
-
-func slowLink(s *strike) bool {
-	h, other := s.pod.node.host, s.otherHost()
-	delay := oneOf(s.Rand, 100*time.Millisecond, 400*time.Millisecond, 2*time.Second, 5*time.Second)
-	change := func(by time.Duration) {
-		s.w.path(h, other).delay += by
-		s.w.path(other, h).delay += by
-	}
-	change(delay)
-	calm := s.troubling(h, other)
-	return s.until("messages between "+h.name+", with "+s.pod.name+", and "+other.name+" take "+delay.String(), func() {
-		change(-delay)
-		calm()
-	})
 }
 
 func killOperator(s *strike) bool {

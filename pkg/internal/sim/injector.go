@@ -3,11 +3,7 @@ package sim
 import (
 	"math/rand/v2"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
@@ -21,7 +17,8 @@ const (
 
 // injector plays a history's faults.
 type injector struct {
-	w *world
+	w     *world
+	kinds map[string]*Kind
 	// armed wait for a step, and lasting have not ended.
 	armed   []*Fault
 	lasting []*func()
@@ -30,12 +27,22 @@ type injector struct {
 	lastingOthers int
 	// lastFaultAt is when a fault of any kind last began or ended, and priorFaultAt the time before.
 	lastFaultAt, priorFaultAt instant
+	// roles holds the members' parts as the episode began.
+	roles map[string]Target
 	// lastHit is the member that the last fault hit.
 	lastHit string
 	// hasDestroyed is true once a node or a volume is gone for good.
 	hasDestroyed bool
 	// putBack holds ways to restore the state as it was earlier.
 	putBack []func()
+}
+
+func newInjector(w *world) *injector {
+	in := &injector{w: w, kinds: map[string]*Kind{}, otherFaultAt: never}
+	for _, kind := range Kinds {
+		in.kinds[kind.Name] = kind
+	}
+	return in
 }
 
 // strike is one fault as it happens.
@@ -47,10 +54,20 @@ type strike struct {
 	lasts time.Duration
 }
 
+// play plays the first episode of the faults, and the rest once the instance has recovered.
 func (in *injector) play(faults []Fault, then func()) {
 	w := in.w
+	if len(faults) == 0 {
+		then()
+		return
+	}
+	count := 1
+	for count < len(faults) && !faults[count].Fresh {
+		count++
+	}
+	in.noteRoles()
 	at, end := time.Duration(0), time.Duration(0)
-	for i := range faults {
+	for i := range faults[:count] {
 		f := &faults[i]
 		at += f.After
 		end = max(end, at+f.Lasts)
@@ -62,11 +79,25 @@ func (in *injector) play(faults []Fault, then func()) {
 			(*undo)()
 		}
 		w.trace("faults", "end")
-		then()
+		w.awaitReady(func() { in.play(faults[count:], then) })
 	})
 }
 
+func (in *injector) noteRoles() {
+	in.roles = map[string]Target{}
+	hasHeir := map[*statefulSet]bool{}
+	for _, p := range sorted(in.w.kube.pods) {
+		in.w.trace(p.name, "runs on ", p.node.name, " ", string(p.role))
+		if p.role == api.RolePrimary {
+			in.roles[p.name] = theIncumbent
+		} else if p.role == api.RoleReplica && !hasHeir[p.set] {
+			in.roles[p.name], hasHeir[p.set] = theHeir, true
+		}
+	}
+}
+
 func (in *injector) arm(f *Fault) {
+	in.w.stats.Begun++
 	if f.Step == "" {
 		in.strike(f, in.w.kube.pods[in.lastHit])
 		return
@@ -100,15 +131,15 @@ func (w *world) reach(step Step, actor *pod) {
 }
 
 func (in *injector) strike(f *Fault, actor *pod) {
-	s := &strike{w: in.w, kind: f.Kind, Rand: rand.New(rand.NewPCG(f.Choice, 2)), lasts: f.Lasts}
+	s := &strike{w: in.w, kind: in.kinds[f.Kind], Rand: rand.New(rand.NewPCG(f.Choice, 2)), lasts: f.Lasts}
 	s.pod = in.choose(f, actor, s.Rand)
-	if s.pod == nil || !f.Kind.strike(s) {
+	if s.pod == nil || !s.kind.strike(s) {
 		return
 	}
 	in.lastHit = s.pod.name
 	s.countAsOther(0)
 	in.w.stats.Faults++
-	in.w.stats.count("fault: " + f.Kind.Name)
+	in.w.stats.count("fault: " + f.Kind)
 }
 
 // choose returns a pod that has a node, of the wanted part if there is one.
@@ -123,6 +154,8 @@ func (in *injector) choose(f *Fault, actor *pod, r *rand.Rand) *pod {
 		switch f.Target {
 		case theActor:
 			return p != actor
+		case theIncumbent, theHeir:
+			return p.set.shard != shard || in.roles[p.name] != f.Target
 		case aSentinel:
 			return !p.isSentinel()
 		default:
@@ -179,70 +212,4 @@ func (s *strike) troubling(hosts ...*host) func() {
 	}
 	mark(1)
 	return func() { mark(-1) }
-}
-
-// followAdvice reads the status as a person would, does what it says, and reports whether that is anything.
-func (in *injector) followAdvice(reason string) bool {
-	k := in.w.kube
-	switch reason {
-	case api.ReasonWaitingForCopy, api.ReasonNodeLost, api.ReasonRetainedData, api.ReasonMemberFailed:
-	default:
-		return false
-	}
-	advice := k.resource.Status.Message
-	if strings.Contains(advice, corev1.TaintNodeOutOfService) {
-		return in.taintLostNode()
-	}
-	if in.correctImage() {
-		return true
-	}
-	for shard := range len(k.sets) {
-		if strings.Contains(advice, api.AnnotationAcceptDataLoss+"="+strconv.Itoa(shard)) && k.resource.AcceptDataLoss != strconv.Itoa(shard) {
-			in.judgeAdviceToAcceptLoss(shard)
-			in.acceptLoss(shard)
-			return true
-		}
-	}
-	return false
-}
-
-// judgeAdviceToAcceptLoss fails unless a volume really is out of reach or damaged.
-func (in *injector) judgeAdviceToAcceptLoss(shard int) {
-	in.w.stats.count("advice to accept a loss")
-	isHit := func(c *claim) bool { return c.disk.aof != nil && c.disk.aof.damaged }
-	if !in.hasDestroyed && !slices.ContainsFunc(sorted(in.w.kube.claims), isHit) {
-		in.w.oracle.fail(neverWaitsInSilence, "it advises to give up shard %d, though nothing is lost: %s", shard, in.w.kube.resource.Status.Message)
-	}
-}
-
-// correctImage is for a pod that the operator cannot replace, since its deleted claim would go with it.
-func (in *injector) correctImage() bool {
-	for _, p := range sorted(in.w.kube.pods) {
-		if p.image == badImage && p.claim != nil && p.claim.Terminating {
-			in.w.trace("person", "sets the image of ", p.name)
-			p.image = ""
-			in.w.kube.objectsChanged()
-			return true
-		}
-	}
-	return false
-}
-
-func (in *injector) taintLostNode() bool {
-	for _, n := range in.w.kube.nodes {
-		if n.lost && !n.gone {
-			in.w.trace("person", "taints ", n.name, " out-of-service")
-			n.gone = true
-			in.w.kube.objectsChanged()
-			return true
-		}
-	}
-	return false
-}
-
-func (in *injector) acceptLoss(shard int) {
-	in.w.trace("person", "accepts the loss of data in shard ", strconv.Itoa(shard))
-	in.w.kube.resource.AcceptDataLoss = strconv.Itoa(shard)
-	in.w.oracle.acceptedAt = in.w.now
-	in.w.kube.resourceChanged()
 }

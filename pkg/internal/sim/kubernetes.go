@@ -218,7 +218,10 @@ func (k *kubernetes) syncSet(set *statefulSet) {
 }
 
 func (k *kubernetes) newDisk(member string) *disk {
-	return &disk{removed: func(why cause) { k.w.oracle.copiesGone(why, k.pods[member]) }}
+	return &disk{
+		removed:  func(why cause) { k.w.oracle.copiesGone(why, k.pods[member]) },
+		setAside: func(damaged *file) { k.w.oracle.judgeSetAside(k.pods[member], damaged) },
+	}
 }
 
 func (k *kubernetes) ensureClaim(member string) *claim {

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -21,24 +22,30 @@ const (
 	byProduct
 	// byScaleIn is the product's deletion of a volume that the spec no longer asks for.
 	byScaleIn
+	// byWatchdog is the agent's kill of a server that is only busy.
+	byWatchdog
 )
 
 const (
-	theTail       = "the tail"
-	lastCopyHit   = "a fault hits the last copy"
-	nothingStays  = "no replica that is in sync stays"
-	memoryOnly    = "a replica without storage goes on"
-	noWitness     = "no witness knew"
-	lossAccepted  = "the loss was accepted"
-	personsWord   = "a pod runs on after a force-delete"
-	thawsCutOff   = "a frozen server thaws while it is cut off"
-	busIsLate     = "a cluster primary hears of its successor late"
-	sentinelsLate = "the Sentinels replace an earlier primary"
-	emptyTwice    = "a cluster's shard starts empty twice"
-	holesOutrank  = "a copy with holes outranks an older snapshot"
-	removedRunsOn = "a removed member runs on"
-	clocksDiffer  = "clocks that are far apart"
+	theTail        = "the tail"
+	lastCopyHit    = "a fault hits the last copy"
+	nothingStays   = "no replica that is in sync stays"
+	memoryOnly     = "a replica without storage goes on"
+	noWitness      = "no witness knew"
+	lossAccepted   = "the loss was accepted"
+	personsWord    = "a pod runs on after a force-delete"
+	thawsCutOff    = "a frozen server thaws while it is cut off"
+	busIsLate      = "a cluster primary hears of its successor late"
+	sentinelsLate  = "the Sentinels replace an earlier primary"
+	emptyTwice     = "a cluster's shard starts empty twice"
+	holesOutrank   = "a copy with holes outranks an older snapshot"
+	removedRunsOn  = "a removed member runs on"
+	clocksDiffer   = "clocks that are far apart"
+	cutOffTogether = "two cluster primaries are cut off together"
 )
+
+// longestLag is how late a write may reach a replica or a disk, with no fault.
+const longestLag = 1200 * ms
 
 // noticeTime is how long a primary may take to find that its replica is behind, and to say so.
 func (o *oracle) noticeTime() time.Duration { return 2*(o.w.Timeout+time.Second) + 2*time.Second }
@@ -161,7 +168,7 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	if o.isOnlyInAFirstSnapshot(last) {
 		return lastCopyHit
 	}
-	if o.betterCopyAnswered(successor, lost) {
+	if o.betterCopyAnswered(successor, lost) || o.resumesBesideAVolume(successor, lost) {
 		return ""
 	}
 	wasPlanned := last.by.alive || last.by.pod.deletion.wasSafe
@@ -190,21 +197,41 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	return ""
 }
 
-// betterCopyAnswered reports whether the product itself chose the successor, while another member with the writes ran undisturbed.
-// The tail on the volume of a crashed primary does not count, since a replica that was in sync outranks that.
+// lacksWholeTerm reports whether the lost writes are all that a primary took, and too many to have been on their way.
+func lacksWholeTerm(lost []ack) bool {
+	first, last := lost[0], lost[len(lost)-1]
+	return first.at <= last.by.promotedAt+2*clientTick && last.at-first.at > longestLag
+}
+
+// betterCopyAnswered reports whether a member with the writes answered the successor's agent, when that last asked before it took
+// the role. The tail on the volume of a crashed primary does not count, since a replica that was in sync outranks that.
 func (o *oracle) betterCopyAnswered(successor *server, lost []ack) bool {
 	first, last := lost[0], lost[len(lost)-1]
-	since := successor.promotedAt - 2*time.Second
-	if successor.wasElected || successor.troubledSince(since) || o.lastPromotion[successor.pod.set.shard].before > last.at {
+	wasVotedIn := successor.wasElected && (successor.clusterNode != nil || !lacksWholeTerm(lost))
+	if wasVotedIn || o.lastPromotion[successor.pod.set.shard].before > last.at {
 		return false
 	}
-	lacksWholeTerm := first.at <= last.by.promotedAt+2*clientTick && last.at-first.at > 2*time.Second
-	return slices.ContainsFunc(o.w.servers, func(s *server) bool {
-		answers := s.pod.set == successor.pod.set && s.loadedAt < since && !s.loading && !s.troubledSince(since) && !s.pod.terminating
-		isWhole := s.data[first.key].has(first.id) && s.data[last.key].has(last.id) && !s.disk.hasSkipped
-		// An append-only file has no offset, so nothing shows that a replica's volume goes further than its primary's.
-		isComparable := successor.pod.name != last.by.pod.name || s.loadedAt < last.at && s.gates.Open
-		return answers && isWhole && isComparable && s.data.includes(&successor.data) && (s.pod.name != last.by.pod.name || lacksWholeTerm)
+	return slices.ContainsFunc(successor.consulted, func(s *server) bool {
+		isWhole := s.data[first.key].has(first.id) && s.data[last.key].has(last.id) && !s.disk.hasSkipped && s.data.includes(&successor.data)
+		// An append-only file has no offset, so only a replica that has long been in sync is known to go further.
+		isLiveReplica := s.pod.name != last.by.pod.name && s.gates.Open && s.syncedAt != 0 && s.syncedAt < first.at-longestLag && !s.pod.terminating
+		return s.alive && isWhole && (isLiveReplica || lacksWholeTerm(lost) && !s.rewriting)
+	})
+}
+
+// resumesBesideAVolume reports whether a server goes on from its files, while another member's have more than a crash can cost.
+func (o *oracle) resumesBesideAVolume(successor *server, lost []ack) bool {
+	first, last := lost[0], lost[len(lost)-1]
+	if successor.syncedAt != 0 || successor.loadedAt < last.at || last.at-first.at <= 2*longestLag {
+		return false
+	}
+	return slices.ContainsFunc(sorted(o.w.kube.pods), func(p *pod) bool {
+		if p == successor.pod || p.set != successor.pod.set || p.claim == nil || p.claim.Terminating || p.disk.hasSkipped {
+			return false
+		}
+		start := p.disk.startFile()
+		inMemory := p.server != nil && p.server.alive && p.server.gates.Open && p.server.data[last.key].has(last.id)
+		return inMemory || p.name == last.by.pod.name && start != nil && !start.damaged && start.data[last.key].has(last.id)
 	})
 }
 
@@ -254,8 +281,10 @@ func (o *oracle) judgeDestruction(why cause, of *pod, lost []ack) {
 
 func (o *oracle) excuseDestruction(why cause, of *pod, first, last ack) string {
 	switch {
-	case why == byFault:
+	case why == byFault || why == byWatchdog && (last.at-first.at <= o.noticeTime() || o.othersWereHit(of, first.at)):
 		return lastCopyHit
+	case why == byWatchdog:
+		return ""
 	case last.wasMoved && !last.by.alive && last.by.troubledAt-last.at < time.Second:
 		return theTail
 	case why == byScaleIn && o.wasHitLately(last.by.pod.set):
@@ -292,6 +321,19 @@ func (o *oracle) excuseDestruction(why cause, of *pod, first, last ack) string {
 	return ""
 }
 
+// othersWereHit reports whether another member of a shard has crashed or been promoted since a time.
+func (o *oracle) othersWereHit(of *pod, since instant) bool {
+	if of == nil || o.lastPromotion[of.set.shard].by != of.server {
+		return true
+	}
+	for _, p := range o.w.podByUID {
+		if p != of && p.set == of.set && p.endedAt > max(since, of.server.troubledAt-busyTimeout) {
+			return true
+		}
+	}
+	return false
+}
+
 // wasHitLately reports whether a fault has just ended the server of a member that the spec keeps.
 func (o *oracle) wasHitLately(set *statefulSet) bool {
 	return slices.ContainsFunc(sorted(o.w.kube.pods), func(p *pod) bool {
@@ -303,7 +345,7 @@ func (o *oracle) wasHitLately(set *statefulSet) bool {
 // isRemovedUnawares reports whether a cluster's member was elected after a scale-in that its kubelet has not heard of.
 func (o *oracle) isRemovedUnawares(s *server) bool {
 	p := s.pod
-	return s.clusterNode != nil && p.terminating && p.deletion.at < s.promotedAt && !p.node.reachesAPI()
+	return s.clusterNode != nil && p.terminating && p.deletion.at < s.promotedAt && p.node.troubledSince(o.w.now-o.noticeTime())
 }
 
 // awaitsBus reports whether a cluster has just elected a successor to a primary whose network had a fault. Nodes ping each
@@ -319,11 +361,49 @@ func (o *oracle) awaitsBus(old, successor *server) bool {
 	return old.clusterNode != nil && (isRecent && (wasCutOff || thawsAtOnce) || wakesSoon)
 }
 
+// countsOnAReplacedVoter reports whether a cluster's primary hears a voter that has a successor of which neither knows.
+func (o *oracle) countsOnAReplacedVoter(s *server) bool {
+	return s.clusterNode != nil && s.host().troubledSince(o.w.now-o.noticeTime()) && slices.ContainsFunc(s.peers, func(voter *peer) bool {
+		p := o.w.kube.pods[voter.member]
+		if !voter.votes() || voter.suspected || p == nil || p.set == s.pod.set {
+			return false
+		}
+		latest := o.lastPromotion[p.set.shard].by
+		return latest != nil && latest.pod.name != voter.member
+	})
+}
+
+// judgeMove is for slots that have just gone to another shard. Their keys must not have fewer copies for it.
+func (o *oracle) judgeMove(target *server) {
+	for _, p := range sorted(o.w.kube.pods) {
+		fedAt, wasFed := o.fedAt[p.name]
+		isAway := wasFed && o.w.since(max(fedAt, target.promotedAt)) > o.noticeTime()+o.w.Transfer
+		if p.set == target.pod.set && p != target.pod && !p.terminating && isAway {
+			o.fail(movesKeepCopies, "slots go to %s, whose replica %s has had nothing for %s", target.pod.name, p.name, o.w.since(fedAt))
+		}
+	}
+}
+
+// judgeSetAside is for a damaged file that the agent gives up. A person could repair it, so that needs a later primary or their word.
+func (o *oracle) judgeSetAside(p *pod, damaged *file) {
+	if p == nil {
+		return
+	}
+	latest := o.lastPromotion[p.set.shard].by
+	isLatestCopy := latest != nil && latest.disk == p.disk && damaged.data.count() > 0 && p.disk.parsedRecord().Term != 0
+	isLed := slices.ContainsFunc(o.w.servers, func(s *server) bool { return s.pod.set == p.set && s.primary })
+	if isLatestCopy && !isLed && o.acceptedAt == never && !o.stopped {
+		o.fail(onlyCopyKept, "%s sets aside the damaged file of the shard's latest primary", p.name)
+	}
+}
+
 // judgeExit is for a server that shuts down. With no other fault about, the primary of a whole shard has handed over by then.
 func (o *oracle) judgeExit(s *server) {
 	p, in := s.pod, o.w.injector
 	isCalm := len(in.lasting) == 0 && in.lastFaultAt == p.deletion.at && in.priorFaultAt < p.deletion.at-2*time.Second
-	othersStay := !slices.ContainsFunc(sorted(o.w.kube.pods), func(other *pod) bool { return other != p && other.terminating })
+	othersStay := !slices.ContainsFunc(slices.Collect(maps.Values(o.w.podByUID)), func(other *pod) bool {
+		return other != p && other.terminating && (other.exists() || other.deletion.at >= p.deletion.at)
+	})
 	ready, _ := o.w.condition(api.ConditionAvailable)
 	if s.primary && p.deletion.by == byUser && p.deletion.wasReady && isCalm && othersStay && ready {
 		o.fail(handsOver, "%s exits as the primary", p.name)
@@ -348,6 +428,8 @@ func (o *oracle) judgeRivals(a, b *server) {
 		o.allow(removedRunsOn, what)
 	case o.awaitsBus(a, b) || o.awaitsBus(b, a):
 		o.allow(busIsLate, what)
+	case o.countsOnAReplacedVoter(a) || o.countsOnAReplacedVoter(b):
+		o.allow(cutOffTogether, what)
 	default:
 		o.fail(oneWriter, "%s", what)
 	}

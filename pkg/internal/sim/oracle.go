@@ -16,6 +16,7 @@ const (
 	onlyCopyKept        = "the only copy is kept"
 	busyKeepsRole       = "a busy primary keeps its role"
 	handsOver           = "a stopping primary hands over"
+	movesKeepCopies     = "slots move only to a whole shard"
 	availableIsTrue     = "Available means writable"
 	readyIsTrue         = "Ready is true"
 	neverWaitsInSilence = "Ready or usefully Stalled"
@@ -51,6 +52,8 @@ type oracle struct {
 	// clocksMisled is true once a shard has had a promotion that seemed to come before the one before it.
 	clocksMisled  bool
 	lastPromotion map[int]promotion
+	// fedAt holds when each member last was a primary, or had all that its primary had.
+	fedAt map[string]instant
 
 	stopped   bool
 	violation *Violation
@@ -68,7 +71,7 @@ type ack struct {
 }
 
 func newOracle(w *world) *oracle {
-	o := &oracle{w: w, acceptedAt: never, lastPromotion: map[int]promotion{}}
+	o := &oracle{w: w, acceptedAt: never, lastPromotion: map[int]promotion{}, fedAt: map[string]instant{}}
 	w.every(clientTick, o.tick)
 	return o
 }
@@ -102,6 +105,9 @@ func (o *oracle) tick() bool {
 	o.turn++
 	for _, s := range o.w.servers {
 		o.offerWrites(s)
+		if s.clusterNode != nil && (s.primary || s.linkUp() && s.source.works() && s.lagging == 0) {
+			o.fedAt[s.pod.name] = o.w.now
+		}
 	}
 	o.checkAvailable()
 	return true

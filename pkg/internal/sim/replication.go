@@ -187,6 +187,7 @@ func (r *replication) dial() {
 			r.earlierStream, r.earlierOffset, r.stream = r.stream, own, up.stream
 			r.closeReplicas()
 		}
+		r.s.syncedAt = w.now
 		f.deliver()
 		return
 	}
@@ -207,7 +208,11 @@ func (r *replication) load(f *feed, snapshot *file) {
 		f.close(s)
 		return
 	}
-	if !snapshot.data.includes(&s.data) {
+	// A server that Sentinel has promoted may never be confirmed. The real primary then still has what this replica gives up.
+	staysElsewhere := f.from.gates.Fenced && slices.ContainsFunc(w.servers, func(other *server) bool {
+		return other != s && other.primary && other.data.includes(&s.data)
+	})
+	if !staysElsewhere && !snapshot.data.includes(&s.data) {
 		w.oracle.judgeSuccessor(f.from)
 	}
 	if w.kube.spec().Persistent() {
@@ -221,7 +226,7 @@ func (r *replication) load(f *feed, snapshot *file) {
 	r.closeReplicas()
 	w.oracle.copiesGone(byProduct, s.pod)
 	w.after(w.transferTime(snapshot.data.count() > 0), func() {
-		s.loading, f.syncing = false, false
+		s.loading, f.syncing, s.syncedAt = false, false, w.now
 		if s.alive {
 			_ = s.RewriteAOF(context.Background())
 			f.deliver()

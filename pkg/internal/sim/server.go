@@ -48,6 +48,10 @@ type server struct {
 	exitBy instant
 
 	loadedAt, promotedAt instant
+	// syncedAt is when its present or last link to a primary came up, or zero.
+	syncedAt instant
+	// consulted are the servers whose agents answered its own, when that last asked before it took the primary role.
+	consulted []*server
 	// wasElected is true if a Sentinel or a vote last promoted it.
 	wasElected bool
 	// replaced is the member that a Sentinel last promoted this server in place of.
@@ -239,7 +243,11 @@ func (s *server) signal(signal membercore.Signal) {
 		s.exitBy = s.w.now + shutdownLimit
 		s.exitIfReplicasHaveAll()
 	case membercore.Kill:
-		s.end(byFault, membercore.StartFailure{}) // The agent kills only a server that a fault has hit.
+		why := byFault
+		if s.busy != nil && s.frozen == 0 && !s.pod.terminating {
+			why = byWatchdog
+		}
+		s.end(why, membercore.StartFailure{})
 	case membercore.Suspend:
 		s.suspended = true
 	case membercore.Resume:
@@ -268,12 +276,12 @@ func (s *server) end(why cause, failure membercore.StartFailure) {
 		return
 	}
 	s.alive = false
-	if why == byFault {
-		s.troubledAt, s.pod.crashedAt = s.w.now, s.w.now
-	}
 	s.w.removeServer(s)
 	s.closeLinks()
 	s.w.oracle.copiesGone(why, s.pod)
+	if why == byFault || why == byWatchdog {
+		s.troubledAt, s.pod.crashedAt = s.w.now, s.w.now
+	}
 	s.failWaiting()
 	s.exited(membercore.ServerExited{Outcome: "it ended", Failure: failure})
 }

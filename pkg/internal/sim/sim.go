@@ -6,7 +6,6 @@
 package sim
 
 import (
-	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -32,11 +31,8 @@ func run(h History, lines *[]string) (Stats, *Violation) {
 	// The steps are events, since the reconcile may be blocked in the middle of the clock's loop.
 	w.awaitReady(func() {
 		w.lines = lines
-		for _, p := range sorted(w.kube.pods) {
-			w.trace(p.name, "runs on ", p.node.name, " ", string(p.role))
-		}
 		w.injector.play(h.Faults, func() {
-			w.awaitReady(func() { w.awaitRest(func() { w.deleteInstance(func() { w.halted = true }) }) })
+			w.awaitRest(func() { w.deleteInstance(func() { w.halted = true }) })
 		})
 	})
 	w.runUntil(func() bool { return false })
@@ -107,10 +103,4 @@ func (w *world) deleteInstance(then func()) {
 		}
 		return k.resource.UID != ""
 	})
-}
-
-// Report shrinks a history that fails, and tells it.
-func Report(h History, v *Violation) string {
-	shrunk := Shrink(h, v.Promise)
-	return fmt.Sprintf("%s(shrunk from %d faults to %d; make sim SEED=%d replays it)\n", Tell(shrunk), len(h.Faults), len(shrunk.Faults), h.Seed)
 }

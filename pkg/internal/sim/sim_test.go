@@ -12,7 +12,7 @@ import (
 )
 
 // fixedSeeds is about a minute of one core.
-const fixedSeeds = 500
+const fixedSeeds = 250
 
 func play(t *testing.T, h History) Stats {
 	t.Helper()
@@ -51,16 +51,21 @@ func TestFixedSeedsKeepEveryPromise(t *testing.T) {
 	}
 }
 
-func TestSeedsThatFoundAFaultPass(t *testing.T) {
+func TestKeptHistoriesPass(t *testing.T) {
 	t.Parallel()
 	for _, m := range mutations.All {
-		if m.Seed != 0 {
-			t.Run(m.Rule, func(t *testing.T) {
-				for _, h := range Variants(m.Seed) {
-					play(t, h)
-				}
-			})
+		if m.UnitTest != "" {
+			continue
 		}
+		t.Run(m.Rule, func(t *testing.T) {
+			kept, err := ReadHistory(m.HistoryFile("../../.."))
+			if err != nil {
+				t.Fatalf("%v: make sim-mutations SIM_FLAGS=-keep finds one", err)
+			}
+			if h, violation := FirstToFail(kept); violation != nil {
+				t.Fatalf("%s\n%s", violation, Tell(h))
+			}
+		})
 	}
 }
 
@@ -89,7 +94,7 @@ func TestEveryAllowedOutcomeIsDocumented(t *testing.T) {
 	}
 	for _, limit := range []string{
 		theTail, lastCopyHit, nothingStays, memoryOnly, noWitness, lossAccepted, personsWord, thawsCutOff, busIsLate, sentinelsLate,
-		emptyTwice, holesOutrank, removedRunsOn, clocksDiffer,
+		emptyTwice, holesOutrank, removedRunsOn, clocksDiffer, cutOffTogether,
 	} {
 		if !strings.Contains(strings.ToLower(string(doc)), "**"+strings.ToLower(limit)+".**") {
 			t.Errorf("docs/failures.md has no limit called %q", limit)

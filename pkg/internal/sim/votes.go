@@ -225,6 +225,7 @@ func (n *clusterNode) export(set slots.Set, targetID string) error {
 	_ = target.BumpEpoch(context.Background())
 	n.hear(target)
 	target.broadcast()
+	n.srv.w.oracle.judgeMove(target.srv)
 	n.srv.w.reach(stepMoved, target.srv.pod)
 	return nil
 }

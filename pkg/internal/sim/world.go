@@ -47,7 +47,7 @@ func newWorld(h History, lines *[]string) *world {
 	for i := range h.Nodes {
 		w.kube.nodes = append(w.kube.nodes, &node{host: newHost("node-"+strconv.Itoa(i), i+2), k: w.kube, heardAt: w.now})
 	}
-	w.oracle, w.injector = newOracle(w), &injector{w: w, otherFaultAt: never}
+	w.oracle, w.injector = newOracle(w), newInjector(w)
 	w.operator = startOperator(w, newHost("the operator", 1))
 	w.every(controlTick, w.kube.tick)
 	return w

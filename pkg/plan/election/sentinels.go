@@ -35,9 +35,8 @@ func (ss Sentinels) Writer() protocol.Writer {
 // Agree reports whether a majority of all Sentinels name the latest primary, and are not replacing it. A minority may be
 // cut off along with that member.
 func (ss Sentinels) Agree(total int) bool {
-	latest := ss.Latest().Primary
-	agreeing := slices.DeleteFunc(slices.Clone(ss), func(view protocol.GroupView) bool { return view.Primary != latest || view.FailingOver })
-	return 2*len(agreeing) > total
+	atRest := slices.DeleteFunc(slices.Clone(ss), func(view protocol.GroupView) bool { return view.FailingOver })
+	return atRest.MostName(ss.Latest().Primary, total)
 }
 
 // MostName reports whether a majority of all Sentinels name a member as the primary.

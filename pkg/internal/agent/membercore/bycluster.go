@@ -64,7 +64,7 @@ func (byCluster) addElectionGates(m *member, g *Gates) {
 	// A primary that has come back counts as failed for two more node timeouts, while it takes writes again.
 	primaryIsBack := m.out.Within(3*timeout, m.replica.syncedWhileFailing)
 	mustWait := awaitsWitnesses || primaryIsBusy || primaryIsBack
-	g.NoElection = !m.copy.Live || m.barred() || m.stopping || !m.listed() || mayBeDemoted || mustWait
+	g.NoElection = !m.copy.Live || m.barred() || m.stopping() || !m.listed() || mayBeDemoted || mustWait
 	// A primary that was busy for long has sent nothing, which would rule its replica out if it then died.
 	g.AnyLinkAge = m.out.Within(validityFactor*timeout, busyAt)
 }
@@ -140,8 +140,15 @@ func (m *member) otherShards(bundle *protocol.Bundle) []protocol.Member {
 // electionTime is short, since a vote takes milliseconds if there is a majority to give it.
 func (byCluster) electionTime(*protocol.Bundle) time.Duration { return 1500 * time.Millisecond }
 
-func (byCluster) requestElection(m *member, _ string) effect.Task {
-	return m.standForElection(valkey.WithVotes)
+// requestElection polls first. The server stands against whichever primary it has now, and another replica may have won
+// while the peers were asked.
+func (byCluster) requestElection(m *member, predecessor string) effect.Task {
+	return effect.InOrder(m.poll, effect.Decide(func() effect.Task {
+		if m.following() != predecessor {
+			return effect.Nothing
+		}
+		return m.standForElection(valkey.WithVotes)
+	}))
 }
 
 func (m *member) standForElection(mode valkey.FailoverMode) effect.Task {

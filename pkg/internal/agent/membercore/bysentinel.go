@@ -74,7 +74,7 @@ func findSentinel(h *handover) effect.Task {
 		case found:
 			h.sentinel = sentinel
 			h.nextStage()
-		case h.stopping:
+		case h.stopping():
 			return effect.Fail(protocol.Refuse(noWillingSentinel))
 		default:
 			h.pollAt = h.out.Now.Add(alertTick)

@@ -148,7 +148,7 @@ func (c *Core) resyncOr(otherwise effect.Task) effect.Task {
 
 func (c *Core) syncInterval() time.Duration {
 	switch {
-	case c.stopping || c.writes.awaitsAcks:
+	case c.stopping() || c.writes.awaitsAcks:
 		return alertTick
 	case c.authority.settled(c.member) || c.awaitsFirstPrimary() || !c.out.Within(alertFor, c.changedAt):
 		return restingTick

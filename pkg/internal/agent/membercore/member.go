@@ -47,8 +47,8 @@ type member struct {
 	compaction compaction
 	export     export
 	// founding is true from the start of a new cluster until it first is whole.
-	founding      bool
-	stopping      bool
+	founding bool
+	// stoppingSince is when SIGTERM came, or zero.
 	stoppingSince time.Time
 
 	// witnessed is what other shards' primaries have registered here.
@@ -89,6 +89,8 @@ func (m *member) setBundle(bundle *protocol.Bundle) {
 }
 
 func (m *member) syncSoon() { m.syncWanted = true }
+
+func (m *member) stopping() bool { return !m.stoppingSince.IsZero() }
 
 func (m *member) listed() bool { return m.self.Name != "" }
 

@@ -129,7 +129,7 @@ func (o *orders) bumpEpoch(atLeast int64) effect.Task {
 	switch cluster := o.server.cluster; {
 	case cluster.Self.Epoch >= atLeast:
 		return effect.Nothing
-	case o.stopping || o.export.running || !cluster.OK:
+	case o.stopping() || o.export.running || !cluster.OK:
 		return effect.Fail(protocol.Refuse("its slots may be changing hands"))
 	}
 	return o.command(Server.BumpEpoch)
@@ -179,7 +179,7 @@ func (o *orders) startExport(order protocol.Export) effect.Task {
 	if o.export.running {
 		return effect.Nothing
 	}
-	if o.stopping {
+	if o.stopping() {
 		return effect.Fail(protocol.Refuse("its pod is shutting down"))
 	}
 	self := o.server.cluster.Self

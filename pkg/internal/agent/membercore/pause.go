@@ -7,8 +7,12 @@ import (
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
-// pauseLimit is how long a primary pauses writes for a successor.
-const pauseLimit = 4 * time.Second
+const (
+	// pauseLimit is how long a primary pauses writes for a successor.
+	pauseLimit = 4 * time.Second
+	// usualPause is as long as a handover that goes well needs.
+	usualPause = 500 * time.Millisecond
+)
 
 // pause is the primary's side of a handover. The successor's side is in handover.go.
 type pause struct {

@@ -77,7 +77,7 @@ func (p *process) nextJob() effect.Task {
 	case p.restoreRestarted():
 		p.out.Info("exiting: the restore has started over") // The next agent empties the volume.
 		return p.end(nil)
-	case p.stopping && !hasServed:
+	case p.stopping() && !hasServed:
 		return p.end(nil) // The server has changed nothing yet, and would put off a SIGTERM until it had loaded.
 	case p.exit != nil && hasServed:
 		return p.announceExit()
@@ -236,7 +236,7 @@ func (p *process) terminate() {
 // the replicas of a primary that it has stopped, and is not merely out of reach.
 func (p *process) announceExit() effect.Task {
 	switch {
-	case p.stopping:
+	case p.stopping():
 	case p.server.killedFor != "":
 		p.exitErr = errors.New("the agent killed the server: " + p.server.killedFor)
 	default:

@@ -37,7 +37,7 @@ func (m *member) syncRecord(done func(error)) {
 		m.restore = protocol.RestoreReport{}
 	}
 	// Replicas that stop together with their primary are not behind. A primary that looks for a successor takes writes meanwhile.
-	stopsAtOnce := m.stopping && (m.server.terminating || m.out.Within(time.Second, m.stoppingSince))
+	stopsAtOnce := m.stopping() && (m.server.terminating || m.out.Within(time.Second, m.stoppingSince))
 	if m.leads() && !stopsAtOnce {
 		m.stream = info.Stream // The server takes a new one for its first replica.
 		m.judgeReplicas()

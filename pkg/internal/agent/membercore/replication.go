@@ -54,7 +54,7 @@ func (m *member) markSkips() {
 
 // wantsResync reports whether a copy with holes is to be replaced now.
 func (m *member) wantsResync() bool {
-	return m.copy.Skipped && m.linked() && !m.stopping && !m.out.Within(skipsOver, m.replica.upstream.skippedAt)
+	return m.copy.Skipped && m.linked() && !m.stopping() && !m.out.Within(skipsOver, m.replica.upstream.skippedAt)
 }
 
 // observeShard learns the term of the primary that this replica has synced from, or notes that there is no primary.

@@ -32,7 +32,7 @@ func (m *member) report() *protocol.Report {
 		Member: m.Name, Generation: m.configured.Generation, State: m.server.state, Version: m.Version,
 		Problem: cmp.Or(m.server.startProblem, m.configured.Problem), DiskProblem: m.volume.problem,
 		RestartNeeded: m.configured.RestartNeeded, RejectedAccounts: m.configured.RejectedAccounts,
-		Stopping: m.stopping, Demoted: m.replica.demotion.unacknowledged(),
+		Stopping: m.stopping(), Demoted: m.replica.demotion.unacknowledged(),
 		Copy: m.copy, Restore: m.restore, Notices: m.notices, Groups: m.witnessed,
 		Gauges: protocol.Gauges{
 			Offset: info.Offset, Keys: info.Keys, Databases: info.Databases,
@@ -72,7 +72,7 @@ func (m *member) describeServer(r *protocol.Report) {
 
 func (m *member) describeRole(r *protocol.Report) {
 	info := &m.server.info
-	mayBePromoted := info.Primary || m.stall.busy() && m.stoodForElection()
+	mayBePromoted := info.Primary || (m.stall.active() || m.server.missedPoll) && m.stoodForElection()
 	r.Primary, r.Claiming = m.leads(), mayBePromoted && m.role != rolePrimary
 	r.Following, r.Linked = m.following(), m.linked()
 	r.Silence, r.Stranded = m.silence(), m.stranded()

@@ -39,7 +39,7 @@ type shutdown struct {
 
 func (s *shutdown) begin() {
 	s.out.Info("shutting down")
-	s.stopping, s.stoppingSince, s.reportIsStale = true, s.out.Now, true
+	s.stoppingSince, s.reportIsStale = s.out.Now, true
 	s.syncSoon()
 }
 
@@ -51,7 +51,7 @@ func (s *shutdown) deadline() time.Time {
 }
 
 func (s *shutdown) advance() {
-	wantsSuccessor := s.stopping && s.role == rolePrimary && s.process.stage == running && s.gaveUpAt.IsZero()
+	wantsSuccessor := s.stopping() && s.role == rolePrimary && s.process.stage == running && s.gaveUpAt.IsZero()
 	if !wantsSuccessor || s.asking || s.syncedAt.Before(s.stoppingSince) {
 		return
 	}
@@ -101,17 +101,16 @@ func (s *shutdown) askSuccessor(peers shard) effect.Task {
 // awaitsReplicas reports whether a successor may turn up in a moment: one that has yet to follow a member which was only just
 // promoted, or one in sync that counts as silent only because it was so when it was last asked.
 func (s *shutdown) awaitsReplicas(peers shard) bool {
-	stays := func(peer election.Member) bool { return peer.Live() && !peer.Report.Stopping }
 	seemsSilent := func(peer election.Member) bool {
 		return peer.Report == nil && peer.MayServe() && slices.Contains(s.copy.InSync, peer.Name)
 	}
 	isNewPrimary, hasJustAsked := s.out.Within(followLimit, s.primary.since), s.out.Within(time.Second, s.stoppingSince)
-	return isNewPrimary && slices.ContainsFunc(peers, stays) || hasJustAsked && slices.ContainsFunc(peers, seemsSilent)
+	return isNewPrimary && slices.ContainsFunc(peers, election.Member.Live) || hasJustAsked && slices.ContainsFunc(peers, seemsSilent)
 }
 
 // mayStopServer waits for a sync after each turn of events, since that is what notices a demotion.
 func (s *shutdown) mayStopServer() bool {
-	if !s.stopping || s.syncedAt.Before(s.stoppingSince) {
+	if !s.stopping() || s.syncedAt.Before(s.stoppingSince) {
 		return false
 	}
 	// A successor is no longer a replica once it is promoted, which is a moment before it is confirmed. So a pause is waited out.

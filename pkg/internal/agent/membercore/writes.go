@@ -72,7 +72,7 @@ func (m *member) judgeReplicas() {
 	w, now := &m.writes, m.out.Now
 	patience := m.bundle.FailureTimeout + time.Second
 	mayTrail := patience
-	if m.stopping {
+	if m.stopping() {
 		mayTrail = time.Second // The primary has only seconds left to say who lacks its writes.
 	}
 	if !effect.Within(mayTrail, w.nextAt, now) {

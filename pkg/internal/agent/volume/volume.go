@@ -125,8 +125,8 @@ func (v *Volume) State() State {
 	held := protocol.Copy{Term: r.Term, WasPrimary: r.WasPrimary, InSync: r.InSync, Missed: r.Missed, Skipped: r.Skipped}
 	if held.Term != 0 && !r.AOF {
 		held.Periodic, held.SavedOffset = !r.Final, protocol.UnknownOffset
-		if header := v.disk.SnapshotHeader(); header.Stream == r.Stream && header.Offset > 0 {
-			held.SavedOffset = header.Offset
+		if header := v.disk.SnapshotHeader(); header.Stream != "" && header.Stream == r.Stream {
+			held.SavedOffset = max(header.Offset, 1) // Zero is what an older agent reports. No command is as short as one byte.
 		}
 	}
 	held.Written = max(v.disk.ModTime(v.dataFile()).UnixMilli(), 0)

@@ -12,13 +12,19 @@ import (
 type Mutation struct {
 	Rule  string
 	Edits []Edit
-	// Seed is set for a rule that was added for a fault which the simulator found. Its history shows that fault.
-	Seed uint64
+	// UnitTest is set for a rule that no history is known to need. It names a test in the package of the first edit.
+	UnitTest string
 }
 
-func (m Mutation) foundBy(seed uint64) Mutation {
-	m.Seed = seed
+func (m Mutation) shownOnlyBy(test string) Mutation {
+	m.UnitTest = test
 	return m
+}
+
+// HistoryFile is where a history is kept that fails without the rule. root is that of the module.
+func (m Mutation) HistoryFile(root string) string {
+	name := strings.NewReplacer(" ", "-", "'", "").Replace(strings.ToLower(m.Rule))
+	return filepath.Join(root, "pkg", "internal", "sim", "testdata", name+".json")
 }
 
 // Edit replaces text that occurs once in a file below pkg/.

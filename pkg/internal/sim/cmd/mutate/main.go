@@ -1,5 +1,5 @@
-// Command mutate takes out each safety rule in turn, and lets the simulator look for the fault from random seeds. It must run
-// in the module's root.
+// Command mutate takes out each safety rule in turn, and fails unless the simulator finds the fault: with the history that is
+// kept for the rule, or else from random seeds. It must run in the module's root.
 package main
 
 import (
@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"valkeeper.dev/valkeeper/pkg/internal/sim"
 	"valkeeper.dev/valkeeper/pkg/internal/sim/mutations"
@@ -21,7 +22,9 @@ import (
 
 var (
 	only   = flag.String("only", "", "try only the rules that match this regular expression")
-	faults = flag.Int("faults", 200_000, "give a rule up after this many faults; 0 checks only the kept seeds")
+	faults = flag.Int("faults", 200_000, "give a search up after this many faults")
+	afresh = flag.Bool("afresh", false, "search from random seeds for every rule, with no help from what is kept")
+	keep   = flag.Bool("keep", false, "keep each history that a search finds")
 )
 
 func main() {
@@ -43,42 +46,69 @@ func run() error {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 
-	fmt.Println("| Rule taken out | Faults until found | Promise broken | Seed |\n|---|---|---|---|")
-	missed, outdated := 0, 0
+	fmt.Println("| Rule taken out | Shown by |\n|---|---|")
+	missed := 0
 	for _, m := range mutations.All {
-		if !wanted.MatchString(m.Rule) || *faults == 0 && m.Seed == 0 {
+		if !wanted.MatchString(m.Rule) {
 			continue
 		}
-		program, err := build(m, dir)
-		if err != nil {
-			return err
-		}
-		if m.Seed != 0 && exec.Command(program, "-vary", "-whole", "-seed", strconv.FormatUint(m.Seed, 10)).Run() == nil {
-			outdated++
-			fmt.Fprintf(os.Stderr, "seed %d no longer fails without %q: keep a new one in its place\n", m.Seed, m.Rule)
-		}
-		if *faults == 0 {
-			continue
-		}
-		found, err := search(program)
+		shownBy, err := try(m, dir)
 		if err != nil {
 			return fmt.Errorf("%s: %w", m.Rule, err)
 		}
-		if found == nil {
-			missed++
-			fmt.Printf("| %s | not in %d | | |\n", m.Rule, *faults)
-			continue
+		if shownBy == "" {
+			missed, shownBy = missed+1, "NOTHING"
 		}
-		fmt.Printf("| %s | %d | %s | %d |\n", m.Rule, found.Faults, found.Promise, found.Seed)
+		fmt.Printf("| %s | %s |\n", m.Rule, shownBy)
 	}
-	if missed+outdated > 0 {
-		return fmt.Errorf("the simulator missed %d rule(s), and %d kept seed(s) are out of date", missed, outdated)
+	if missed > 0 {
+		return fmt.Errorf("nothing fails without %d rule(s)", missed)
 	}
 	return nil
 }
 
-// build compiles the simulator with a mutation laid over the source, which stays as it is.
-func build(m mutations.Mutation, dir string) (program string, err error) {
+// try says what fails without a rule, or "".
+func try(m mutations.Mutation, dir string) (string, error) {
+	overlay, err := writeOverlay(m, dir)
+	if err != nil {
+		return "", err
+	}
+	if m.UnitTest != "" && !*afresh {
+		return runUnitTest(m, overlay), nil
+	}
+	program, kept := filepath.Join(dir, "sim"), m.HistoryFile(".")
+	build := exec.Command("go", "build", "-overlay", overlay, "-ldflags=-s -w", "-o", program, "./pkg/internal/sim/cmd/sim")
+	if output, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w\n%s", err, output)
+	}
+	if !*afresh {
+		// A file that is missing prints no finding either.
+		if found, _ := findingOf(exec.Command(program, "-json", "-play", kept)); found != nil {
+			return "its kept history: " + found.Promise, nil
+		}
+	}
+	found, err := search(program)
+	if found == nil {
+		return "", err
+	}
+	if *keep {
+		_, err = findingOf(exec.Command(program, "-json", "-keep", kept, "-seed", strconv.FormatUint(found.Seed, 10)))
+	}
+	return fmt.Sprintf("seed %d, after %d faults: %s", found.Seed, found.Faults, found.Promise), err
+}
+
+func runUnitTest(m mutations.Mutation, overlay string) string {
+	folder := "./pkg/" + filepath.Dir(m.Edits[0].File)
+	// The exit status would not tell a test that fails from one that does not build.
+	output, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "^"+m.UnitTest+"$", folder).Output()
+	if !strings.Contains(string(output), "--- FAIL: "+m.UnitTest) {
+		return ""
+	}
+	return m.UnitTest + " alone"
+}
+
+// writeOverlay returns a file that has the go command lay a mutation over the source, which stays as it is.
+func writeOverlay(m mutations.Mutation, dir string) (string, error) {
 	root, err := os.Getwd()
 	if err != nil {
 		return "", err
@@ -99,32 +129,34 @@ func build(m mutations.Mutation, dir string) (program string, err error) {
 	if err != nil {
 		return "", err
 	}
-	overlayFile, program := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "sim")
-	if err := os.WriteFile(overlayFile, content, 0o600); err != nil {
-		return "", err
+	overlayFile := filepath.Join(dir, "overlay.json")
+	return overlayFile, os.WriteFile(overlayFile, content, 0o600)
+}
+
+// findingOf runs the simulator, and returns nil if no history fails.
+func findingOf(simulator *exec.Cmd) (*sim.Finding, error) {
+	output, err := simulator.Output()
+	if err == nil {
+		return nil, nil
 	}
-	cmd := exec.Command("go", "build", "-overlay", overlayFile, "-ldflags=-s -w", "-o", program, "./pkg/internal/sim/cmd/sim")
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building without %q: %w\n%s", m.Rule, err, output)
+	var found sim.Finding
+	if jsonErr := json.Unmarshal(output, &found); jsonErr != nil {
+		return nil, errors.Join(err, jsonErr)
 	}
-	return program, nil
+	return &found, nil
 }
 
 // search returns the first history that fails with the mutation and passes without it, or nil.
 func search(program string) (*sim.Finding, error) {
 	for spent := 0; spent < *faults; {
-		output, err := exec.Command(program, "-json", "-faults", strconv.Itoa(*faults-spent)).Output()
-		if err == nil {
-			break
-		}
-		var found sim.Finding
-		if jsonErr := json.Unmarshal(output, &found); jsonErr != nil {
-			return nil, errors.Join(err, jsonErr)
+		found, err := findingOf(exec.Command(program, "-json", "-faults", strconv.Itoa(*faults-spent)))
+		if found == nil {
+			return nil, err
 		}
 		spent += found.Faults
 		if _, violation := sim.Run(sim.NewHistory(found.Seed)); violation == nil {
 			found.Faults = spent
-			return &found, nil
+			return found, nil
 		}
 		fmt.Fprintf(os.Stderr, "seed %d fails without any mutation too\n", found.Seed)
 	}

@@ -19,17 +19,18 @@ import (
 	"valkeeper.dev/valkeeper/pkg/internal/sim"
 )
 
-const defaultRuns = 500
+const defaultRuns = 250
 
 var (
 	seed    = flag.Uint64("seed", 0, "the first seed; alone, it replays one history and tells it (default: random)")
-	runs    = flag.Int("runs", 0, "how many histories to run (default 500)")
+	runs    = flag.Int("runs", 0, "how many histories to run (default 250)")
 	faults  = flag.Int("faults", 0, "run until this many faults have struck, in place of -runs")
 	limit   = flag.Duration("limit", 0, "stop after this long")
 	goOn    = flag.Bool("go-on", false, "list every seed that fails, in place of telling the first")
 	asJSON  = flag.Bool("json", false, "print only the first history that fails, as JSON")
 	whole   = flag.Bool("whole", false, "tell a history that fails without shrinking it")
-	vary    = flag.Bool("vary", false, "fail if the history of -seed does so with any of several timings")
+	play    = flag.String("play", "", "play the history in this file with several timings, and tell the first that fails")
+	keep    = flag.String("keep", "", "write a history that fails to this file, shrunk")
 	profile = flag.String("cpuprofile", "", "write a CPU profile to this file")
 )
 
@@ -55,8 +56,13 @@ func run() error {
 		}
 		defer pprof.StopCPUProfile()
 	}
-	if *vary {
-		return playVariants()
+	if *play != "" {
+		h, err := sim.ReadHistory(*play)
+		if err != nil {
+			return err
+		}
+		h, _ = sim.FirstToFail(h)
+		return replay(h)
 	}
 	if *seed != 0 && *runs == 0 && *faults == 0 && *limit == 0 {
 		return replay(sim.NewHistory(*seed))
@@ -71,25 +77,28 @@ func run() error {
 }
 
 func replay(h sim.History) error {
-	_, violation := sim.Run(h)
-	if violation == nil || *whole {
+	stats, violation := sim.Run(h)
+	if violation == nil {
 		fmt.Print(sim.Tell(h))
-	} else {
+		return nil
+	}
+	var err error
+	if *keep != "" {
+		err = sim.Shrink(h, violation.Promise).Write(*keep)
+	}
+	switch {
+	case *asJSON && err == nil:
+		err = printFinding(h, stats, violation)
+	case *whole:
+		fmt.Print(sim.Tell(h))
+	default:
 		fmt.Print(sim.Report(h, violation))
 	}
-	if violation != nil {
-		return errors.New(violation.String())
-	}
-	return nil
+	return errors.Join(errors.New(violation.String()), err)
 }
 
-func playVariants() error {
-	for _, h := range sim.Variants(*seed) {
-		if _, violation := sim.Run(h); violation != nil {
-			return replay(h)
-		}
-	}
-	return nil
+func printFinding(h sim.History, total sim.Stats, violation *sim.Violation) error {
+	return json.NewEncoder(os.Stdout).Encode(sim.Finding{Seed: h.Seed, Faults: total.Faults, Violation: *violation})
 }
 
 func explore() error {
@@ -106,7 +115,7 @@ func explore() error {
 			continue
 		}
 		if *asJSON {
-			return errors.Join(errors.New(violation.String()), json.NewEncoder(os.Stdout).Encode(sim.Finding{Seed: next, Faults: total.Faults, Violation: *violation}))
+			return errors.Join(errors.New(violation.String()), printFinding(h, total, violation))
 		}
 		fmt.Printf("seed %d fails after %d faults (%s): %s\n", next, total.Faults, h.Setting, violation)
 		if !*goOn {
