@@ -214,8 +214,8 @@ func (o *oracle) betterCopyAnswered(successor *server, lost []ack) bool {
 	return slices.ContainsFunc(successor.consulted, func(s *server) bool {
 		isWhole := s.data[first.key].has(first.id) && s.data[last.key].has(last.id) && !s.disk.hasSkipped && s.data.includes(&successor.data)
 		// An append-only file has no offset, so only a replica that has long been in sync is known to go further.
-		isLiveReplica := s.pod.name != last.by.pod.name && s.gates.Open && s.syncedAt != 0 && s.syncedAt < first.at-longestLag && !s.pod.terminating
-		return s.alive && isWhole && (isLiveReplica || lacksWholeTerm(lost) && !s.rewriting)
+		isLiveReplica := s.pod.name != last.by.pod.name && s.gates.Open && s.syncedAt != 0 && s.syncedAt < first.at-longestLag
+		return s.alive && !s.pod.terminating && isWhole && (isLiveReplica || lacksWholeTerm(lost) && !s.rewriting)
 	})
 }
 

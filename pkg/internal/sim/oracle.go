@@ -234,7 +234,7 @@ func (o *oracle) flawOf(set *statefulSet) string {
 	}
 	for _, p := range members {
 		s := p.server
-		isFed := s.linkUp() && s.source.from == primary && s.source.works() && s.lagging == 0 && s.skips == 0
+		isFed := s.linkUp() && s.source.from == primary && s.source.works() && s.lagging == 0 && !s.hasHoles
 		if !s.gates.Open || s != primary && !isFed {
 			return p.name + " is not in sync"
 		}

@@ -38,6 +38,8 @@ type replication struct {
 	lagging, skipping int
 	skips             int64
 	laggedAt          instant
+	// hasHoles is true from a skip until its copy becomes the one that counts.
+	hasHoles bool
 }
 
 // feed is the connection from a replica to its upstream. Each end notices a silent break only after a timeout.
@@ -102,7 +104,7 @@ func (r *replication) apply(c *command) {
 	}
 	r.head = c
 	if c.id != 0 && r.skipping > 0 {
-		r.skips++
+		r.skips, r.hasHoles = r.skips+1, true
 		return
 	}
 	r.s.run(c)
@@ -292,7 +294,7 @@ func (r *replication) lead() {
 	r.closeLinks()
 	r.primary, r.earlierStream, r.earlierOffset, r.stream = true, r.stream, r.head.offset, r.s.w.newID()
 	r.s.w.trace(r.s.pod.name, "its server is a primary")
-	r.s.promotedAt, r.s.wasElected = r.s.w.now, false
+	r.s.promotedAt, r.s.wasElected, r.hasHoles = r.s.w.now, false, false
 	r.s.w.oracle.promoted(r.s)
 	r.s.w.reach(stepPromoted, r.s.pod)
 }

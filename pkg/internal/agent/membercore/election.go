@@ -80,6 +80,11 @@ func (e *elector) withView(choose func(election.View) effect.Task) effect.Task {
 		members := len(e.others)
 		witnesses, addAuthority := e.authority.consult(e.member)
 		e.queryPeers(slices.Concat(e.others, witnesses), func(peers shard) {
+			// A peer that has seen it stopping meanwhile no longer ranks its copy as live, and the two must not both come out best.
+			if e.stopping() && !own.Report.Stopping {
+				own.Report = new(*own.Report)
+				own.Report.Stopping = true
+			}
 			view.Shard = append(withoutOtherAttempts(peers[:members:members], own.Report.Restore.Attempt), own)
 			addAuthority(&view, peers[members:])
 			choose(view)(done)

@@ -124,6 +124,8 @@ var All = []Mutation{
 		inElection("move.go", " || v.Unlisted ||", " ||")),
 	rule("a promotion counts though its member is stopping",
 		inElection("shard.go", "m.running() && m.Report.Copy.Live && m.Report.Claiming", "m.Live() && m.Report.Claiming")),
+	rule("a member that gets SIGTERM while it asks its peers does not resume",
+		inAgent("election.go", "if e.stopping() && !own.Report.Stopping {", "if false {")),
 	rule("a replica that was stalled asks what it has missed",
 		inAgent("stall.go", "if t.waited > m.bundle.FailureTimeout && m.role != rolePrimary {", "if false {")),
 	rule("the operator promotes no replica that is cut off from a voter",

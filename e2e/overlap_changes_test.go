@@ -1,0 +1,122 @@
+//go:build sweep
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	fw "valkeeper.dev/valkeeper/e2e/framework"
+	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+// The tests of this file are about a fault that comes during a change of primary or of authority.
+
+// A pause holds up the Sentinels' pings, for longer than a short failure timeout.
+func TestOverlapSentinelsWaitOutAFailedHandover(t *testing.T) {
+	ns := fw.NewQuietNamespace(t)
+	p := ns.CreatePairs(t, []v1alpha1.Arch{v1alpha1.ArchFailover}, "failureTimeout: 2s")[0]
+	admin := p.Admin(t)
+	timesDown := func() (count int) {
+		for _, name := range fw.SentinelPods(p.Get(t)) {
+			log := fw.Must(fw.Kube.CoreV1().Pods(ns.Name).GetLogs(name, &corev1.PodLogOptions{}).DoRaw(ctx))(t)
+			fw.Require(t, fw.Matches("the log of "+name, string(log), `\+monitor master`))
+			count += strings.Count(string(log), "+sdown master")
+		}
+		return count
+	}
+	// The agent puts the account back every two seconds, though not during a handover.
+	barPromotion := func() {
+		fw.Require(t, p.Answers(t, admin, p.B, "ACL SETUSER "+protocol.SentinelAccount+" -multi -exec -replicaof -slaveof -failover", fw.OK))
+	}
+	before := timesDown()
+
+	barPromotion()
+	ns.Annotate(t, fw.Pods, p.B, v1alpha1.AnnotationPromote, "true")
+	fw.Eventually(t, "the primary to pause", func() error {
+		barPromotion()
+		return p.Answers(t, admin, p.A, "INFO clients", "paused_actions:write")
+	})
+	fw.Require(t, ns.Patch(t, fw.Pods, p.B, fmt.Sprintf("metadata: {annotations: {%s: null}}", v1alpha1.AnnotationPromote)))
+	fw.Consistently(t, 3*time.Second, "the pause to go on", func() error { return p.Answers(t, admin, p.A, "ROLE", fw.AsPrimary) })
+	p.AwaitWrite(t, p.A, "after")
+	fw.Require(t, fw.Equal("the number of times that a Sentinel took the primary for dead", timesDown()-before, 0))
+	p.ExpectKept(t, "after")
+}
+
+func TestOverlapOperatorWaitsOutTheLeaseOfRemovedSentinels(t *testing.T) {
+	const timeout = 20 * time.Second
+	ns := fw.NewQuietNamespace(t)
+	p := fw.Pair{Instance: ns.CreateInstance(t, "cache", "arch: failover", "failureTimeout: "+timeout.String(), fw.MembersApart(),
+		fw.SentinelsOn(fw.Workers[1]))}.Aimed(t)
+	direct := p.StartRivals(t, ns.ClientOn(t, fw.Workers[1]))
+
+	rejoin := fw.PartitionWith(t, fw.Workers[1], "--from", fw.Workers[2])
+	fw.Consistently(t, timeout, "the Sentinels to grant the lease", func() error { return p.Writes(t, p.A, "leased") })
+	p.Edit(t, "{arch: replica, sentinel: null}")
+	ns.AwaitAbsent(t, fw.StatefulSets, "cache-sentinel")
+	heal := fw.PartitionWith(t, fw.Workers[1], "--from", fw.Workers[0])
+	direct.Successor.AwaitWrites(t)
+	heal()
+	rejoin()
+	p.AwaitWhole(t)
+	fw.Require(t, direct.TookTurns(t))
+}
+
+// It takes writes for as long as it looks for a successor, and its volume must say who lacks them.
+func TestOverlapStoppingPrimaryNotesWhoIsBehind(t *testing.T) {
+	p := fw.NewQuietNamespace(t).CreatePairs(t, []v1alpha1.Arch{v1alpha1.ArchFailover}, fw.WithStorage)[0]
+	admin, writer := p.Admin(t), p.StartLedger(t, fw.KeepsAcknowledged)
+
+	// A paused replica keeps its link, and applies nothing.
+	fw.Require(t, p.Answers(t, admin, p.B, "CLIENT PAUSE 25000 WRITE", fw.OK))
+	writer.AwaitWrites(t)
+	p.DeletePods(t, fw.Gracefully, p.A)
+	p.AwaitWhole(t)
+	writer.Verify(t)
+}
+
+func TestOverlapClusterReplicaThatWasFrozenIsNotPromoted(t *testing.T) {
+	p := fw.NewQuietNamespace(t).CreateClusterPair(t, fw.WithStorage, "config: {appendfsync: always}")
+	admin := p.Admin(t)
+
+	p.Freeze(t, p.B)
+	fw.Require(t, p.Answers(t, admin, p.A, "CLIENT KILL TYPE replica", "^1$")) // Otherwise the write would wait in its socket.
+	p.AwaitWrite(t, p.A, fw.InFirstShard)
+	fw.Consistently(t, 2*fw.FailureTimeout, "the primary to go on alone", func() error { return p.Answers(t, admin, p.A, "ROLE", fw.AsPrimary) })
+	powerOn := fw.PowerOff(t, fw.Workers[1])
+	p.AwaitStalled(t, v1alpha1.ReasonWaitingForCopy, p.A)
+	p.Thaw(t, p.B)
+	fw.Consistently(t, 3*fw.FailureTimeout, "the replica to wait", func() error { return p.RefusesWrites(t, p.B) })
+	powerOn()
+	p.ExpectKept(t, fw.InFirstShard)
+}
+
+// A shutdown saves the stale copy again, which makes its file the later one.
+func TestOverlapFirstSnapshotSavedAgainLosesToALaterOne(t *testing.T) {
+	p := fw.Pair{Instance: fw.NewQuietNamespace(t).CreateInstance(t, "cache", fw.WithStorage, fw.MembersApart(), "config: {appendonly: no}")}
+	p.AwaitWhole(t)
+	p.A, p.B = p.Primary(t, 0), p.Replica(t, 0) // A handover would give the replica a snapshot past offset zero.
+	nodeOf := func(pod string) string { return fw.Must(p.Pod(pod))(t).Spec.NodeName }
+	awaitLoaded := func() {
+		fw.Eventually(t, "the replica to load its snapshot", func() error {
+			return fw.Matches("the status", p.Get(t).Status.Message, "waits for "+p.A+` \([^)]*\), which`)
+		})
+	}
+
+	powerOnReplica := fw.PowerOff(t, nodeOf(p.B))
+	fw.Require(t, errors.Join(p.Writes(t, p.A, "later"), p.Answers(t, p.Admin(t), p.A, "SAVE", fw.OK)))
+	powerOnPrimary := fw.PowerOff(t, nodeOf(p.A))
+	powerOnReplica()
+	awaitLoaded()
+	p.DeletePods(t, fw.Gracefully, p.B)
+	awaitLoaded()
+	powerOnPrimary()
+	p.ExpectKept(t, "later")
+}
