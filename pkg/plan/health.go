@@ -40,6 +40,9 @@ func (s *Snapshot) failing(m Member) bool { return !s.failure(m).OK() }
 // works reports whether a data member is in sync, or a Sentinel watches the primary.
 func (s *Snapshot) works(m Member) bool { return s.syncHealth(m).OK() }
 
+// standsIn reports whether a member works, and its volume has its data. A primary that took over soon after a full sync works sooner.
+func (s *Snapshot) standsIn(m Member) bool { return s.works(m) && !m.Report.Copy.Unsaved }
+
 // peersAgree reports whether a working member's peers see it as it sees itself.
 func (s *Snapshot) peersAgree(m Member) bool { return s.peerHealth(m).OK() }
 

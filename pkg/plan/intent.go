@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/spec"
 	"valkeeper.dev/valkeeper/pkg/state"
 )
@@ -96,8 +97,13 @@ func Intend(s *Snapshot, wanted spec.Spec, dryRun DryRun) (state.State, []Stall)
 	next = after.State
 
 	next.Shards = grown(next.Shards, next.Accepted.ShardCount(), after.wantedMembers)
+	leavesSentinels := s.spec().Authority() == protocol.BySentinel && next.Accepted.Authority() == protocol.ByOperator
 	for _, shard := range s.Shards {
 		next.Shards[shard.Index].Trying = after.earlyRevision(shard)
+		// They may have promoted a member that the operator never saw. A term above the announced one says that the primary is unknown.
+		if leavesSentinels && !shard.Led() {
+			next.Shards[shard.Index].Term++
+		}
 	}
 	next.Refused = after.rejectedRevision()
 	if next.Refused.StatefulSet != "" {

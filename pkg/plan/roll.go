@@ -160,7 +160,7 @@ func (p *planner) rollShard(shard Set) {
 	rank := func(m Member) int { return btoi(p.works(m)) + btoi(m.Name == primary.Name) }
 	next := slices.MinFunc(due, func(a, b Member) int { return rank(a) - rank(b) })
 	others := without(shard.Members, next)
-	if next.Report == nil || !all(others, p.works) {
+	if next.Report == nil || !all(others, p.standsIn) {
 		return
 	}
 	canPrepare := next.Running() && next.Report.Problem == "" && next.Report.DiskProblem == ""

@@ -74,7 +74,7 @@ func (p *planner) retireMembers() {
 			p.handOverToBest(those(p.successors(shard), func(m Member) bool { return !p.retiring(m) }), CauseScaleIn)
 			continue
 		}
-		dataStays := hasPrimary && all(staying, p.works) && p.settled(primary)
+		dataStays := hasPrimary && all(staying, p.standsIn) && p.settled(primary)
 		if !dataStays && !all(leaving, p.holdsNothing) {
 			continue
 		}

@@ -219,9 +219,14 @@ func stopAPI(s *strike) bool {
 		return false
 	}
 	control.off = true
-	calm := s.troubling(control)
+	calm, stoppedAt := s.troubling(control), s.w.now
 	return s.until("the API server is down", func() {
 		control.off = false
+		// An operator that cannot renew its leader lease exits.
+		if old := s.w.operator; !old.dead && s.w.since(stoppedAt) > leaderLease {
+			old.dead = true
+			s.w.operator = startOperator(s.w, old.host)
+		}
 		for _, n := range s.w.kube.nodes {
 			n.heardAt = max(n.heardAt, s.w.now-nodeGrace/2) // The node controller gives the kubelets time to report.
 		}

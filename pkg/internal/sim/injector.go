@@ -66,6 +66,7 @@ func (in *injector) play(faults []Fault, then func()) {
 		count++
 	}
 	in.noteRoles()
+	w.oracle.unawareVoters = nil
 	at, end := time.Duration(0), time.Duration(0)
 	for i := range faults[:count] {
 		f := &faults[i]

@@ -36,12 +36,12 @@ const (
 	personsWord    = "a pod runs on after a force-delete"
 	thawsCutOff    = "a frozen server thaws while it is cut off"
 	busIsLate      = "a cluster primary hears of its successor late"
-	sentinelsLate  = "the Sentinels replace an earlier primary"
+	electionIsLate = "an election overtakes a member that has resumed"
 	emptyTwice     = "a cluster's shard starts empty twice"
 	holesOutrank   = "a copy with holes outranks an older snapshot"
 	removedRunsOn  = "a removed member runs on"
 	clocksDiffer   = "clocks that are far apart"
-	cutOffTogether = "two cluster primaries are cut off together"
+	takeoverMissed = "a voter misses a takeover"
 )
 
 // longestLag is how late a write may reach a replica or a disk, with no fault.
@@ -157,7 +157,11 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 		return thawsCutOff
 	}
 	if successor.replaced != "" && successor.replaced != last.by.pod.name && last.at-first.at <= o.noticeTime() {
-		return sentinelsLate
+		return electionIsLate
+	}
+	hasJustResumed := last.by.syncedAt == 0 && successor.promotedAt-last.by.openedAt < time.Second && first.at >= last.by.openedAt
+	if successor.wasElected && hasJustResumed && last.at-first.at < time.Second {
+		return electionIsLate
 	}
 	if o.isForgottenOwner(successor, last.by) {
 		return emptyTwice
@@ -361,15 +365,31 @@ func (o *oracle) awaitsBus(old, successor *server) bool {
 	return old.clusterNode != nil && (isRecent && (wasCutOff || thawsAtOnce) || wakesSoon)
 }
 
-// countsOnAReplacedVoter reports whether a cluster's primary hears a voter that has a successor of which neither knows.
-func (o *oracle) countsOnAReplacedVoter(s *server) bool {
-	return s.clusterNode != nil && s.host().troubledSince(o.w.now-o.noticeTime()) && slices.ContainsFunc(s.peers, func(voter *peer) bool {
-		p := o.w.kube.pods[voter.member]
-		if !voter.votes() || voter.suspected || p == nil || p.set == s.pod.set {
-			return false
+// tookOver notes the voters that miss a takeover without a vote: they are down, or behind a cut that the operator could not know of.
+func (o *oracle) tookOver(s *server) {
+	w := o.w
+	for _, p := range sorted(w.kube.pods) {
+		if p.set == s.pod.set || p.node == nil || p.disk.nodes == nil || !p.disk.nodes.self.votes() {
+			continue
 		}
-		latest := o.lastPromotion[p.set.shard].by
-		return latest != nil && latest.pod.name != voter.member
+		isDown, host := p.server == nil || !p.server.responsive(), p.node.host
+		isFresh := w.since(max(host.troubledAt, s.host().troubledAt)) < w.Timeout/2+2*time.Second
+		if isDown || !w.connects(s.host(), host) && (isFresh || !o.isPrompt(w.operator.host, host)) {
+			o.unawareVoters = append(o.unawareVoters, unawareVoter{p.disk.nodes, s.self.epoch})
+		}
+	}
+}
+
+// unawareVoter is a cluster node that has missed the takeover of an epoch.
+type unawareVoter struct {
+	node  *clusterConf
+	epoch int64
+}
+
+// takeoverIsUnheard reports whether such a voter has yet to hear of it, while the given server's network has a fault.
+func (o *oracle) takeoverIsUnheard(s *server) bool {
+	return s.host().troubledSince(o.w.now-o.noticeTime()) && slices.ContainsFunc(o.unawareVoters, func(v unawareVoter) bool {
+		return !slices.ContainsFunc(v.node.peers, func(p *peer) bool { return p.epoch == v.epoch && len(p.slots) > 0 })
 	})
 }
 
@@ -428,8 +448,8 @@ func (o *oracle) judgeRivals(a, b *server) {
 		o.allow(removedRunsOn, what)
 	case o.awaitsBus(a, b) || o.awaitsBus(b, a):
 		o.allow(busIsLate, what)
-	case o.countsOnAReplacedVoter(a) || o.countsOnAReplacedVoter(b):
-		o.allow(cutOffTogether, what)
+	case o.takeoverIsUnheard(a) || o.takeoverIsUnheard(b):
+		o.allow(takeoverMissed, what)
 	default:
 		o.fail(oneWriter, "%s", what)
 	}

@@ -17,6 +17,7 @@ import (
 
 const (
 	lostNodeTimeout = 30 * time.Second
+	leaderLease     = 15 * time.Second
 	// catchUpLimit is how long the operator waits for its caches to show its own writes.
 	catchUpLimit = 2 * time.Second
 	callLimit    = 3 * time.Second

@@ -47,7 +47,7 @@ type server struct {
 	// exitBy is when a server that has had SIGTERM stops waiting for its replicas, or zero.
 	exitBy instant
 
-	loadedAt, promotedAt instant
+	loadedAt, openedAt, promotedAt instant
 	// syncedAt is when its present or last link to a primary came up, or zero.
 	syncedAt instant
 	// consulted are the servers whose agents answered its own, when that last asked before it took the primary role.
@@ -168,6 +168,9 @@ func (s *server) info() valkey.Info {
 }
 
 func (s *server) setGates(gates membercore.Gates, dropClients bool) {
+	if gates.Open && !s.gates.Open {
+		s.openedAt = s.w.now
+	}
 	s.gates, s.hasClients = gates, gates.Open || s.hasClients && !dropClients
 }
 

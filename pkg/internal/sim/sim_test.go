@@ -93,8 +93,8 @@ func TestEveryAllowedOutcomeIsDocumented(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, limit := range []string{
-		theTail, lastCopyHit, nothingStays, memoryOnly, noWitness, lossAccepted, personsWord, thawsCutOff, busIsLate, sentinelsLate,
-		emptyTwice, holesOutrank, removedRunsOn, clocksDiffer, cutOffTogether,
+		theTail, lastCopyHit, nothingStays, memoryOnly, noWitness, lossAccepted, personsWord, thawsCutOff, busIsLate, electionIsLate,
+		emptyTwice, holesOutrank, removedRunsOn, clocksDiffer, takeoverMissed,
 	} {
 		if !strings.Contains(strings.ToLower(string(doc)), "**"+strings.ToLower(limit)+".**") {
 			t.Errorf("docs/failures.md has no limit called %q", limit)

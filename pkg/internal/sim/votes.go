@@ -103,6 +103,7 @@ func (n *clusterNode) Failover(ctx context.Context, mode valkey.FailoverMode) er
 	if mode == valkey.Alone {
 		_ = n.BumpEpoch(ctx)
 		n.takeOver(primary, n.self.epoch)
+		n.srv.w.oracle.tookOver(n.srv)
 		return nil
 	}
 	n.vote = candidacy{at: never, manualUntil: n.srv.w.now + manualFailoverLimit}

@@ -22,7 +22,7 @@ type View struct {
 	Writer protocol.Writer
 	// Persistent is true when a silent member's copy may return on its volume.
 	Persistent bool
-	// Unlisted is true for a member that its bundle does not list, as in a scale-in. It knows no others, and so seems alone.
+	// Unlisted is true when the bundle does not list the member, as in a scale-in, or may not list the others. It only seems alone.
 	Unlisted bool
 	// PromisedTo is the primary whose lease this member has extended and which may still rely on that.
 	PromisedTo string

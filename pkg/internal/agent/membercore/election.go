@@ -73,7 +73,8 @@ func (e *elector) withView(choose func(election.View) effect.Task) effect.Task {
 	return func(done func(error)) {
 		// This member first: once it has been seen as promoted it grants no more leases, so the grant read here is its last.
 		own := election.Member{Name: e.Name, Report: e.publish()}
-		view := election.View{Self: e.Name, Authority: e.bundle.Authority, Persistent: e.bundle.Persistent, Unlisted: !e.listed()}
+		view := election.View{Self: e.Name, Authority: e.bundle.Authority, Persistent: e.bundle.Persistent}
+		view.Unlisted = !e.listed() || e.doubtsBundle()
 		if e.out.Within(e.bundle.FailureTimeout, e.replica.grantedAt) {
 			view.PromisedTo = e.replica.grantedTo
 		}

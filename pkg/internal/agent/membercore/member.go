@@ -97,6 +97,18 @@ func (m *member) listed() bool { return m.self.Name != "" }
 // lone reports whether the shard has no other member, and so no one to promote.
 func (m *member) lone() bool { return m.listed() && len(m.others) == 0 }
 
+// pushWait is how long the operator takes to give a new pod the current bundle, with room to spare.
+const pushWait = 10 * time.Second
+
+// doubtsBundle reports whether a member that has just started is alone by its bundle, though not by its volume. The kubelet may
+// have mounted a bundle from before the shard grew.
+func (m *member) doubtsBundle() bool {
+	record := m.volume.Record
+	wasReplica := record.Term > 1 && !m.volume.WasPrimary // Files from elsewhere have the first term.
+	hadOthers := wasReplica || len(record.InSync)+len(record.Missed) > 0
+	return m.lone() && !m.copy.Live && hadOthers && m.out.Within(pushWait, m.startedAt)
+}
+
 // leads reports whether the member is the confirmed primary, and its server still is one too.
 func (m *member) leads() bool { return m.role == rolePrimary && m.server.info.Primary }
 

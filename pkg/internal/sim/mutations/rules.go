@@ -126,6 +126,10 @@ var All = []Mutation{
 		inElection("shard.go", "m.running() && m.Report.Copy.Live && m.Report.Claiming", "m.Live() && m.Report.Claiming")),
 	rule("a member that gets SIGTERM while it asks its peers does not resume",
 		inAgent("election.go", "if e.stopping() && !own.Report.Stopping {", "if false {")),
+	rule("a member that had others does not resume alone on its first bundle",
+		inAgent("election.go", " || e.doubtsBundle()", "")),
+	rule("the operator doubts its record when it takes over from Sentinels",
+		inPlanner("intent.go", "if leavesSentinels &&", "if false && leavesSentinels &&")),
 	rule("a replica that was stalled asks what it has missed",
 		inAgent("stall.go", "if t.waited > m.bundle.FailureTimeout && m.role != rolePrimary {", "if false {")),
 	rule("the operator promotes no replica that is cut off from a voter",
@@ -159,7 +163,7 @@ var All = []Mutation{
 
 	// Planned changes and stored state.
 	rule("a roll waits for the other members",
-		inPlanner("roll.go", "if next.Report == nil || !all(others, p.works) {", "if next.Report == nil || !all(others, Member.Running) {"),
+		inPlanner("roll.go", "if next.Report == nil || !all(others, p.standsIn) {", "if next.Report == nil || !all(others, Member.Running) {"),
 		inPlanner("roll.go", "case len(others) == 0 && p.mayRestartAlone(next):", "case p.mayRestartAlone(next) || len(others) > 0:")),
 	rule("a lone member without a volume gets a replica for its roll",
 		inPlanner("roll.go", "return s.spec().Persistent() || !s.State.Formed", "return true"),
@@ -167,6 +171,8 @@ var All = []Mutation{
 	rule("a scale-in first moves the primary to a member that stays",
 		inPlanner("scale.go", "if hasPrimary && p.retiring(primary) {", "if false {"),
 		inPlanner("scale.go", "if !dataStays && !all(", "if !hasPrimary && !dataStays && !all(")),
+	rule("a member is removed only once the primary has its data on its volume",
+		inPlanner("health.go", "s.works(m) && !m.Report.Copy.Unsaved", "s.works(m)")),
 	rule("a scale-in keeps a member with only its first snapshot",
 		inPlanner("scale.go", " && m.Report.Gauges.Keys == 0 && m.Report.State != protocol.Starting", " && protocol.Starting != \"\"")),
 	rule("slots that a live copy has are not free",
