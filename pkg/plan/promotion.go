@@ -90,6 +90,13 @@ func (p *planner) promote(promotion Promotion) {
 		Action: Order{Order: protocol.Order{Appoint: order}, OutlastVouch: promotion.Cause == CausePrimarySilent},
 		Why:    fmt.Sprintf("making %s the primary of shard %d: %s", m.Name, m.Shard, reason),
 	}
+	if promotion.Cause == CauseNoElection {
+		for _, other := range p.copies(p.Shards[m.Shard]) {
+			if other.Name != m.Name && other.Live() {
+				order.Rivals = append(order.Rivals, other.Name)
+			}
+		}
+	}
 	if promotion.Cause == CauseNewShard {
 		order.Slots = p.arch().foundingSlots(p.Snapshot, m.Shard)
 	}

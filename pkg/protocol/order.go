@@ -64,6 +64,8 @@ type Promote struct {
 	Reason  string `json:"reason"`
 	// Slots are those of a new cluster's shard.
 	Slots slots.Set `json:"slots,omitempty"`
+	// Rivals are the members that the authority could promote instead. Each has to answer the member's agent, so that it can be told.
+	Rivals []string `json:"rivals,omitempty"`
 }
 
 // Switchover is the order to take over from a live primary.

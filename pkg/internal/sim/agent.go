@@ -143,9 +143,6 @@ func (a *agent) noteAnswers(peers []election.Member) {
 func (a *agent) publish(report *protocol.Report) {
 	changed := !report.SameNews(a.told)
 	if changed {
-		if report.Primary && (a.told == nil || a.told.Copy.Term != report.Copy.Term) {
-			a.pod.server.consulted = a.answered
-		}
 		a.told = report
 		a.send(0, effect.Changed{})
 		a.pod.setReady(a.isReady(report))

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -151,6 +152,10 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 		return personsWord
 	case o.clocksMisled:
 		return clocksDiffer
+	case o.lastRivals.are(successor, last.by) && last.at <= o.lastRivals.at+keys*clientTick:
+		return o.lastRivals.limit
+	case o.takeoverIsUnheard(successor):
+		return takeoverMissed
 	case last.by.thawedAt != 0 && last.by.thawedAt >= first.at-clientTick && last.by.host().troubledSince(last.by.thawedAt):
 		return thawsCutOff
 	case successor.thawedAt != 0 && o.w.since(successor.thawedAt) < time.Second && successor.host().troubledSince(successor.thawedAt):
@@ -291,6 +296,8 @@ func (o *oracle) excuseDestruction(why cause, of *pod, first, last ack) string {
 		return ""
 	case last.wasMoved && !last.by.alive && last.by.troubledAt-last.at < time.Second:
 		return theTail
+	case last.wasMoved && !last.by.alive && last.by.savesOnSchedule && last.by.pod.crashedAt >= last.at:
+		return lastCopyHit // Their new shard had taken no snapshot of them yet.
 	case why == byScaleIn && o.wasHitLately(last.by.pod.set):
 		return lastCopyHit // The member that was to stay had these writes until a fault took them.
 	case o.acceptedAt >= first.at:
@@ -352,11 +359,11 @@ func (o *oracle) isRemovedUnawares(s *server) bool {
 	return s.clusterNode != nil && p.terminating && p.deletion.at < s.promotedAt && p.node.troubledSince(o.w.now-o.noticeTime())
 }
 
-// awaitsBus reports whether a cluster has just elected a successor to a primary whose network had a fault. Nodes ping each
-// other once in half a node timeout.
+// awaitsBus reports whether a cluster has just elected a successor to a primary whose network had a fault. The voters
+// that it hears may not know the result, and it goes on for a node timeout after the last of them.
 func (o *oracle) awaitsBus(old, successor *server) bool {
 	elected := o.lastPromotion[successor.pod.set.shard]
-	isRecent := elected.by == successor && o.w.since(elected.when) <= o.w.Timeout/2
+	isRecent := elected.by == successor && o.w.since(elected.when) <= o.w.Timeout+time.Second
 	wasCutOff := old.host().troubledSince(elected.when-o.w.Timeout) && old.troubledAt < elected.when-o.w.Timeout
 	thawsAtOnce := old.thawedAt >= elected.when && old.thawedAt < elected.when+clientTick
 	// A busy one hears of it from the other shards, at its next heartbeat.
@@ -433,24 +440,39 @@ func (o *oracle) judgeExit(s *server) {
 // judgeRivals is for two servers that would both acknowledge a write to one key.
 func (o *oracle) judgeRivals(a, b *server) {
 	what := a.pod.name + " and " + b.pod.name + " both acknowledge writes"
-	recently := o.w.now - o.noticeTime()
-	thawedCutOff := func(s *server) bool {
-		return s.thawedAt != 0 && s.thawedAt >= recently && s.host().troubledSince(recently)
+	limit := cmp.Or(o.excuseRival(a, b), o.excuseRival(b, a))
+	if limit == "" {
+		o.fail(oneWriter, "%s", what)
+		return
 	}
+	o.allow(limit, what)
+	o.lastRivals = rivals{a, b, limit, o.w.now}
+}
+
+// rivals are two writers that a limit allows. Each loses the other's writes.
+type rivals struct {
+	a, b  *server
+	limit string
+	at    instant
+}
+
+func (r rivals) are(a, b *server) bool { return r.a == a && r.b == b || r.a == b && r.b == a }
+
+func (o *oracle) excuseRival(s, other *server) string {
+	recently := o.w.now - o.noticeTime()
 	switch {
 	case o.ranOnSince(recently):
-		o.allow(personsWord, what)
+		return personsWord
 	case o.clocksMisled:
-		o.allow(clocksDiffer, what)
-	case thawedCutOff(a) || thawedCutOff(b):
-		o.allow(thawsCutOff, what)
-	case o.isRemovedUnawares(a) || o.isRemovedUnawares(b):
-		o.allow(removedRunsOn, what)
-	case o.awaitsBus(a, b) || o.awaitsBus(b, a):
-		o.allow(busIsLate, what)
-	case o.takeoverIsUnheard(a) || o.takeoverIsUnheard(b):
-		o.allow(takeoverMissed, what)
-	default:
-		o.fail(oneWriter, "%s", what)
+		return clocksDiffer
+	case s.thawedAt != 0 && s.thawedAt >= recently && s.host().troubledSince(recently):
+		return thawsCutOff
+	case o.isRemovedUnawares(s):
+		return removedRunsOn
+	case o.awaitsBus(s, other):
+		return busIsLate
+	case o.takeoverIsUnheard(s):
+		return takeoverMissed
 	}
+	return ""
 }

@@ -52,6 +52,7 @@ type oracle struct {
 	// clocksMisled is true once a shard has had a promotion that seemed to come before the one before it.
 	clocksMisled  bool
 	lastPromotion map[int]promotion
+	lastRivals    rivals
 	unawareVoters []unawareVoter
 	// fedAt holds when each member last was a primary, or had all that its primary had.
 	fedAt map[string]instant

@@ -295,6 +295,7 @@ func (r *replication) lead() {
 	r.primary, r.earlierStream, r.earlierOffset, r.stream = true, r.stream, r.head.offset, r.s.w.newID()
 	r.s.w.trace(r.s.pod.name, "its server is a primary")
 	r.s.promotedAt, r.s.wasElected, r.hasHoles = r.s.w.now, false, false
+	r.s.consulted = r.s.pod.agent.answered
 	r.s.w.oracle.promoted(r.s)
 	r.s.w.reach(stepPromoted, r.s.pod)
 }

@@ -171,6 +171,9 @@ func (s *server) setGates(gates membercore.Gates, dropClients bool) {
 	if gates.Open && !s.gates.Open {
 		s.openedAt = s.w.now
 	}
+	if gates.Open != s.gates.Open || gates.Fenced != s.gates.Fenced {
+		s.consulted = s.pod.agent.answered
+	}
 	s.gates, s.hasClients = gates, gates.Open || s.hasClients && !dropClients
 }
 

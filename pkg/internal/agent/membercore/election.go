@@ -235,6 +235,7 @@ func mayPromote(view election.View, order protocol.Promote) error {
 	self := view.Shard.Find(view.Self).Report
 	best, anyCopy := view.Shard.Best()
 	primary, hasPrimary := view.Shard.Primary()
+	isSilent := func(name string) bool { return view.Shard.Find(name).Report == nil }
 	stillLeads := func(m election.Member) bool { return m.Name != view.Self && m.Live() && m.Report.Primary }
 	switch {
 	case self.Stopping || self.Copy.Term != order.Holding:
@@ -243,6 +244,8 @@ func mayPromote(view election.View, order protocol.Promote) error {
 		return protocol.Refuse("%s is the primary", primary.Name)
 	case anyCopy && best.Name != view.Self:
 		return protocol.Refuse("%s holds a better copy", best.Name)
+	case slices.ContainsFunc(order.Rivals, isSilent):
+		return protocol.Refuse("it cannot reach another replica, which may be elected")
 	case view.Bound():
 		return protocol.Refuse("%s may still hold a lease", view.PromisedTo)
 	case view.Authority == protocol.BySentinel && slices.ContainsFunc(view.Shard, stillLeads):

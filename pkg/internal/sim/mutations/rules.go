@@ -134,6 +134,8 @@ var All = []Mutation{
 		inAgent("stall.go", "if t.waited > m.bundle.FailureTimeout && m.role != rolePrimary {", "if false {")),
 	rule("the operator promotes no replica that is cut off from a voter",
 		inPlanner("authority.go", "!v.anyMayServe() && !p.isPartedFromAVoter(v.best):", "!v.anyMayServe():")),
+	rule("the operator promotes no replica that is cut off from another",
+		inAgent("election.go", "case slices.ContainsFunc(order.Rivals,", "case false && slices.ContainsFunc(order.Rivals,")),
 	rule("a pod that runs on does not resume beside its replacement",
 		inElection("move.go", "if v.hasNamesake() {", "if false {")),
 	rule("the operator waits for an earlier primary under Sentinel to step down",
