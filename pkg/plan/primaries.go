@@ -87,7 +87,9 @@ func (p *planner) startEmpty(v vacancy) {
 		p.waitForCopies(v.shard)
 		return
 	}
-	candidates := those(v.shard.Members, func(m Member) bool { return m.staying() && !p.isPartedFromAVoter(m) })
+	candidates := those(v.shard.Members, func(m Member) bool {
+		return m.staying() && (m.Report.Gauges.Keys > 0 || !p.isPartedFromAVoter(m))
+	})
 	// A new instance waits for the pods that are on their way, so as to choose primaries on different nodes.
 	podsAreStarting := slices.ContainsFunc(v.shard.Members, func(m Member) bool { return !m.Running() && !p.failing(m) })
 	mayStart := p.State.Formed || p.allows.Forming && !podsAreStarting
@@ -107,6 +109,9 @@ func (p *planner) startEmpty(v vacancy) {
 			cmp.Compare(load[a.Pod.Node.Name], load[b.Pod.Node.Name]),
 		)
 	})
+	if p.isPartedFromAVoter(chosen) {
+		return
+	}
 	cause := CauseNewShard
 	if hadPrimary := p.State.Shards[v.shard.Index].Announced != 0; hadPrimary && p.State.Formed {
 		cause = CauseAllCopiesLost

@@ -30,7 +30,7 @@ type agent struct {
 	links map[string]*link
 	calls []failer
 	// answered are the servers of the shard whose agents answered its last query.
-	answered []*server
+	answered []answer
 }
 
 func startAgent(w *world, p *pod) {
@@ -128,6 +128,12 @@ func (a *agent) perform(e effect.Effect) {
 	}
 }
 
+// answer is a server, and the data that it had when its agent answered.
+type answer struct {
+	by   *server
+	data dataset
+}
+
 func (a *agent) noteAnswers(peers []election.Member) {
 	if len(peers) == 0 || a.pod.isSentinel() {
 		return
@@ -135,7 +141,7 @@ func (a *agent) noteAnswers(peers []election.Member) {
 	a.answered = nil
 	for _, peer := range peers {
 		if s := a.w.serverOf(peer.Name); peer.Report != nil && s != nil && s.pod.set == a.pod.set && s.responsive() && !s.loading {
-			a.answered = append(a.answered, s)
+			a.answered = append(a.answered, answer{s, s.data})
 		}
 	}
 }

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
@@ -17,11 +18,11 @@ func oneOf[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choi
 func NewHistory(seed uint64) History {
 	r := rand.New(rand.NewPCG(seed, 0))
 	h := History{Seed: seed, Setting: drawSetting(r)}
-	if r.IntN(5) < 3 {
+	if r.IntN(2) == 0 {
 		h.Faults = drawStorm(r, h.Timeout)
 		return h
 	}
-	for range 10 {
+	for range 12 {
 		h.Faults = append(h.Faults, drawEpisode(r, h.Timeout)...)
 	}
 	return h
@@ -81,26 +82,80 @@ func drawStorm(r *rand.Rand, timeout time.Duration) (faults []Fault) {
 	return faults
 }
 
+// The kinds of fault by the part that they can play in an episode.
+var (
+	changes    = []string{"promotion requested", "pod deleted", "spec edited"}
+	crashes    = []string{"server killed", "container killed", "power cut", "pod deleted", "server frozen", "server busy", "node isolated"}
+	hindrances = []string{"replica lags", "members parted", "node isolated", "power cut", "server frozen", "server busy"}
+	cuts       = []string{"members parted", "node isolated", "network split", "network split", "link cut", "node slow"}
+	anyKind    []string
+)
+
+// beat is one fault of a plot. It comes after one of the waits, in failure timeouts, or at one of the steps.
+type beat struct {
+	kinds   []string
+	targets []Target
+	waits   []float64
+	steps   []Step
+}
+
+var (
+	incumbent = []Target{theIncumbent}
+	heir      = []Target{theHeir}
+	either    = []Target{aPrimary, theIncumbent, theHeir, aReplica}
+
+	atOnce = []float64{0.01, 0.1}
+	// pastNotice is long enough for a primary to find that its replica is behind, and to say so.
+	pastNotice = []float64{7}
+	pastLease  = []float64{1.5, 3, 7}
+	anyWait    = []float64{0.01, 0.01, 0.1, 0.1, 1, 2, 7}
+
+	anyBeat = beat{anyKind, either, anyWait, nil}
+)
+
+// plots are the shapes of episodes. Each is followed by up to three faults of any kind.
+var plots = [][]beat{
+	{anyBeat, anyBeat},
+	// A change is interrupted.
+	{{changes, incumbent, atOnce, nil}, {slices.Concat(crashes, hindrances), []Target{theActor, theIncumbent, theHeir}, nil, steps}},
+	{{changes, incumbent, atOnce, nil}, {hindrances, heir, nil, []Step{stepPaused, stepPromoted, stepTerminating}}},
+	// A failover is interrupted.
+	{{crashes, incumbent, atOnce, nil}, {slices.Concat(crashes, cuts), heir, nil, []Step{stepPromoted, stepOrdered, stepRecorded}}},
+	// A replica falls behind, and the primary fails.
+	{{hindrances, heir, atOnce, nil}, {crashes, incumbent, pastNotice, nil}},
+	// The primary fails, and then its successor.
+	{{crashes, incumbent, atOnce, nil}, {crashes, heir, pastLease, nil}},
+	// The network fails bit by bit.
+	{{cuts, incumbent, atOnce, nil}, {cuts, either, pastLease, nil}, {slices.Concat(cuts, crashes), incumbent, anyWait, nil}},
+	// A change is made during a cut, or just before one.
+	{{cuts, incumbent, atOnce, nil}, {changes[2:], either, anyWait, nil}, {cuts, incumbent, atOnce, nil}},
+}
+
 // drawEpisode aims a few faults at one shard of a Ready instance. A storm seldom lets a replica fall far behind before the
 // next fault comes, and the oracle has to excuse much in it.
-func drawEpisode(r *rand.Rand, timeout time.Duration) []Fault {
-	faults, shard := make([]Fault, 3+r.IntN(4)), r.IntN(4)
-	wellPastNotice := 4*timeout + 6*time.Second
-	for i := range faults {
-		faults[i] = Fault{
-			Kind: drawKind(r), Shard: shard, Choice: r.Uint64(), Target: oneOf(r, aPrimary, aPrimary, theIncumbent, theHeir, theHeir, aReplica),
-			After: roughly(r, oneOf(r, 20*ms, 20*ms, 300*ms, 300*ms, timeout, 2*timeout, wellPastNotice)),
+func drawEpisode(r *rand.Rand, timeout time.Duration) (faults []Fault) {
+	timeouts := func(counts ...float64) time.Duration {
+		return roughly(r, time.Duration(oneOf(r, counts...)*float64(timeout)))
+	}
+	shard := r.IntN(4)
+	for _, b := range slices.Concat(oneOf(r, plots...), slices.Repeat([]beat{anyBeat}, r.IntN(4))) {
+		f := Fault{Kind: drawKind(r), Shard: shard, Choice: r.Uint64(), Target: oneOf(r, b.targets...)}
+		if b.kinds != nil {
+			f.Kind = oneOf(r, b.kinds...)
 		}
-		if i > 0 && r.IntN(4) == 0 {
-			faults[i].After, faults[i].Step, faults[i].Target = 0, oneOf(r, steps...), oneOf(r, theActor, theIncumbent, theHeir)
+		if b.steps != nil {
+			f.Step = oneOf(r, b.steps...)
+		} else {
+			f.After = timeouts(b.waits...)
 		}
+		faults = append(faults, f)
 	}
 	// Each lasts until about the time of a later one.
 	for i := range faults {
-		for _, later := range faults[i+1 : i+1+r.IntN(len(faults)-i)] {
+		for _, later := range faults[i+1 : min(i+2+r.IntN(3), len(faults))] {
 			faults[i].Lasts += later.After
 		}
-		faults[i].Lasts += roughly(r, oneOf(r, 100*ms, timeout/2, 2*timeout, 2*timeout, wellPastNotice))
+		faults[i].Lasts += timeouts(0.05, 0.2, 0.5, 2, 2, 7)
 	}
 	faults[0].Fresh, faults[0].After = true, roughly(r, time.Second)
 	return faults

@@ -66,7 +66,7 @@ func (in *injector) play(faults []Fault, then func()) {
 		count++
 	}
 	in.noteRoles()
-	w.oracle.unawareVoters = nil
+	w.oracle.unawareVoters, w.oracle.aofWasSwitched, w.oracle.clocksMisled = nil, false, false
 	at, end := time.Duration(0), time.Duration(0)
 	for i := range faults[:count] {
 		f := &faults[i]

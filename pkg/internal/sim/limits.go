@@ -40,6 +40,7 @@ const (
 	electionIsLate = "an election overtakes a member that has resumed"
 	emptyTwice     = "a cluster's shard starts empty twice"
 	holesOutrank   = "a copy with holes outranks an older snapshot"
+	filesByTime    = "files of two kinds rank by their time"
 	removedRunsOn  = "a removed member runs on"
 	clocksDiffer   = "clocks that are far apart"
 	takeoverMissed = "a voter misses a takeover"
@@ -174,6 +175,9 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	if successor.disk.hasSkipped && successor.savesOnSchedule && !last.by.alive && o.hasOnlySnapshots(lost[0]) {
 		return holesOutrank
 	}
+	if o.aofWasSwitched && successor.syncedAt == 0 && successor.loadedAt > last.at {
+		return filesByTime
+	}
 	if o.isOnlyInAFirstSnapshot(last) {
 		return lastCopyHit
 	}
@@ -220,8 +224,9 @@ func (o *oracle) betterCopyAnswered(successor *server, lost []ack) bool {
 	if wasVotedIn || o.lastPromotion[successor.pod.set.shard].before > last.at {
 		return false
 	}
-	return slices.ContainsFunc(successor.consulted, func(s *server) bool {
-		isWhole := s.data[first.key].has(first.id) && s.data[last.key].has(last.id) && !s.disk.hasSkipped && s.data.includes(&successor.data)
+	return slices.ContainsFunc(successor.consulted, func(a answer) bool {
+		s := a.by
+		isWhole := a.data[first.key].has(first.id) && a.data[last.key].has(last.id) && !s.disk.hasSkipped && a.data.includes(&successor.data)
 		// An append-only file has no offset, so only a replica that has long been in sync is known to go further.
 		isLiveReplica := s.pod.name != last.by.pod.name && s.gates.Open && s.syncedAt != 0 && s.syncedAt < first.at-longestLag
 		return s.alive && !s.pod.terminating && isWhole && (isLiveReplica || lacksWholeTerm(lost) && !s.rewriting)
@@ -404,7 +409,8 @@ func (o *oracle) takeoverIsUnheard(s *server) bool {
 func (o *oracle) judgeMove(target *server) {
 	for _, p := range sorted(o.w.kube.pods) {
 		fedAt, wasFed := o.fedAt[p.name]
-		isAway := wasFed && o.w.since(max(fedAt, target.promotedAt)) > o.noticeTime()+o.w.Transfer
+		away := min(o.w.since(max(fedAt, target.promotedAt)), o.w.timeOn(o.w.kube.control).Sub(p.created))
+		isAway := wasFed && away > o.noticeTime()+o.w.Transfer
 		if p.set == target.pod.set && p != target.pod && !p.terminating && isAway {
 			o.fail(movesKeepCopies, "slots go to %s, whose replica %s has had nothing for %s", target.pod.name, p.name, o.w.since(fedAt))
 		}

@@ -50,10 +50,11 @@ type oracle struct {
 	writableAt instant
 
 	// clocksMisled is true once a shard has had a promotion that seemed to come before the one before it.
-	clocksMisled  bool
-	lastPromotion map[int]promotion
-	lastRivals    rivals
-	unawareVoters []unawareVoter
+	clocksMisled   bool
+	lastPromotion  map[int]promotion
+	aofWasSwitched bool
+	lastRivals     rivals
+	unawareVoters  []unawareVoter
 	// fedAt holds when each member last was a primary, or had all that its primary had.
 	fedAt map[string]instant
 

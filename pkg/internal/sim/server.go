@@ -51,7 +51,7 @@ type server struct {
 	// syncedAt is when its present or last link to a primary came up, or zero.
 	syncedAt instant
 	// consulted are the servers whose agents answered its own, when that last asked before it took the primary role.
-	consulted []*server
+	consulted []answer
 	// wasElected is true if a Sentinel or a vote last promoted it.
 	wasElected bool
 	// replaced is the member that a Sentinel last promoted this server in place of.
@@ -179,6 +179,7 @@ func (s *server) setGates(gates membercore.Gates, dropClients bool) {
 
 func (s *server) setAOF(on bool) {
 	if on != s.aofOn {
+		s.w.oracle.aofWasSwitched = s.w.oracle.aofWasSwitched || s.aofOn
 		s.aofOn, s.rewriting = on, false
 		s.rewrite++
 		_ = s.RewriteAOF(context.Background())

@@ -36,6 +36,12 @@ func (l lease) end(bundle *protocol.Bundle) time.Time {
 	return l.from.Add(min(l.length, leaseLength(bundle)))
 }
 
+// rival is a heartbeat that a primary has had from a later one.
+type rival struct {
+	term int64
+	at   time.Time
+}
+
 // grant is what came of asking for a lease.
 type grant struct {
 	// from is when the asking began.
@@ -102,6 +108,9 @@ func (r *renewer) onAcks(term int64, asked time.Time, by authority) func([]proto
 	listed, bundle := r.listed(), r.bundle
 	return func(acks []protocol.HeartbeatAck) {
 		g := grant{from: asked, byReplicas: listed}
+		if rival := r.primary.rival; r.out.Within(bundle.FailureTimeout, rival.at) {
+			g.rivalTerm = rival.term
+		}
 		for _, ack := range acks {
 			// A cluster's replica holds back only when it knows that the primary is busy.
 			binds := ack.Granted && (ack.Excused || !by.traits().fencesItself)
@@ -125,6 +134,9 @@ func (r *renewer) onAcks(term int64, asked time.Time, by authority) func([]proto
 
 // ackHeartbeat is the replica's side. By granting, it agrees not to take over for one failure timeout.
 func (m *member) ackHeartbeat(beat protocol.Heartbeat) protocol.HeartbeatAck {
+	if m.role == rolePrimary && beat.Term > m.copy.Term {
+		m.primary.rival = rival{beat.Term, m.out.Now}
+	}
 	// A cluster's server starts as a primary. Without a live copy it has won no election, and can win none.
 	isPromoted := m.server.info.Primary && (m.copy.Live || !m.authority.traits().sharded)
 	switch {

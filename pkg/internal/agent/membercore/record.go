@@ -32,7 +32,9 @@ func (m *member) changeVolume(change func(*volume.Volume) error) effect.Task {
 // syncRecord brings the copy's description up to date, and then the volume's record.
 func (m *member) syncRecord(done func(error)) {
 	info := &m.server.info
-	m.copy.Unsaved = m.copy.Unsaved && info.AOFEnabled && !info.AOFWhole
+	// An append-only file that is switched off is the one to start from until a snapshot has taken its place.
+	awaitsSnapshot := !info.AOFEnabled && m.volume.Record.AOF
+	m.copy.Unsaved = m.copy.Unsaved && (info.AOFEnabled && !info.AOFWhole || awaitsSnapshot)
 	if m.bundle.Restore == nil {
 		m.restore = protocol.RestoreReport{}
 	}

@@ -28,6 +28,8 @@ type primary struct {
 	recorded bool
 	// superseded is true when a peer or a witness knows of a later term.
 	superseded bool
+	// rival is the last heartbeat of a later primary. That one may be out of this one's reach, though not the other way round.
+	rival rival
 	// needsOperator is true while only the operator can extend the lease.
 	needsOperator bool
 	pause         pause
