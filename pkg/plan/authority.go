@@ -113,7 +113,7 @@ func (clusterAuthority) allowsHandover(p *planner, primary, successor Member) bo
 	}
 	// Voters refuse a replica whose primary they do not know as such, and the primary's writes would be paused in vain.
 	votersKnowBoth := p.works(successor) && p.peersAgree(successor) && p.peersAgree(primary)
-	return votersKnowBoth && !p.slotsMoving() && !p.missesVotes(successor)
+	return votersKnowBoth && !p.slotsMoving() && !p.missesVotes(successor) && !p.isPartedFromAVoter(successor)
 }
 
 func (clusterAuthority) backs(_ *Snapshot, primary Member) bool { return primary.cluster().OK }

@@ -144,9 +144,9 @@ func (c *Client) GrantLease(ctx context.Context, grant LeaseGrant) error {
 	return err
 }
 
-// PauseWrites asks a primary to pause writes for a handover. The term is the successor's, or zero if none is chosen yet.
-func (c *Client) PauseWrites(ctx context.Context, term int64) (Paused, error) {
-	return call[PauseRequest, Paused](ctx, c, PathYield, PauseRequest{Term: term})
+// PauseWrites asks a primary to pause writes for a handover.
+func (c *Client) PauseWrites(ctx context.Context, request PauseRequest) (Paused, error) {
+	return call[PauseRequest, Paused](ctx, c, PathYield, request)
 }
 
 // Notify tells an agent that its shard has changed, so that it need not wait for its next poll.

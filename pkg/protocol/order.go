@@ -115,6 +115,8 @@ type LeaseGrant struct {
 type PauseRequest struct {
 	// Term is the successor's, where the operator has chosen it.
 	Term int64 `json:"term,omitempty"`
+	// Successor is the member that asks. An older agent does not say.
+	Successor string `json:"successor,omitempty"`
 }
 
 // Paused answers a PauseRequest.

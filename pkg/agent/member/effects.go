@@ -62,7 +62,7 @@ func (a *agent) perform(e effect.Effect) {
 		})
 	case membercore.RequestPause:
 		loop.Go(l, max(e.Timeout, time.Millisecond), e.Then, func(ctx context.Context) membercore.PauseResult {
-			paused, err := l.Peers.Link(e.Primary, e.Keys).PauseWrites(ctx, e.Term)
+			paused, err := l.Peers.Link(e.Primary, e.Keys).PauseWrites(ctx, e.Request)
 			return membercore.PauseResult{Paused: paused, Err: err}
 		})
 	case membercore.NotifyPeers:

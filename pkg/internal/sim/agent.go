@@ -221,7 +221,7 @@ func (a *agent) performForMember(e effect.Effect) {
 	case membercore.SendHeartbeats:
 		callEach(a, e.Peers, e.Beat, e.Timeout, e.Then, func(ack protocol.HeartbeatAck, _ error) protocol.HeartbeatAck { return ack })
 	case membercore.RequestPause:
-		call(w, a.pod.node.host, w.kube.pods[e.Primary.Name], protocol.PauseRequest{Term: e.Term}, e.Timeout, func(paused protocol.Paused, err error) {
+		call(w, a.pod.node.host, w.kube.pods[e.Primary.Name], e.Request, e.Timeout, func(paused protocol.Paused, err error) {
 			resume(a, 0, e.Then)(membercore.PauseResult{Paused: paused, Err: err})
 		})
 	case membercore.NotifyPeers:

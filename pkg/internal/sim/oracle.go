@@ -108,7 +108,7 @@ func (o *oracle) tick() bool {
 	o.turn++
 	for _, s := range o.w.servers {
 		o.offerWrites(s)
-		if s.clusterNode != nil && (s.primary || s.linkUp() && s.source.works() && s.lagging == 0) {
+		if s.primary || s.linkUp() && s.source.works() && s.lagging == 0 {
 			o.fedAt[s.pod.name] = o.w.now
 		}
 	}

@@ -214,21 +214,21 @@ func (r *replication) load(f *feed, snapshot *file) {
 	staysElsewhere := f.from.gates.Fenced && slices.ContainsFunc(w.servers, func(other *server) bool {
 		return other != s && other.primary && other.data.includes(&s.data)
 	})
-	if !staysElsewhere && !snapshot.data.includes(&s.data) {
+	if f.from.primary && !staysElsewhere && !snapshot.data.includes(&s.data) {
 		w.oracle.judgeSuccessor(f.from)
 	}
 	if w.kube.spec().Persistent() {
 		snapshot.writtenAt = s.clock()
 		s.disk.replace(&s.disk.snapshot, snapshot)
 	}
-	s.data, s.loading, s.saving = snapshot.data, true, false
+	s.data, s.loading, s.saving, s.fullSyncAt = snapshot.data, true, false, w.now
 	s.rewrite++
 	s.rewriting = s.aofOn
 	r.stream, r.earlierStream, r.head, r.hasBacklog = snapshot.stream, "", snapshot.position, true
 	r.closeReplicas()
 	w.oracle.copiesGone(byProduct, s.pod)
 	w.after(w.transferTime(snapshot.data.count() > 0), func() {
-		s.loading, f.syncing, s.syncedAt = false, false, w.now
+		s.loading, f.syncing, s.syncedAt, s.fullSyncAt = false, false, w.now, w.now
 		if s.alive {
 			_ = s.RewriteAOF(context.Background())
 			f.deliver()

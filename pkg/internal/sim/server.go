@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"valkeeper.dev/valkeeper/pkg/internal/agent/membercore"
@@ -41,15 +42,15 @@ type server struct {
 	aofOn, rewriting bool
 	rewrite          int
 	savesOnSchedule  bool
-	savesOnExit      bool
+	shutdownMode     string
 	saving           bool
 	savedAt          instant
 	// exitBy is when a server that has had SIGTERM stops waiting for its replicas, or zero.
 	exitBy instant
 
 	loadedAt, openedAt, promotedAt instant
-	// syncedAt is when its present or last link to a primary came up, or zero.
-	syncedAt instant
+	// syncedAt is when its present or last link to a primary came up, or zero. fullSyncAt is that of its last full sync.
+	syncedAt, fullSyncAt instant
 	// consulted are the servers whose agents answered its own, when that last asked before it took the primary role.
 	consulted []answer
 	// wasElected is true if a Sentinel or a vote last promoted it.
@@ -222,9 +223,9 @@ func (s *server) Save(context.Context) error {
 	return nil
 }
 
-// SetOptions is used for one option only: the one that makes a shutdown save.
-func (s *server) SetOptions(context.Context, map[string]string) error {
-	s.savesOnExit = true
+// SetOptions is used for one option only: the one that says whether a shutdown saves.
+func (s *server) SetOptions(_ context.Context, options map[string]string) error {
+	s.shutdownMode, _, _ = strings.Cut(options["shutdown-on-sigterm"], " ")
 	return nil
 }
 
@@ -267,7 +268,7 @@ func (s *server) exitIfReplicasHaveAll() {
 	if !s.responsive() || s.loading || s.w.now < s.exitBy && s.hasLaggingReplica() {
 		return
 	}
-	if s.savesOnExit || s.savesOnSchedule {
+	if s.shutdownMode == "save" || s.shutdownMode == "" && s.savesOnSchedule {
 		s.disk.replace(&s.disk.snapshot, s.snapshot())
 	}
 	if s.disk.aof != nil {

@@ -202,7 +202,9 @@ func (v View) fillVacancy(self Member) Move {
 	}
 	// A primary that is merely silent is the authority's to time out.
 	predecessorMayServe := predecessor != "" && v.Shard.Find(predecessor).MayServe()
-	if self.Report.Linked || predecessorMayServe {
+	// The bus tells of a member's election before its own agent does.
+	predecessorHasWon := v.Authority == protocol.ByCluster && v.Shard.Find(predecessor).Live()
+	if self.Report.Linked || predecessorMayServe || predecessorHasWon {
 		return Move{}
 	}
 	return Move{Ask, predecessor, fmt.Sprintf("the server of %s stopped, and this replica was the furthest ahead", predecessor)}

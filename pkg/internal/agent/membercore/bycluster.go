@@ -64,7 +64,7 @@ func (byCluster) addElectionGates(m *member, g *Gates) {
 	// A primary that has come back counts as failed for two more node timeouts, while it takes writes again.
 	primaryIsBack := m.out.Within(3*timeout, m.replica.syncedWhileFailing)
 	mustWait := awaitsWitnesses || primaryIsBusy || primaryIsBack
-	g.NoElection = !m.copy.Live || m.barred() || m.stopping() || !m.listed() || mayBeDemoted || mustWait
+	g.NoElection = !m.copy.Live || m.barred() || m.wasToldItIsBehind() || m.stopping() || !m.listed() || mayBeDemoted || mustWait
 	// A primary that was busy for long has sent nothing, which would rule its replica out if it then died.
 	g.AnyLinkAge = m.out.Within(validityFactor*timeout, busyAt)
 }

@@ -141,21 +141,21 @@ func (e *elector) requestElection(move election.Move) effect.Task {
 // it, which is how its replicas come to learn the term. They resume where they were.
 func (e *elector) renewTerm(p promotion) effect.Task {
 	p.leaseFrom = e.primary.lease.regrantedAt
-	if !e.leads() || e.primary.pause.active() || !e.out.Within(leaseLength(e.bundle), p.leaseFrom) {
+	if !e.leads() || e.primary.pause.active() || !e.isRegranted() || slices.ContainsFunc(p.view.Shard, election.Member.Promoted) {
 		return effect.Nothing
 	}
 	p.why = protocol.Promotion{Renewed: true, Reason: "it was granted a lease again after it had been cut off"}
 	return effect.InOrder(e.command(with(Server.Follow, Nowhere)), e.command(Server.Lead), e.confirm(p))
 }
 
-// demote ends the member's term, if it has one, and fences the server before anything else is done to it.
+// demote fences the server, and then ends the member's term. Until the fence is up, the watchdog has to treat it as a primary.
 func (e *elector) demote(done func(error)) {
 	if e.role != rolePrimary {
 		done(nil)
 		return
 	}
-	e.becomeReplica()
-	effect.InOrder(e.applyGates, e.endPause)(done)
+	e.primary.superseded = true
+	effect.InOrder(e.applyGates, effect.Do(e.becomeReplica), e.applyGates, e.endPause)(done)
 }
 
 func (e *elector) follow(primary election.Member, reason string) effect.Task {

@@ -118,7 +118,7 @@ func (m *member) syncGates() bool {
 
 func (m *member) emitGates(wanted Gates) {
 	g, bundle := &m.gates, m.bundle
-	if wanted.Fenced && !g.fenced && m.role == rolePrimary && g.setFor != nil {
+	if wanted.Fenced && !g.fenced && m.role == rolePrimary && !m.primary.superseded && g.setFor != nil {
 		m.out.Warn("refusing writes: the primary hears neither its authority nor all its replicas")
 	}
 	// Peers must hear that writes may be acknowledged before any is, and that none is only once that is so.

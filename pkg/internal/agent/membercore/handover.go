@@ -170,7 +170,8 @@ func (h *handover) catchUp() effect.Task {
 	}
 	return func(done func(error)) {
 		h.out.Emit(RequestPause{
-			Primary: h.from, Keys: h.bundle.Keys, Term: h.promotion.term, Timeout: h.deadline.Sub(h.out.Now),
+			Primary: h.from, Keys: h.bundle.Keys, Timeout: h.deadline.Sub(h.out.Now),
+			Request: protocol.PauseRequest{Term: h.promotion.term, Successor: h.Name},
 			Then: func(result PauseResult) {
 				h.target, h.primaryPaused, h.pollAt = result.Offset, true, time.Time{}
 				done(result.Err)

@@ -233,7 +233,7 @@ type (
 		effect.Out
 		Primary protocol.Member
 		Keys    protocol.Keys
-		Term    int64
+		Request protocol.PauseRequest
 		Timeout time.Duration
 		Then    func(PauseResult)
 	}

@@ -36,6 +36,11 @@ func (l lease) end(bundle *protocol.Bundle) time.Time {
 	return l.from.Add(min(l.length, leaseLength(bundle)))
 }
 
+// isRegranted reports whether the primary holds a lease that it may use once it has taken a new term.
+func (m *member) isRegranted() bool {
+	return m.out.Within(leaseLength(m.bundle), m.primary.lease.regrantedAt)
+}
+
 // rival is a heartbeat that a primary has had from a later one.
 type rival struct {
 	term int64

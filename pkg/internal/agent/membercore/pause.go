@@ -18,8 +18,9 @@ const (
 type pause struct {
 	// at is when the primary last paused in this term, and until is set while it still does.
 	at, until time.Time
-	// unresolved is true while a successor that it paused for may have taken over.
+	// unresolved is true while the successor that it paused for may have taken over.
 	unresolved bool
+	successor  string
 }
 
 // revocation is the latest term that the member has promised the operator not to hand over to. It outlasts the member's own
@@ -53,16 +54,27 @@ func (m *member) pauseForSuccessor(request protocol.PauseRequest) effect.Task {
 		if m.revoked.covers(request.Term, m.out.Now) {
 			return effect.Fail(protocol.Refuse("the handover was called off"))
 		}
+		if m.hasYieldedToAnother(request.Successor) {
+			return effect.Fail(protocol.Refuse("another replica is taking over"))
+		}
 		m.server.paused = true
 		giveUpLease := effect.Do(func() {
 			p := &m.primary
 			p.pause.at, p.pause.until, p.pause.unresolved = m.out.Now, m.out.Now.Add(pauseLimit), true
+			p.pause.successor = request.Successor
 			p.lease = lease{}
 			m.publish()
 		})
 		// The server's own limit is only a backstop: the agent ends the pause.
 		return effect.InOrder(m.command(with(Server.PauseWrites, pauseLimit+commandLimit)), giveUpLease, m.poll)
 	})
+}
+
+// hasYieldedToAnother reports whether the primary has taken no writes since it paused for a different successor. Under the
+// operator a successor promotes itself, so nothing else would keep both from leading.
+func (m *member) hasYieldedToAnother(successor string) bool {
+	p := m.primary.pause
+	return m.authority.traits().needsOperator && p.unresolved && p.successor != successor && (p.active() || m.wantsFence())
 }
 
 // endPause lets paused writes go on once the pause is over, but only to meet the gates as they now are.

@@ -85,7 +85,7 @@ func (m *member) describeRole(r *protocol.Report) {
 		r.Copy.UnlinkedAt = m.replica.linkedAt.UnixMilli()
 	}
 	if r.Primary {
-		r.Accepting = !m.gates.fenced && !m.primary.pause.active() && !m.stall.suspended
+		r.Accepting = (!m.gates.fenced || m.isRegranted()) && !m.primary.pause.active() && !m.stall.suspended
 		r.Why, r.WantsVouch, r.Copy.Stream = m.primary.why, m.primary.needsOperator, info.Stream
 		r.Revocable, r.Revoked = !m.primary.pause.unresolved, m.revoked.term
 	}

@@ -135,10 +135,14 @@ func (s *shutdown) stopServer() effect.Task {
 			s.kill("it may have been replaced, and would acknowledge writes before it shut down")
 			return effect.Nothing
 		}
-		if !saves {
-			return effect.Do(s.process.terminate)
+		terminate := effect.Do(s.process.terminate)
+		switch {
+		case saves:
+			return effect.EachOf(s.setShutdownMode("save force"), s.recordSaveAfterExit, terminate)
+		case s.hasOnlyItsSnapshot():
+			return effect.EachOf(s.setShutdownMode("nosave force"), terminate)
 		}
-		return effect.EachOf(s.enableSave, s.recordSaveAfterExit, effect.Do(s.process.terminate))
+		return terminate
 	}))
 }
 
@@ -149,21 +153,30 @@ func (s *shutdown) savesOnExit() bool {
 	// Only a snapshot holds the offset from which a replica can go on with a partial sync. A primary keeps to its append-only
 	// file: started from a snapshot, it would take writes that no file holds until that had been rewritten.
 	resumes := !s.server.info.Primary && s.copy.Live
-	return s.bundle.Persistent && (resumes || !aofWillDo)
+	return s.bundle.Persistent && (resumes || !aofWillDo) && !s.hasOnlyItsSnapshot()
 }
 
-func (s *shutdown) enableSave(done func(error)) {
-	if s.server.state == protocol.Unresponsive {
-		s.out.Warn("the server does not answer, and may not save")
-		done(nil)
-		return
-	}
-	s.commandWithin(commandLimit, with(Server.SetOptions, map[string]string{"shutdown-on-sigterm": "save force"}))(func(err error) {
-		if err != nil {
-			s.out.Warn("the server may not save", zap.Error(err))
+// hasOnlyItsSnapshot reports whether the server holds nothing but the snapshot that it started from. A cluster's server would
+// save that again under a new replication ID, and so without the offset by which it ranks.
+func (s *shutdown) hasOnlyItsSnapshot() bool {
+	info := &s.server.info
+	return !s.copy.Live && s.copy.SavedOffset > 0 && !s.volume.Record.AOF && info.Changes == 0 && !info.LinkUp
+}
+
+func (s *shutdown) setShutdownMode(mode string) effect.Task {
+	return func(done func(error)) {
+		if s.server.state == protocol.Unresponsive {
+			s.out.Warn("the server does not answer, and may not save")
+			done(nil)
+			return
 		}
-		done(nil)
-	})
+		s.commandWithin(commandLimit, with(Server.SetOptions, map[string]string{"shutdown-on-sigterm": mode}))(func(err error) {
+			if err != nil {
+				s.out.Warn("the server may not save", zap.Error(err))
+			}
+			done(nil)
+		})
+	}
 }
 
 // recordSaveAfterExit notes the snapshot's time now, so that a new one shows that the server has saved.

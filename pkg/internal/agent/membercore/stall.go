@@ -138,15 +138,13 @@ func (m *member) wantsSuspension() bool {
 	if m.role != rolePrimary || !m.stall.busy() || m.server.terminating {
 		return false
 	}
-	held := m.primary.lease
 	if m.authority.traits().fencesItself {
 		// Until then the cluster's own timeout protects it.
 		mayBeReplaced := m.stall.waited > leaseLength(m.bundle)-restingTick && !m.lone()
-		return mayBeReplaced && !m.out.Now.Before(held.end(m.bundle))
+		return mayBeReplaced && !m.out.Now.Before(m.primary.lease.end(m.bundle))
 	}
-	// It has to run to take the new term under which it may use such a lease.
-	regranted := m.out.Within(leaseLength(m.bundle), held.regrantedAt)
-	return !m.gates.fenced && m.wantsFence() && !regranted
+	// One that is regranted has to run to take its new term.
+	return !m.gates.fenced && m.wantsFence() && !m.isRegranted()
 }
 
 func (m *member) mayBePrimary() bool { return m.role == rolePrimary || m.mayHaveWonElection() }

@@ -31,6 +31,9 @@ func (r *registrar) advance() {
 		return
 	}
 	witnesses, group := r.authority.witnesses(r.member)
+	if r.authority.traits().sharded && len(witnesses) > 0 {
+		witnesses = append(witnesses, r.membersBehind()...)
+	}
 	writer := protocol.Writer{Primary: r.Name, Term: r.copy.Term, Offset: r.server.info.Offset, Missed: r.copy.Missed}
 	r.inFlight, r.registerAt = true, r.out.Now.Add(heartbeatInterval(r.bundle))
 	r.out.Emit(effect.SendOrder{
@@ -45,13 +48,26 @@ func (r *registrar) advance() {
 	})
 }
 
+// membersBehind are told too. A cluster may elect one whose link only seems up before its agent has had cause to ask a witness.
+func (m *member) membersBehind() []protocol.Member {
+	return slices.DeleteFunc(slices.Clone(m.others), func(other protocol.Member) bool { return !slices.Contains(m.copy.Missed, other.Name) })
+}
+
+// wasToldItIsBehind reports whether the replica has yet to reach the offset at which its primary last said that it lacks writes.
+func (m *member) wasToldItIsBehind() bool {
+	return slices.ContainsFunc(m.witnessed, func(view protocol.GroupView) bool {
+		said := view.Writer
+		return slices.Contains(said.Missed, m.Name) && said.Term == m.copy.Term && said.Offset > m.server.info.Offset
+	})
+}
+
 // isWorthRetrying is false for a refusal: an older agent refuses the order, and always will.
 func isWorthRetrying(err error) bool {
 	_, refused := errors.AsType[*protocol.RefusalError](err)
 	return err != nil && !refused
 }
 
-// witness remembers what another shard's primary registers.
+// witness remembers what a primary registers.
 func (m *member) witness(order protocol.Register) {
 	at := slices.IndexFunc(m.witnessed, func(view protocol.GroupView) bool { return view.Name == order.Group })
 	if at < 0 {
