@@ -147,7 +147,7 @@ func (o *oracle) betterCopyAnswered(successor *server, lost []ack) bool {
 		isLiveReplica := s.pod.name != last.by.pod.name && s.gates.Open && s.syncedAt != 0 && s.syncedAt < first.at-longestLag
 		if successor.pod.name == last.by.pod.name && last.at-first.at <= longestLag {
 			// The primary's own files lack only their tail. That is given up to outrank a replica which has fallen behind.
-			keptUp := o.fedAt[s.pod.name] >= last.by.troubledAt-clientTick && !s.troubledSince(first.at-o.noticeTime())
+			keptUp := o.fedAt[s.pod.name] >= last.by.endedAt-clientTick && !s.troubledSince(first.at-o.noticeTime())
 			isLiveReplica = isLiveReplica && keptUp
 		}
 		return s.alive && !s.pod.terminating && isWhole && (isLiveReplica || lacksWholeTerm(lost) && !s.rewriting)
@@ -183,12 +183,10 @@ func (o *oracle) isOnlyInAFirstSnapshot(a ack) bool {
 // isOnlyInALateSync reports whether a write is left only with replicas whose sync ended as its primary did. Their agents could not
 // ask whose data they had got.
 func (o *oracle) isOnlyInALateSync(a ack) bool {
-	isLate := func(s *server) bool {
-		return s != nil && s.pod != a.by.pod && s.fullSyncAt > a.by.troubledAt-time.Second
-	}
+	isLate := func(d *disk) bool { return d != a.by.disk && d.fullSyncAt > a.by.endedAt-time.Second }
 	return !a.by.alive &&
-		!slices.ContainsFunc(o.w.servers, func(s *server) bool { return s.data[a.key].has(a.id) && !isLate(s) }) &&
-		!slices.ContainsFunc(sorted(o.w.kube.pods), func(p *pod) bool { return p.claim != nil && p.disk.holds(a.key, a.id) && !isLate(p.server) })
+		!slices.ContainsFunc(o.w.servers, func(s *server) bool { return s.data[a.key].has(a.id) && !isLate(s.disk) }) &&
+		!slices.ContainsFunc(sorted(o.w.kube.claims), func(c *claim) bool { return c.disk.holds(a.key, a.id) && !isLate(c.disk) })
 }
 
 // hasOnlySnapshots reports whether no append-only file has a write.

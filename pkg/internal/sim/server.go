@@ -48,9 +48,9 @@ type server struct {
 	// exitBy is when a server that has had SIGTERM stops waiting for its replicas, or zero.
 	exitBy instant
 
-	loadedAt, openedAt, promotedAt instant
-	// syncedAt is when its present or last link to a primary came up, or zero. fullSyncAt is that of its last full sync.
-	syncedAt, fullSyncAt instant
+	loadedAt, openedAt, promotedAt, endedAt instant
+	// syncedAt is when its present or last link to a primary came up, or zero.
+	syncedAt instant
 	// consulted are the servers whose agents answered its own, when that last asked before it took the primary role.
 	consulted []answer
 	// wasElected is true if a Sentinel or a vote last promoted it.
@@ -283,7 +283,7 @@ func (s *server) end(why cause, failure membercore.StartFailure) {
 	if !s.alive {
 		return
 	}
-	s.alive = false
+	s.alive, s.endedAt = false, s.w.now
 	s.w.removeServer(s)
 	s.closeLinks()
 	s.w.oracle.copiesGone(why, s.pod)
