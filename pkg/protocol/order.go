@@ -115,7 +115,7 @@ type LeaseGrant struct {
 type PauseRequest struct {
 	// Term is the successor's, where the operator has chosen it.
 	Term int64 `json:"term,omitempty"`
-	// Successor is the member that asks. An older agent does not say.
+	// Successor names the member that asks, if that will promote itself. An older agent does not say.
 	Successor string `json:"successor,omitempty"`
 }
 

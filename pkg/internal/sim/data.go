@@ -92,8 +92,8 @@ type disk struct {
 	nodes         *clusterConf
 	// hasSkipped is true once a server on it has been made to skip commands.
 	hasSkipped bool
-	// fullSyncAt is when a server on it last had a full sync.
-	fullSyncAt instant
+	// freshSyncAt is when a server on it last had a full sync, or its first since it started.
+	freshSyncAt instant
 	// removed is told of each file that goes.
 	removed func(cause)
 	// setAside is told of a damaged file before it goes.

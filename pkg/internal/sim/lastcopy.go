@@ -81,7 +81,7 @@ func (o *oracle) othersWereHit(of *pod, since instant) bool {
 
 // wasHitLately reports whether a fault has just ended the server of a member that the spec keeps.
 func (o *oracle) wasHitLately(set *statefulSet) bool {
-	return slices.ContainsFunc(sorted(o.w.kube.pods), func(p *pod) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(o.w.podByUID)), func(p *pod) bool {
 		ordinal, _ := names.Ordinal(p.name)
 		return p.set == set && ordinal < o.w.kube.spec().ShardSize() && p.crashedAt != 0 && p.crashedAt >= set.shrankAt-o.noticeTime()
 	})
@@ -116,8 +116,10 @@ func (o *oracle) judgeSetAside(p *pod, damaged *file) {
 func (o *oracle) judgeExit(s *server) {
 	p, in := s.pod, o.w.injector
 	isCalm := len(in.lasting) == 0 && in.lastFaultAt == p.deletion.at && in.priorFaultAt < p.deletion.at-2*time.Second
+	const orderLimit = 20 * time.Second // An order to a node that has lost power hangs for that long.
 	othersStay := !slices.ContainsFunc(slices.Collect(maps.Values(o.w.podByUID)), func(other *pod) bool {
-		return other != p && other.terminating && (other.exists() || other.deletion.at >= p.deletion.at)
+		hasLostPower := other.set == p.set && other.crashedAt != 0 && other.node.troubledSince(o.w.now-orderLimit)
+		return other != p && (hasLostPower || other.terminating && (other.exists() || other.deletion.at >= p.deletion.at))
 	})
 	ready, _ := o.w.condition(api.ConditionAvailable)
 	if s.primary && p.deletion.by == byUser && p.deletion.wasReady && isCalm && othersStay && ready {

@@ -85,6 +85,9 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	if successor.wasElected && (hasJustResumed || hasJustWon) && last.at-first.at < time.Second {
 		return electionIsLate
 	}
+	if successor.clusterNode != nil && last.by.thawedAt != 0 && first.at >= last.by.thawedAt && successor.promotedAt-last.by.thawedAt < time.Second {
+		return busIsLate
+	}
 	if o.isForgottenOwner(successor, last.by) {
 		return emptyTwice
 	}
@@ -100,7 +103,8 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	if o.betterCopyAnswered(successor, lost) || o.resumesBesideAVolume(successor, lost) {
 		return ""
 	}
-	wasPlanned := last.by.alive || last.by.pod.deletion.wasSafe
+	hadOtherSuccessor := o.lastPromotion[successor.pod.set.shard].before > last.at
+	wasPlanned := (last.by.alive || last.by.pod.deletion.wasSafe) && !hadOtherSuccessor
 	if wasPlanned && !last.by.troubledSince(first.at) && !successor.troubledSince(first.at) {
 		return ""
 	}
@@ -183,7 +187,7 @@ func (o *oracle) isOnlyInAFirstSnapshot(a ack) bool {
 // isOnlyInALateSync reports whether a write is left only with replicas whose sync ended as its primary did. Their agents could not
 // ask whose data they had got.
 func (o *oracle) isOnlyInALateSync(a ack) bool {
-	isLate := func(d *disk) bool { return d != a.by.disk && d.fullSyncAt > a.by.endedAt-time.Second }
+	isLate := func(d *disk) bool { return d != a.by.disk && d.freshSyncAt > a.by.endedAt-time.Second }
 	return !a.by.alive &&
 		!slices.ContainsFunc(o.w.servers, func(s *server) bool { return s.data[a.key].has(a.id) && !isLate(s.disk) }) &&
 		!slices.ContainsFunc(sorted(o.w.kube.claims), func(c *claim) bool { return c.disk.holds(a.key, a.id) && !isLate(c.disk) })

@@ -189,7 +189,9 @@ func (r *replication) dial() {
 			r.earlierStream, r.earlierOffset, r.stream = r.stream, own, up.stream
 			r.closeReplicas()
 		}
-		r.s.syncedAt = w.now
+		if r.s.syncedAt = w.now; !r.s.gates.Open {
+			r.s.disk.freshSyncAt = w.now
+		}
 		f.deliver()
 		return
 	}
@@ -221,14 +223,14 @@ func (r *replication) load(f *feed, snapshot *file) {
 		snapshot.writtenAt = s.clock()
 		s.disk.replace(&s.disk.snapshot, snapshot)
 	}
-	s.data, s.loading, s.saving, s.disk.fullSyncAt = snapshot.data, true, false, w.now
+	s.data, s.loading, s.saving, s.disk.freshSyncAt = snapshot.data, true, false, w.now
 	s.rewrite++
 	s.rewriting = s.aofOn
 	r.stream, r.earlierStream, r.head, r.hasBacklog = snapshot.stream, "", snapshot.position, true
 	r.closeReplicas()
 	w.oracle.copiesGone(byProduct, s.pod)
 	w.after(w.transferTime(snapshot.data.count() > 0), func() {
-		s.loading, f.syncing, s.syncedAt, s.disk.fullSyncAt = false, false, w.now, w.now
+		s.loading, f.syncing, s.syncedAt, s.disk.freshSyncAt = false, false, w.now, w.now
 		if s.alive {
 			_ = s.RewriteAOF(context.Background())
 			f.deliver()

@@ -172,7 +172,7 @@ func (s *server) setGates(gates membercore.Gates, dropClients bool) {
 	if gates.Open && !s.gates.Open {
 		s.openedAt = s.w.now
 	}
-	if gates.Open != s.gates.Open || gates.Fenced != s.gates.Fenced {
+	if s.pod.agent != nil && (gates.Open != s.gates.Open || gates.Fenced != s.gates.Fenced) {
 		s.consulted = s.pod.agent.answered
 	}
 	s.gates, s.hasClients = gates, gates.Open || s.hasClients && !dropClients

@@ -168,10 +168,13 @@ func (h *handover) catchUp() effect.Task {
 	if h.primaryPaused {
 		return h.onceAtTarget(h.nextStage)
 	}
+	request := protocol.PauseRequest{Term: h.promotion.term}
+	if h.role == roleCandidate {
+		request.Successor = h.Name
+	}
 	return func(done func(error)) {
 		h.out.Emit(RequestPause{
-			Primary: h.from, Keys: h.bundle.Keys, Timeout: h.deadline.Sub(h.out.Now),
-			Request: protocol.PauseRequest{Term: h.promotion.term, Successor: h.Name},
+			Primary: h.from, Keys: h.bundle.Keys, Request: request, Timeout: h.deadline.Sub(h.out.Now),
 			Then: func(result PauseResult) {
 				h.target, h.primaryPaused, h.pollAt = result.Offset, true, time.Time{}
 				done(result.Err)

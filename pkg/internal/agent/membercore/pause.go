@@ -70,11 +70,11 @@ func (m *member) pauseForSuccessor(request protocol.PauseRequest) effect.Task {
 	})
 }
 
-// hasYieldedToAnother reports whether the primary has taken no writes since it paused for a different successor. Under the
-// operator a successor promotes itself, so nothing else would keep both from leading.
+// hasYieldedToAnother reports whether the primary has taken no writes since it paused for a different successor. One that
+// promotes itself has no authority to keep it from leading beside the other.
 func (m *member) hasYieldedToAnother(successor string) bool {
 	p := m.primary.pause
-	return m.authority.traits().needsOperator && p.unresolved && p.successor != successor && (p.active() || m.wantsFence())
+	return p.unresolved && p.successor != successor && (p.active() || m.wantsFence())
 }
 
 // endPause lets paused writes go on once the pause is over, but only to meet the gates as they now are.

@@ -32,6 +32,8 @@ type Record struct {
 	Stream string `json:"stream,omitempty"`
 	// Earlier is the term of a snapshot that was there when this term began. Until the next is taken, it is all there is.
 	Earlier Lineage `json:"earlier,omitzero"`
+	// Between are the terms that have ended since. A snapshot that was begun in one of them may have been finished later.
+	Between []Lineage `json:"between,omitempty"`
 	// Restore is the attempt that the data belongs to, until the instance has formed.
 	Restore int64 `json:"restore,omitempty"`
 }
@@ -47,12 +49,12 @@ func (r Record) Equal(o Record) bool {
 	return r.Format == o.Format && r.Instance == o.Instance && r.Shard == o.Shard && r.Version == o.Version &&
 		r.AOF == o.AOF && r.Final == o.Final && r.Term == o.Term && r.WasPrimary == o.WasPrimary &&
 		slices.Equal(r.InSync, o.InSync) && slices.Equal(r.Missed, o.Missed) && r.Skipped == o.Skipped &&
-		r.Stream == o.Stream && r.Earlier == o.Earlier && r.Restore == o.Restore
+		r.Stream == o.Stream && r.Earlier == o.Earlier && slices.Equal(r.Between, o.Between) && r.Restore == o.Restore
 }
 
 // holding returns the record for a copy of which only the lineage is known.
 func (r Record) holding(held Lineage) Record {
-	r.Term, r.Stream, r.Earlier = held.Term, held.Stream, Lineage{}
+	r.Term, r.Stream, r.Earlier, r.Between = held.Term, held.Stream, Lineage{}, nil
 	r.WasPrimary, r.InSync, r.Missed = false, nil, nil
 	r.Skipped = r.Skipped && held.Term != 0
 	return r

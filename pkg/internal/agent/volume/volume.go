@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"time"
 
 	"valkeeper.dev/valkeeper/pkg/protocol"
@@ -82,11 +83,12 @@ func (v *Volume) Reread() error {
 			return err
 		}
 	}
-	switch {
+	ended := append([]Lineage{record.Earlier}, record.Between...)
+	switch at := slices.IndexFunc(ended, func(l Lineage) bool { return v.startsFromSnapshotOf(l.Stream) }); {
 	case !v.disk.Has(v.dataFile()):
 		v.record = record.holding(Lineage{})
-	case v.startsFromSnapshotOf(record.Earlier.Stream):
-		v.record = record.holding(record.Earlier)
+	case at >= 0:
+		v.record = record.holding(ended[at])
 	}
 	return nil
 }
@@ -137,11 +139,16 @@ func (v *Volume) State() State {
 	}
 }
 
-// Write stores a record. If that begins a new term while the data is still in a snapshot of the last, it remembers so.
+// Write stores a record. If that begins a new term while the data may still be in a snapshot of the last, it remembers so.
 func (v *Volume) Write(next Record) error {
 	last := v.record
-	if next.Term != last.Term && next.Stream != last.Stream && next.Term != 0 && v.startsFromSnapshotOf(last.Stream) {
-		next.Earlier = Lineage{last.Term, last.Stream}
+	switch ended := (Lineage{last.Term, last.Stream}); {
+	case next.Term == last.Term || next.Stream == last.Stream || next.Term == 0:
+	case v.startsFromSnapshotOf(last.Stream):
+		next.Earlier, next.Between = ended, nil
+	case !last.AOF && last.Term != 0:
+		const mostKept = 16
+		next.Between = append([]Lineage{ended}, last.Between[:min(len(last.Between), mostKept-1)]...)
 	}
 	return v.write(next)
 }

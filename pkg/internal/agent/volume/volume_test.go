@@ -113,23 +113,19 @@ func TestSettingAsideKeepsTheFiles(t *testing.T) {
 
 func TestSnapshotFromBeforeAPromotionKeepsItsOwnTerm(t *testing.T) {
 	dir := folder(t, `{"format":1,"term":7,"stream":"old"}`)
-	save := func(stream string) {
-		content := "VALKEY080\xfa\x07repl-id\x03" + stream + "\xfa\x0brepl-offset\xc0\x2a"
-		must(t, os.WriteFile(filepath.Join(dir, SnapshotFile), []byte(content), 0o600))
-	}
 	reopen := func() *Volume {
 		v, err := Open(Dir(dir), true)
 		must(t, err)
 		return v
 	}
-	save("old")
+	saveSnapshot(t, dir, "old")
 	v := reopen()
 	must(t, v.Write(v.record.Describing(protocol.Copy{Term: 8, Live: true, WasPrimary: true}, "new", "9.1.0")))
 	v = reopen()
 	if held := v.State().Copy; held.Term != 7 || held.WasPrimary || held.SavedOffset != 42 {
 		t.Errorf("before the next snapshot the copy is %+v", held)
 	}
-	save("new")
+	saveSnapshot(t, dir, "new")
 	v = reopen()
 	if held := v.State().Copy; held.Term != 8 || !held.WasPrimary || !held.Periodic {
 		t.Errorf("after it the copy is %+v", held)
@@ -138,4 +134,27 @@ func TestSnapshotFromBeforeAPromotionKeepsItsOwnTerm(t *testing.T) {
 	if !v.State().Copy.Periodic {
 		t.Error("a shutdown has made a periodic snapshot pass for a complete one")
 	}
+}
+
+func TestSnapshotThatEndsInALaterTermKeepsItsOwn(t *testing.T) {
+	dir := folder(t, `{"format":1,"term":7,"stream":"one"}`)
+	saveSnapshot(t, dir, "one")
+	v, err := Open(Dir(dir), true)
+	must(t, err)
+	for i, stream := range []string{"two", "six", "ten"} {
+		must(t, v.Write(v.record.Describing(protocol.Copy{Term: int64(8 + i), Live: true, WasPrimary: true}, stream, "9.1.0")))
+	}
+	for stream, term := range map[string]int64{"one": 7, "two": 8, "six": 9, "ten": 10} {
+		saveSnapshot(t, dir, stream)
+		must(t, v.Reread())
+		if held := v.State().Copy; held.Term != term || held.SavedOffset != 42 {
+			t.Errorf("with a snapshot of term %d the copy is %+v", term, held)
+		}
+	}
+}
+
+// saveSnapshot writes the header of a snapshot at offset 42. The stream has three letters.
+func saveSnapshot(t *testing.T, dir, stream string) {
+	content := "VALKEY080\xfa\x07repl-id\x03" + stream + "\xfa\x0brepl-offset\xc0\x2a"
+	must(t, os.WriteFile(filepath.Join(dir, SnapshotFile), []byte(content), 0o600))
 }
