@@ -180,10 +180,11 @@ func votersOf(s spec.Spec) voters {
 }
 
 // HoldsVoters reports whether a spec changes who grants leases, while a pod may be running that would not hear of it.
-// It and its side of a partition would go on by the old rules.
+// It and its side of a partition would go on by the old rules. A primary that is stopping needs them for its handover.
 func (s *Snapshot) HoldsVoters(wanted spec.Spec) bool {
 	changes := s.State.Formed && votersOf(wanted) != votersOf(s.spec())
-	return changes && slices.ContainsFunc(slices.Concat(s.Own(), s.SharedSentinels), Member.unseen)
+	handsOver := func(m Member) bool { return m.Running() && m.Report.Primary && m.Pod.Terminating }
+	return changes && (slices.ContainsFunc(slices.Concat(s.Own(), s.SharedSentinels), Member.unseen) || slices.ContainsFunc(s.Own(), handsOver))
 }
 
 // grown returns the shards with at least the given count and sizes.

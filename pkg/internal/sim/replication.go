@@ -213,7 +213,7 @@ func (r *replication) load(f *feed, snapshot *file) {
 		return
 	}
 	// A server that Sentinel has promoted may never be confirmed. The real primary then still has what this replica gives up.
-	staysElsewhere := f.from.gates.Fenced && slices.ContainsFunc(w.servers, func(other *server) bool {
+	staysElsewhere := (f.from.gates.Fenced || f.from.paused()) && slices.ContainsFunc(w.servers, func(other *server) bool {
 		return other != s && other.primary && other.data.includes(&s.data)
 	})
 	if f.from.primary && !staysElsewhere && !snapshot.data.includes(&s.data) {

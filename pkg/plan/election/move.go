@@ -18,6 +18,8 @@ type View struct {
 	Disputed bool
 	// ByMinority is true while at most half of the Sentinels name Named. The rest may still grant its predecessor a lease.
 	ByMinority bool
+	// OthersMayGrant is true while the Sentinels could be granting another member a lease.
+	OthersMayGrant bool
 	// Writer is the latest primary that the shard's witnesses have heard from: the Sentinels, or members of other shards.
 	Writer protocol.Writer
 	// Persistent is true when a silent member's copy may return on its volume.

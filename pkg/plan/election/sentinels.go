@@ -54,12 +54,22 @@ func (ss Sentinels) Vouch(primary string, total, quorum int) (time.Duration, boo
 			pongs = append(pongs, view.LastPong)
 		}
 	}
-	needed := max(total-quorum+1, total/2+1)
+	needed := neededToVouch(total, quorum)
 	if len(pongs) < needed || ss.Latest().Primary != primary {
 		return 0, false
 	}
 	slices.Sort(pongs)
 	return pongs[needed-1], true
+}
+
+func neededToVouch(total, quorum int) int { return max(total-quorum+1, total/2+1) }
+
+// MayVouchForAnother reports whether enough Sentinels to grant a lease hear some other primary, or do not answer.
+func (ss Sentinels) MayVouchForAnother(member string, total, quorum int) bool {
+	ruledOut := slices.DeleteFunc(slices.Clone(ss), func(view protocol.GroupView) bool {
+		return view.Primary != member && (view.Healthy || view.Unlinked)
+	})
+	return total-len(ruledOut) >= neededToVouch(total, quorum)
 }
 
 // Seed returns what a Sentinel that remembers nothing should start from: what its peers decided, or else what the

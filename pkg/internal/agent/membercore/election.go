@@ -64,6 +64,7 @@ func (e *elector) moveUnlessSettled(done func(error)) {
 	}
 	queriedAt := e.out.Now
 	e.withView(func(view election.View) effect.Task {
+		e.noteOthersGrant(view)
 		return effect.InOrder(e.observeShard(view), e.move(view, queriedAt))
 	})(done)
 }
@@ -111,7 +112,7 @@ func (e *elector) move(view election.View, queriedAt time.Time) effect.Task {
 		case election.Ask:
 			return e.requestElection(move)
 		case election.Resume:
-			if e.authority.traits().electsUnseen && len(view.Shard.Unaccounted()) > 0 {
+			if e.mayHaveUnseenRival(view) {
 				// A silent replica may be promoted at this very moment. Until it has a lease, this member must not outrank it.
 				p.term, p.leaseFrom = view.Shard.NextTerm(), time.Time{}
 			}
@@ -120,6 +121,11 @@ func (e *elector) move(view election.View, queriedAt time.Time) effect.Task {
 			return e.renewTerm(p)
 		}
 	})
+}
+
+// mayHaveUnseenRival reports whether the authority could back a member that does not answer.
+func (e *elector) mayHaveUnseenRival(view election.View) bool {
+	return e.authority.traits().electsUnseen && len(view.Shard.Unaccounted()) > 0
 }
 
 // termAfter returns a term for a new primary. Taking the clock into account makes it outrank, as a rule, terms on members
@@ -225,6 +231,9 @@ func (e *elector) promote(order protocol.Promote) effect.Task {
 			return effect.Fail(err)
 		}
 		p := promotion{view: view, term: order.Term, why: protocol.Promotion{Reason: order.Reason}, leaseFrom: began}
+		if e.mayHaveUnseenRival(view) {
+			p.leaseFrom = time.Time{}
+		}
 		return effect.InOrder(e.foundShard(order.Slots), e.authority.lead(e.member), e.confirm(p))
 	})
 	return effect.EachOf(attempt, effect.Do(e.withdrawAsCandidate))

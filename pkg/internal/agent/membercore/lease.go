@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"valkeeper.dev/valkeeper/pkg/plan/election"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
@@ -158,6 +159,13 @@ func (m *member) ackHeartbeat(beat protocol.Heartbeat) protocol.HeartbeatAck {
 		m.replica.primaryBusyAt = m.out.Now
 	}
 	return protocol.HeartbeatAck{Granted: true, Excused: beat.Busy}
+}
+
+// noteOthersGrant has a promoted replica wait out, as if it were its own, a lease from Sentinels that have missed the promotion.
+func (m *member) noteOthersGrant(view election.View) {
+	if r := &m.replica; view.OthersMayGrant && m.role == roleReplica && m.server.info.Primary {
+		r.grantedTo, r.grantedAt = cmp.Or(view.Writer.Primary, r.grantedTo), m.out.Now
+	}
 }
 
 // acceptOperatorGrant counts from the report that the operator answers, so a grant that comes late is worth nothing.
