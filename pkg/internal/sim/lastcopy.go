@@ -32,7 +32,7 @@ func (o *oracle) excuseDestruction(why cause, of *pod, first, last ack) string {
 		return theTail
 	case last.wasMoved && !last.by.alive && last.by.savesOnSchedule && last.by.pod.crashedAt >= last.at:
 		return lastCopyHit // Their new shard had taken no snapshot of them yet.
-	case why == byScaleIn && o.wasHitLately(last.by.pod.set):
+	case why == byScaleIn && o.wasHitLately(last.by.pod.set, last.at):
 		return lastCopyHit // The member that was to stay had these writes until a fault took them.
 	case o.acceptedAt >= first.at:
 		return lossAccepted
@@ -80,10 +80,10 @@ func (o *oracle) othersWereHit(of *pod, since instant) bool {
 }
 
 // wasHitLately reports whether a fault has just ended the server of a member that the spec keeps.
-func (o *oracle) wasHitLately(set *statefulSet) bool {
+func (o *oracle) wasHitLately(set *statefulSet, wroteAt instant) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(o.w.podByUID)), func(p *pod) bool {
 		ordinal, _ := names.Ordinal(p.name)
-		return p.set == set && ordinal < o.w.kube.spec().ShardSize() && p.crashedAt != 0 && p.crashedAt >= set.shrankAt-o.noticeTime()
+		return p.set == set && ordinal < o.w.kube.spec().ShardSize() && p.crashedAt != 0 && p.crashedAt >= min(set.shrankAt, wroteAt)-o.noticeTime()
 	})
 }
 

@@ -85,7 +85,10 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	if successor.wasElected && (hasJustResumed || hasJustWon) && last.at-first.at < time.Second {
 		return electionIsLate
 	}
-	if successor.clusterNode != nil && last.by.thawedAt != 0 && first.at >= last.by.thawedAt && successor.promotedAt-last.by.thawedAt < time.Second {
+	// The flag that calls a primary failed outlasts the fault.
+	justBefore := successor.promotedAt - time.Second
+	isJustBack := last.by.alive && (last.by.thawedAt > justBefore || last.by.host().troubledSince(justBefore) || successor.host().troubledSince(justBefore))
+	if successor.clusterNode != nil && successor.wasElected && isJustBack && first.at > justBefore {
 		return busIsLate
 	}
 	if o.isForgottenOwner(successor, last.by) {

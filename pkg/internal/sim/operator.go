@@ -248,7 +248,9 @@ func ask[Body any](o *operator, member string, body Body, timeout time.Duration)
 	result, done := errDead, false
 	call(o.w, o.host, w.pod, body, timeout, func(_ struct{}, err error) { result, done = err, true })
 	o.w.reach(stepOrdered, w.pod)
+	o.w.oracle.callee = w.pod.node.host
 	o.wait(&done)
+	o.w.oracle.callee = nil
 	return result
 }
 

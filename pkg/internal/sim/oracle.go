@@ -48,6 +48,8 @@ type oracle struct {
 	runsOn []*pod
 	// writableAt is when the status last was right, or had an excuse, in saying that the instance is Available.
 	writableAt instant
+	// callee is the host of the agent that the operator is waiting for, if any.
+	callee *host
 
 	// clocksMisled is true once a shard has had a promotion that seemed to come before the one before it.
 	clocksMisled   bool
@@ -303,6 +305,9 @@ func (o *oracle) checkAvailable() {
 	w := o.w
 	available, _ := w.condition(api.ConditionAvailable)
 	isDisturbed := w.operator.host.troubles+w.kube.control.troubles > 0
+	if o.callee != nil && !w.connects(w.operator.host, o.callee) {
+		o.writableAt += clientTick // The status waits for the call to time out.
+	}
 	isBusy := slices.ContainsFunc(w.servers, func(s *server) bool { return s.primary && s.busy != nil })
 	switch {
 	case !available || isDisturbed || isBusy || o.stopped || o.isWritable():

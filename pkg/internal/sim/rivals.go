@@ -37,10 +37,12 @@ type promotion struct {
 	before instant
 }
 
-// isRemovedUnawares reports whether a cluster's member was elected after a scale-in that its kubelet has not heard of.
+// isRemovedUnawares reports whether a member leads after a scale-in or a replacement that its kubelet has not heard of.
 func (o *oracle) isRemovedUnawares(s *server) bool {
 	p := s.pod
-	return s.clusterNode != nil && p.terminating && p.deletion.at < s.promotedAt && p.node.troubledSince(o.w.now-o.noticeTime())
+	wasElectedSince := s.clusterNode != nil && p.terminating && p.deletion.at < s.promotedAt
+	wasReplaced := !p.exists() && p.deletion.by == byProduct
+	return (wasElectedSince || wasReplaced) && p.node.troubledSince(o.w.now-o.noticeTime())
 }
 
 // awaitsBus reports whether a cluster has just elected a successor to a primary whose network had a fault. The voters

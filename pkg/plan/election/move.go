@@ -18,6 +18,8 @@ type View struct {
 	Disputed bool
 	// ByMinority is true while at most half of the Sentinels name Named. The rest may still grant its predecessor a lease.
 	ByMinority bool
+	// CutOff is true while most Sentinels do not answer. They may back the predecessor when it has restarted.
+	CutOff bool
 	// OthersMayGrant is true while the Sentinels could be granting another member a lease.
 	OthersMayGrant bool
 	// Writer is the latest primary that the shard's witnesses have heard from: the Sentinels, or members of other shards.
@@ -147,7 +149,13 @@ func (v View) judgeClaim(primary Member, hasPrimary bool) Move {
 
 // predecessorMayRenew reports whether a member out of reach could get a lease from Sentinels that missed the promotion.
 func (v View) predecessorMayRenew() bool {
-	return v.ByMinority && slices.ContainsFunc(v.Shard, func(m Member) bool { return m.Report == nil && m.MayServe() })
+	return v.ByMinority && slices.ContainsFunc(v.Shard, func(m Member) bool { return m.Report == nil && (m.MayServe() || v.CutOff) })
+}
+
+// MayHaveSuccessor reports whether another member has been promoted, or is out of reach while the authority names it.
+func (v View) MayHaveSuccessor() bool {
+	namesAnother := v.Named != "" && v.Named != v.Self && v.Shard.Find(v.Named).MayServe()
+	return namesAnother || slices.ContainsFunc(v.Shard, Member.Promoted)
 }
 
 // Bound reports whether a primary may still be acknowledging writes under a lease that this member has extended.

@@ -39,6 +39,7 @@ func (s bySentinel) consult(m *member) ([]protocol.Member, func(*election.View, 
 		views := effect.GroupViews(answers, group)
 		view.Named, view.Disputed, view.Writer = views.Latest().Primary, !views.Agree(len(sentinels)), views.Writer()
 		view.ByMinority = m.bundle.Fencing && !views.MostName(view.Named, len(sentinels))
+		view.CutOff = 2*len(views) <= len(sentinels)
 		view.OthersMayGrant = m.bundle.Fencing && views.MayVouchForAnother(m.Name, len(sentinels), groupOf(m.bundle).Quorum)
 	}
 }

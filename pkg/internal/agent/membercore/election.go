@@ -147,7 +147,7 @@ func (e *elector) requestElection(move election.Move) effect.Task {
 // it, which is how its replicas come to learn the term. They resume where they were.
 func (e *elector) renewTerm(p promotion) effect.Task {
 	p.leaseFrom = e.primary.lease.regrantedAt
-	if !e.leads() || e.primary.pause.active() || !e.isRegranted() || slices.ContainsFunc(p.view.Shard, election.Member.Promoted) {
+	if !e.leads() || e.primary.pause.active() || !e.isRegranted() || p.view.MayHaveSuccessor() {
 		return effect.Nothing
 	}
 	p.why = protocol.Promotion{Renewed: true, Reason: "it was granted a lease again after it had been cut off"}
