@@ -49,6 +49,9 @@ func (p *planner) handOver(promotion Promotion) {
 	if p.disrupted[shard.Index] || p.electing || primary.cluster().Move.Running || p.mayBeSuperseded(shard, primary) {
 		return
 	}
+	if successor.Report.Busy != "" {
+		return // The order would hang, and the status with it.
+	}
 	// A primary that is stopping has no time to wait out a back-off.
 	if last := successor.Report.Takeover; last.Failures > 0 && primary.staying() {
 		failure := fmt.Sprintf("%s failed to take over from %s, and will try again: %s", successor.Name, primary.Name, last.Error)

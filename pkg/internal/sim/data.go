@@ -92,6 +92,8 @@ type disk struct {
 	nodes         *clusterConf
 	// hasSkipped is true once a server on it has been made to skip commands.
 	hasSkipped bool
+	// savedUnconfirmed is true if its last shutdown was that of a promoted server which was still fenced.
+	savedUnconfirmed bool
 	// freshSyncAt is when a server on it last had a full sync, or its first since it started.
 	freshSyncAt instant
 	// removed is told of each file that goes.

@@ -34,7 +34,7 @@ const (
 	electionIsLate = "an election overtakes a new primary"
 	emptyTwice     = "a cluster's shard starts empty twice"
 	holesOutrank   = "a copy with holes outranks an older snapshot"
-	filesByTime    = "files of two kinds rank by their time"
+	filesByTime    = "files with no common offset rank by their time"
 	removedRunsOn  = "a removed member runs on"
 	clocksDiffer   = "clocks that are far apart"
 	takeoverMissed = "a voter misses a takeover"

@@ -97,7 +97,7 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	if successor.disk.hasSkipped && successor.savesOnSchedule && !last.by.alive && o.hasOnlySnapshots(lost[0]) {
 		return holesOutrank
 	}
-	if o.aofWasSwitched && successor.syncedAt == 0 && successor.loadedAt > last.at {
+	if (o.aofWasSwitched || successor.disk.savedUnconfirmed) && successor.syncedAt == 0 && successor.loadedAt > last.at {
 		return filesByTime
 	}
 	if o.isOnlyInAFirstSnapshot(last) || o.isOnlyInALateSync(last) {

@@ -14,7 +14,7 @@ func (o *oracle) promoted(s *server) {
 	if last.by != nil && last.by != s && o.isOnlyBusy(last.by) {
 		o.fail(busyKeepsRole, "%s is promoted after %s has been busy for %s", s.pod.name, last.by.pod.name, o.w.since(last.by.busy.since))
 	}
-	cannotAsk := last.by != nil && last.by.host().troubledSince(o.w.now) || s.host().troubledSince(o.w.now)
+	cannotAsk := last.by != nil && last.by.host().troubledSince(o.w.now-time.Second) || s.host().troubledSince(o.w.now-time.Second)
 	o.clocksMisled = o.clocksMisled || cannotAsk && s.clock().Before(last.at)
 	o.lastPromotion[s.pod.set.shard] = promotion{s, slices.MaxFunc([]time.Time{last.at, s.clock()}, time.Time.Compare), o.w.now, last.when}
 }
@@ -53,7 +53,7 @@ func (o *oracle) awaitsBus(old, successor *server) bool {
 	wasCutOff := old.host().troubledSince(elected.when-o.w.Timeout) && old.troubledAt < elected.when-o.w.Timeout
 	thawsAtOnce := old.thawedAt >= elected.when && old.thawedAt < elected.when+clientTick
 	// A busy one hears of it from the other shards, at its next heartbeat.
-	wasBusy := old.stalls > 0 && old.troubledSince(elected.when-o.w.Timeout) && old.host().troubledSince(elected.when)
+	wasBusy := old.stalls > 0 && old.troubledSince(elected.when-o.w.Timeout) && old.host().troubledSince(elected.when-time.Second)
 	wakesSoon := wasBusy && elected.by == successor && o.w.since(elected.when) <= 2*time.Second
 	return old.clusterNode != nil && (isRecent && (wasCutOff || thawsAtOnce) || wakesSoon)
 }

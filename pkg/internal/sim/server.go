@@ -270,6 +270,7 @@ func (s *server) exitIfReplicasHaveAll() {
 	}
 	if s.shutdownMode == "save" || s.shutdownMode == "" && s.savesOnSchedule {
 		s.disk.replace(&s.disk.snapshot, s.snapshot())
+		s.disk.savedUnconfirmed = s.primary && s.wasElected && s.gates.Fenced
 	}
 	if s.disk.aof != nil {
 		s.disk.aof.synced = s.disk.aof.data

@@ -55,7 +55,9 @@ func (ss Sentinels) Vouch(primary string, total, quorum int) (time.Duration, boo
 		}
 	}
 	needed := neededToVouch(total, quorum)
-	if len(pongs) < needed || ss.Latest().Primary != primary {
+	// Those that hear it again may have voted against it a moment ago.
+	isFailingOver := slices.ContainsFunc(ss, func(view protocol.GroupView) bool { return view.FailingOver })
+	if len(pongs) < needed || isFailingOver || ss.Latest().Primary != primary {
 		return 0, false
 	}
 	slices.Sort(pongs)

@@ -60,6 +60,20 @@ func (r Record) holding(held Lineage) Record {
 	return r
 }
 
+func (r Record) endedTerms() []Lineage { return append([]Lineage{r.Earlier}, r.Between...) }
+
+// endTerm returns Earlier and Between for the next term, given the streams of the snapshot and of that term.
+func (r Record) endTerm(saved, next string) (earlier Lineage, between []Lineage) {
+	const mostKept = 16
+	between = append([]Lineage{{r.Term, r.Stream}}, r.Between[:min(len(r.Between), mostKept-1)]...)
+	isKnown := slices.ContainsFunc(r.endedTerms(), func(l Lineage) bool { return l.Stream == saved })
+	if saved == "" || saved == next || isKnown {
+		return r.Earlier, between
+	}
+	// A full sync may have brought it from a primary whose term the member never learnt. It is older than the next term in any case.
+	return Lineage{r.Term, saved}, between
+}
+
 // Describing returns the record for a live copy, whose term has the given replication ID.
 func (r Record) Describing(held protocol.Copy, stream string, version protocol.ServerVersion) Record {
 	r.Term, r.Stream, r.Version = held.Term, cmp.Or(stream, r.Stream), version

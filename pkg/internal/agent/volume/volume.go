@@ -83,7 +83,7 @@ func (v *Volume) Reread() error {
 			return err
 		}
 	}
-	ended := append([]Lineage{record.Earlier}, record.Between...)
+	ended := record.endedTerms()
 	switch at := slices.IndexFunc(ended, func(l Lineage) bool { return v.startsFromSnapshotOf(l.Stream) }); {
 	case !v.disk.Has(v.dataFile()):
 		v.record = record.holding(Lineage{})
@@ -142,13 +142,8 @@ func (v *Volume) State() State {
 // Write stores a record. If that begins a new term while the data may still be in a snapshot of the last, it remembers so.
 func (v *Volume) Write(next Record) error {
 	last := v.record
-	switch ended := (Lineage{last.Term, last.Stream}); {
-	case next.Term == last.Term || next.Stream == last.Stream || next.Term == 0:
-	case v.startsFromSnapshotOf(last.Stream):
-		next.Earlier, next.Between = ended, nil
-	case !last.AOF && last.Term != 0:
-		const mostKept = 16
-		next.Between = append([]Lineage{ended}, last.Between[:min(len(last.Between), mostKept-1)]...)
+	if !last.AOF && last.Term != 0 && next.Term != 0 && next.Term != last.Term && next.Stream != last.Stream {
+		next.Earlier, next.Between = last.endTerm(v.disk.SnapshotHeader().Stream, next.Stream)
 	}
 	return v.write(next)
 }
