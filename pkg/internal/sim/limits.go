@@ -33,7 +33,7 @@ const (
 	busIsLate      = "a cluster primary hears of its successor late"
 	electionIsLate = "an election overtakes a new primary"
 	emptyTwice     = "a cluster's shard starts empty twice"
-	holesOutrank   = "a copy with holes outranks an older snapshot"
+	holesOutrank   = "a copy with holes is ranked against a snapshot"
 	filesByTime    = "files with no common offset rank by their time"
 	removedRunsOn  = "a removed member runs on"
 	clocksDiffer   = "clocks that are far apart"

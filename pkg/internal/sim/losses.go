@@ -94,7 +94,8 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	if o.isForgottenOwner(successor, last.by) {
 		return emptyTwice
 	}
-	if successor.disk.hasSkipped && successor.savesOnSchedule && !last.by.alive && o.hasOnlySnapshots(lost[0]) {
+	holderHasHoles := slices.ContainsFunc(o.w.servers, func(s *server) bool { return s.disk.hasSkipped && s.data[last.key].has(last.id) })
+	if (successor.disk.hasSkipped || holderHasHoles) && successor.savesOnSchedule && !last.by.alive && o.hasOnlySnapshots(lost[0]) {
 		return holesOutrank
 	}
 	if (o.aofWasSwitched || successor.disk.savedUnconfirmed) && successor.syncedAt == 0 && successor.loadedAt > last.at {

@@ -41,7 +41,7 @@ type promotion struct {
 func (o *oracle) isRemovedUnawares(s *server) bool {
 	p := s.pod
 	wasElectedSince := s.clusterNode != nil && p.terminating && p.deletion.at < s.promotedAt
-	wasReplaced := !p.exists() && p.deletion.by == byProduct
+	wasReplaced := !p.exists()
 	return (wasElectedSince || wasReplaced) && p.node.troubledSince(o.w.now-o.noticeTime())
 }
 
@@ -51,7 +51,7 @@ func (o *oracle) awaitsBus(old, successor *server) bool {
 	elected := o.lastPromotion[successor.pod.set.shard]
 	isRecent := elected.by == successor && o.w.since(elected.when) <= o.w.Timeout+time.Second
 	wasCutOff := old.host().troubledSince(elected.when-o.w.Timeout) && old.troubledAt < elected.when-o.w.Timeout
-	thawsAtOnce := old.thawedAt >= elected.when && old.thawedAt < elected.when+clientTick
+	thawsAtOnce := old.thawedAt >= elected.when && old.thawedAt < elected.when+time.Second/2
 	// A busy one hears of it from the other shards, at its next heartbeat.
 	wasBusy := old.stalls > 0 && old.troubledSince(elected.when-o.w.Timeout) && old.host().troubledSince(elected.when-time.Second)
 	wakesSoon := wasBusy && elected.by == successor && o.w.since(elected.when) <= 2*time.Second

@@ -113,7 +113,7 @@ func (n *clusterNode) Failover(ctx context.Context, mode valkey.FailoverMode) er
 			n.vote.manualUntil = 0
 			return errors.New("the primary is down or failed")
 		}
-		_ = other.srv.PauseWrites(ctx, 2*manualFailoverLimit)
+		_ = other.srv.PauseWrites(ctx, manualFailoverLimit)
 		n.vote.manualOffset = other.srv.head.offset
 	}
 	return nil

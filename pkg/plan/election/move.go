@@ -210,11 +210,12 @@ func (v View) fillVacancy(self Member) Move {
 	if self.Report.Following != "" && v.Authority == protocol.ByCluster {
 		predecessor = self.Report.Following
 	}
-	// A primary that is merely silent is the authority's to time out.
+	// A primary that is merely silent is the authority's to time out. A silent replica may be asking too, so that takes a vote.
 	predecessorMayServe := predecessor != "" && v.Shard.Find(predecessor).MayServe()
+	rivalMayAsk := slices.ContainsFunc(v.Shard, func(m Member) bool { return m.Report == nil && m.MayServe() })
 	// The bus tells of a member's election before its own agent does.
 	predecessorHasWon := v.Authority == protocol.ByCluster && v.Shard.Find(predecessor).Live()
-	if self.Report.Linked || predecessorMayServe || predecessorHasWon {
+	if self.Report.Linked || predecessorMayServe || rivalMayAsk || predecessorHasWon {
 		return Move{}
 	}
 	return Move{Ask, predecessor, fmt.Sprintf("the server of %s stopped, and this replica was the furthest ahead", predecessor)}

@@ -64,7 +64,9 @@ func (e *elector) moveUnlessSettled(done func(error)) {
 	}
 	queriedAt := e.out.Now
 	e.withView(func(view election.View) effect.Task {
-		e.noteOthersGrant(view)
+		if e.role == roleReplica && e.copy.Live {
+			e.noteOthersGrant(&view)
+		}
 		return effect.InOrder(e.observeShard(view), e.move(view, queriedAt))
 	})(done)
 }

@@ -162,9 +162,14 @@ func (m *member) ackHeartbeat(beat protocol.Heartbeat) protocol.HeartbeatAck {
 }
 
 // noteOthersGrant has a promoted replica wait out, as if it were its own, a lease from Sentinels that have missed the promotion.
-func (m *member) noteOthersGrant(view election.View) {
-	if r := &m.replica; view.OthersMayGrant && m.role == roleReplica && m.server.info.Primary {
+// A term that is new to it shows such a lease too.
+func (m *member) noteOthersGrant(view *election.View) {
+	r := &m.replica
+	isNewTerm := view.Writer.Term > max(m.copy.Term, r.registeredTerm) && m.authority.traits().electsUnseen
+	r.registeredTerm = max(r.registeredTerm, view.Writer.Term)
+	if isNewTerm || view.OthersMayGrant && m.server.info.Primary {
 		r.grantedTo, r.grantedAt = cmp.Or(view.Writer.Primary, r.grantedTo), m.out.Now
+		view.PromisedTo = r.grantedTo
 	}
 }
 

@@ -58,6 +58,8 @@ type replica struct {
 	sawNoCopy bool
 	// followedTerm is that of the primary which the server was last pointed at.
 	followedTerm int64
+	// registeredTerm is the latest that the witnesses have told of.
+	registeredTerm int64
 	// wantsElection is the member's latest request to be promoted.
 	wantsElection electionRequest
 	// preferred is true while it asks Sentinel to choose it over the other replicas.

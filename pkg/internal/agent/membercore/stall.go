@@ -157,8 +157,8 @@ func (m *member) givenUp() bool {
 // killReason says why a primary that has not answered for a failure timeout must die now, or is "". Where the operator is
 // the authority it may be away, and a server that may yet recover is better than none.
 func (m *member) killReason(others shard) string {
-	if rival, ok := others.Primary(); ok && rival.Report.Copy.Term > m.copy.Term {
-		return "it does not answer, and " + rival.Name + " is the primary"
+	if best, ok := others.Best(); ok && best.Report.Copy.Term > m.copy.Term && !best.Report.Copy.Damaged {
+		return "it does not answer, and " + best.Name + " has the data of a later primary"
 	}
 	if m.givenUp() && !m.authority.traits().needsOperator && others.HasHeir(m.copy) {
 		return m.deposalReason()
