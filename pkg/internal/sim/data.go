@@ -76,6 +76,8 @@ type command struct {
 
 // file is an append-only file or a snapshot.
 type file struct {
+	// isUnshared marks a snapshot of a stream that no replica has had, whose offset compares with no other.
+	isUnshared bool
 	// data is what a reader sees, and synced what a power cut leaves.
 	data, synced dataset
 	writtenAt    time.Time
@@ -92,8 +94,6 @@ type disk struct {
 	nodes         *clusterConf
 	// hasSkipped is true once a server on it has been made to skip commands.
 	hasSkipped bool
-	// savedUnconfirmed is true if its last shutdown was that of a promoted server which was still fenced.
-	savedUnconfirmed bool
 	// freshSyncAt is when a server on it last had a full sync, or its first since it started.
 	freshSyncAt instant
 	// removed is told of each file that goes.

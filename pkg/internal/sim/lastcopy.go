@@ -34,6 +34,8 @@ func (o *oracle) excuseDestruction(why cause, of *pod, first, last ack) string {
 		return lastCopyHit // Their new shard had taken no snapshot of them yet.
 	case why == byScaleIn && o.wasHitLately(last.by.pod.set, last.at):
 		return lastCopyHit // The member that was to stay had these writes until a fault took them.
+	case why == byScaleIn && last.by.clusterNode != nil && last.by.wasElected && o.isUnwanted(last.by.pod) && last.at-last.by.promotedAt < o.noticeTime():
+		return removedRunsOn
 	case o.acceptedAt >= first.at:
 		return lossAccepted
 	case o.ranOnSince(first.at):
@@ -82,9 +84,14 @@ func (o *oracle) othersWereHit(of *pod, since instant) bool {
 // wasHitLately reports whether a fault has just ended the server of a member that the spec keeps.
 func (o *oracle) wasHitLately(set *statefulSet, wroteAt instant) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(o.w.podByUID)), func(p *pod) bool {
-		ordinal, _ := names.Ordinal(p.name)
-		return p.set == set && ordinal < o.w.kube.spec().ShardSize() && p.crashedAt != 0 && p.crashedAt >= min(set.shrankAt, wroteAt)-o.noticeTime()
+		return p.set == set && !o.isUnwanted(p) && p.crashedAt != 0 && p.crashedAt >= min(set.shrankAt, wroteAt)-o.noticeTime()
 	})
+}
+
+// isUnwanted reports whether a member is beyond the size that the spec gives its shard.
+func (o *oracle) isUnwanted(p *pod) bool {
+	ordinal, _ := names.Ordinal(p.name)
+	return ordinal >= o.w.kube.spec().ShardSize()
 }
 
 // judgeMove is for slots that have just gone to another shard. Their keys must not have fewer copies for it.

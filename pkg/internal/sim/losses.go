@@ -98,7 +98,7 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	if (successor.disk.hasSkipped || holderHasHoles) && successor.savesOnSchedule && !last.by.alive && o.hasOnlySnapshots(lost[0]) {
 		return holesOutrank
 	}
-	if (o.aofWasSwitched || successor.disk.savedUnconfirmed) && successor.syncedAt == 0 && successor.loadedAt > last.at {
+	if (o.aofWasSwitched || successor.loadedUnshared) && successor.syncedAt == 0 && successor.loadedAt > last.at {
 		return filesByTime
 	}
 	if o.isOnlyInAFirstSnapshot(last) || o.isOnlyInALateSync(last) {
@@ -153,6 +153,9 @@ func (o *oracle) betterCopyAnswered(successor *server, lost []ack) bool {
 		isWhole := a.data[first.key].has(first.id) && a.data[last.key].has(last.id) && !s.disk.hasSkipped && a.data.includes(&successor.data)
 		// An append-only file has no offset, so only a replica that has long been in sync is known to go further.
 		isLiveReplica := s.pod.name != last.by.pod.name && s.gates.Open && s.syncedAt != 0 && s.syncedAt < first.at-longestLag
+		if last.by.alive && o.w.path(last.by.host(), s.host()).delay > 0 {
+			return false // The writes were still arriving when its agent last polled.
+		}
 		if successor.pod.name == last.by.pod.name && last.at-first.at <= longestLag {
 			// The primary's own files lack only their tail. That is given up to outrank a replica which has fallen behind.
 			keptUp := o.fedAt[s.pod.name] >= last.by.endedAt-clientTick && !s.troubledSince(first.at-o.noticeTime())

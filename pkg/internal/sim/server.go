@@ -53,6 +53,8 @@ type server struct {
 	syncedAt instant
 	// consulted are the servers whose agents answered its own, when that last asked before it took the primary role.
 	consulted []answer
+	// loadedUnshared is true if it started from a file that isUnshared.
+	loadedUnshared bool
 	// wasElected is true if a Sentinel or a vote last promoted it.
 	wasElected bool
 	// replaced is the member that a Sentinel last promoted this server in place of.
@@ -92,7 +94,7 @@ func (s *server) finishStart(from *file) {
 		s.end(byFault, membercore.StartFailure{Problem: "its files are damaged", Damaged: true})
 		return
 	default:
-		s.data = from.data
+		s.data, s.loadedUnshared = from.data, from.isUnshared
 		if from.position != nil {
 			s.resumeFrom(from)
 		}
@@ -204,7 +206,8 @@ func (s *server) RewriteAOF(context.Context) error {
 }
 
 func (s *server) snapshot() *file {
-	return &file{data: s.data, stream: s.stream, position: s.head, writtenAt: s.clock()}
+	isUnshared := s.primary && (!s.hasBacklog || s.wasElected && s.gates.Fenced)
+	return &file{data: s.data, stream: s.stream, position: s.head, writtenAt: s.clock(), isUnshared: isUnshared}
 }
 
 func (s *server) Save(context.Context) error {
@@ -270,7 +273,6 @@ func (s *server) exitIfReplicasHaveAll() {
 	}
 	if s.shutdownMode == "save" || s.shutdownMode == "" && s.savesOnSchedule {
 		s.disk.replace(&s.disk.snapshot, s.snapshot())
-		s.disk.savedUnconfirmed = s.primary && s.wasElected && s.gates.Fenced
 	}
 	if s.disk.aof != nil {
 		s.disk.aof.synced = s.disk.aof.data

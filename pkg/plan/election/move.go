@@ -149,7 +149,7 @@ func (v View) judgeClaim(primary Member, hasPrimary bool) Move {
 
 // predecessorMayRenew reports whether a member out of reach could get a lease from Sentinels that missed the promotion.
 func (v View) predecessorMayRenew() bool {
-	return v.ByMinority && slices.ContainsFunc(v.Shard, func(m Member) bool { return m.Report == nil && (m.MayServe() || v.CutOff) })
+	return v.ByMinority && slices.ContainsFunc(v.Shard, func(m Member) bool { return m.Report == nil && m.MayServe() || v.CutOff && !m.running() })
 }
 
 // MayHaveSuccessor reports whether another member has been promoted, or is out of reach while the authority names it.

@@ -171,7 +171,7 @@ var All = []Mutation{
 	rule("a promotion that most Sentinels have missed waits",
 		inElection("move.go", " && !v.predecessorMayRenew():", ":")),
 	rule("a replica that is cut off from most Sentinels waits even for a primary that has stopped",
-		inElection("move.go", "(m.MayServe() || v.CutOff)", "m.MayServe()")),
+		inElection("move.go", " || v.CutOff && !m.running()", "")),
 	rule("a replica does not stand against a primary that is back",
 		inAgent("bycluster.go", "primaryIsBusy || primaryIsBack", "primaryIsBusy || false && primaryIsBack")),
 	rule("a restarted primary leads only if most Sentinels name it",
