@@ -136,6 +136,9 @@ func (s *Snapshot) isPartedFromAVoter(replica Member) bool {
 			return false
 		}
 		seen, known := replica.cluster().Peer(voter.cluster().Self.ID)
-		return known && (!seen.Connected || seen.Unanswered)
+		if !known {
+			return s.State.Formed && voter.Name != replica.Name
+		}
+		return !seen.Connected || seen.Unanswered
 	})
 }

@@ -87,8 +87,11 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	}
 	// The flag that calls a primary failed outlasts the fault.
 	justBefore := successor.promotedAt - time.Second
+	if keptItsLink := successor.syncedAt < justBefore-2*o.w.Timeout; keptItsLink {
+		justBefore -= 2 * o.w.Timeout
+	}
 	isJustBack := last.by.alive && (last.by.thawedAt > justBefore || last.by.host().troubledSince(justBefore) || successor.host().troubledSince(justBefore))
-	if successor.clusterNode != nil && successor.wasElected && isJustBack && first.at > justBefore {
+	if successor.clusterNode != nil && successor.wasElected && isJustBack && successor.promotedAt-first.at < time.Second {
 		return busIsLate
 	}
 	if o.isForgottenOwner(successor, last.by) {
@@ -170,6 +173,9 @@ func (o *oracle) resumesBesideAVolume(successor *server, lost []ack) bool {
 	first, last := lost[0], lost[len(lost)-1]
 	if successor.syncedAt != 0 || successor.loadedAt < last.at || last.at-first.at <= 2*longestLag {
 		return false
+	}
+	if successor.pod.name != last.by.pod.name && !slices.ContainsFunc(lost, func(a ack) bool { return a.witnessed }) && o.w.kube.spec().Arch == api.ArchFailover {
+		return false // The Sentinels that name it have never heard of its successor.
 	}
 	return slices.ContainsFunc(sorted(o.w.kube.pods), func(p *pod) bool {
 		if p == successor.pod || p.set != successor.pod.set || p.claim == nil || p.claim.Terminating || p.disk.hasSkipped {

@@ -21,11 +21,16 @@ func (o *oracle) promoted(s *server) {
 
 // isOnlyBusy reports whether a primary is within its busy timeout, and no other fault could have cost it its role.
 func (o *oracle) isOnlyBusy(s *server) bool {
-	if !s.alive || !s.primary || s.busy == nil || o.w.since(s.busy.since) > busyTimeout-2*time.Second {
+	if !s.alive || !s.primary || s.busy == nil || s.stalledAsElected() || o.w.since(s.busy.since) > busyTimeout-2*time.Second {
 		return false
 	}
 	in := o.w.injector
 	return in.lastingOthers == 0 && in.otherFaultAt < s.busy.since-2*o.noticeTime()
+}
+
+// stalledAsElected reports whether a cluster's replica became busy before its agent could see that it had won.
+func (s *server) stalledAsElected() bool {
+	return s.clusterNode != nil && s.stalls > 0 && s.busyAt >= s.promotedAt && s.busyAt-s.promotedAt < time.Second/2
 }
 
 type promotion struct {
@@ -114,7 +119,7 @@ func (o *oracle) excuseRival(s, other *server) string {
 		return personsWord
 	case o.clocksMisled:
 		return clocksDiffer
-	case s.thawedAt != 0 && s.thawedAt >= recently && s.host().troubledSince(recently):
+	case s.thawedAt != 0 && s.thawedAt >= recently && s.host().troubledSince(recently), s.stalledAsElected():
 		return thawsCutOff
 	case o.isRemovedUnawares(s):
 		return removedRunsOn

@@ -16,8 +16,9 @@ type stall struct {
 	frozen    int
 	suspended bool
 	thawedAt  instant
-	// stalls counts the times that it has been busy.
+	// stalls counts the times that it has been busy, and busyAt is when the last began.
 	stalls int
+	busyAt instant
 	busy   *work
 	// wait describes the commands that have had no answer. The first of waiting is on the wire, and the rest await their turn.
 	wait    valkey.Wait
@@ -102,7 +103,7 @@ func (s *server) wake() {
 }
 
 func (s *server) beginWork(w *work) {
-	s.stalls++
+	s.stalls, s.busyAt = s.stalls+1, s.w.now
 	w.since, s.busy, s.troubledAt = s.w.now, w, s.w.now
 	s.w.after(scriptThreshold, func() {
 		if s.answersBusy() && len(s.waiting) > 0 {

@@ -162,6 +162,8 @@ var All = []Mutation{
 		inAgent("stall.go", "if t.waited > m.bundle.FailureTimeout && m.role != rolePrimary {", "if false {")),
 	rule("the operator promotes no replica that is cut off from a voter",
 		inPlanner("authority.go", "!v.anyMayServe() && !p.isPartedFromAVoter(v.best):", "!v.anyMayServe():")),
+	rule("a new voter first meets every other",
+		inPlanner("authority.go", "return s.State.Formed && voter.Name != replica.Name", "return false")),
 	rule("the operator promotes no replica that is cut off from another",
 		inAgent("election.go", "case slices.ContainsFunc(order.Rivals,", "case false && slices.ContainsFunc(order.Rivals,")),
 	rule("a pod that runs on does not resume beside its replacement",
