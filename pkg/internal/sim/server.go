@@ -206,7 +206,7 @@ func (s *server) RewriteAOF(context.Context) error {
 }
 
 func (s *server) snapshot() *file {
-	isUnshared := s.primary && (!s.hasBacklog || s.wasElected && s.gates.Fenced)
+	isUnshared := s.primary && (!s.hasBacklog || !s.gates.Open || s.wasElected && s.gates.Fenced)
 	return &file{data: s.data, stream: s.stream, position: s.head, writtenAt: s.clock(), isUnshared: isUnshared}
 }
 
