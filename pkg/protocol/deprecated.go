@@ -20,7 +20,9 @@ type (
 func (c *Client) Vouch(ctx context.Context, grant LeaseGrant) error { return c.GrantLease(ctx, grant) }
 
 // Deprecated: Use PauseWrites.
-func (c *Client) Yield(ctx context.Context) (Paused, error) { return c.PauseWrites(ctx, PauseRequest{}) }
+func (c *Client) Yield(ctx context.Context) (Paused, error) {
+	return c.PauseWrites(ctx, PauseRequest{})
+}
 
 // Deprecated: Use Notify.
 func (c *Client) Nudge(ctx context.Context) error { return c.Notify(ctx) }

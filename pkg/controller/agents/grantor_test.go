@@ -44,3 +44,14 @@ func TestLastGrantNeverMovesBack(t *testing.T) {
 		t.Errorf("the last grant is at %s", grantor.LastGrant())
 	}
 }
+
+func TestLeasesOfSentinelsCountUntilTheyAreSeenGone(t *testing.T) {
+	start := time.Unix(1000, 0)
+	grantor := NewGrantor(start)
+	for i, mayGrant := range []bool{true, false, false} {
+		grantor.NoteOthers(mayGrant, start.Add(time.Duration(i+1)*time.Second))
+	}
+	if want := start.Add(2 * time.Second); !grantor.LastGrant().Equal(want) {
+		t.Errorf("the last grant is at %s, want %s", grantor.LastGrant(), want)
+	}
+}

@@ -37,6 +37,7 @@ const (
 	filesByTime    = "files with no common offset rank by their time"
 	removedRunsOn  = "a removed member runs on"
 	clocksDiffer   = "clocks that are far apart"
+	stallsAtVote   = "a cluster's replica stalls around its election"
 	takeoverMissed = "a voter misses a takeover"
 )
 

@@ -69,6 +69,8 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 		return clocksDiffer
 	case o.lastRivals.are(successor, last.by) && last.at <= o.lastRivals.at+keys*clientTick:
 		return o.lastRivals.limit
+	case successor.clusterNode != nil && successor.stalls > 0 && successor.wasElected && successor.promotedAt-successor.troubledAt < time.Second/2:
+		return stallsAtVote
 	case o.takeoverIsUnheard(successor):
 		return takeoverMissed
 	case last.by.thawedAt != 0 && last.by.thawedAt >= first.at-clientTick && last.by.host().troubledSince(last.by.thawedAt):
@@ -104,7 +106,7 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	if (o.aofWasSwitched || successor.loadedUnshared) && successor.syncedAt == 0 && successor.loadedAt > last.at {
 		return filesByTime
 	}
-	if o.isOnlyInAFirstSnapshot(last) || o.isOnlyInALateSync(last) {
+	if o.isOnlyInAFirstSnapshot(last) || o.isOnlyInALateSync(last) || last.by.crashedAsItRewrote() {
 		return lastCopyHit
 	}
 	if o.betterCopyAnswered(successor, lost) || o.resumesBesideAVolume(successor, lost) {
@@ -112,7 +114,8 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	}
 	hadOtherSuccessor := o.lastPromotion[successor.pod.set.shard].before > last.at
 	wasPlanned := (last.by.alive || last.by.pod.deletion.wasSafe) && !hadOtherSuccessor
-	if wasPlanned && !last.by.troubledSince(first.at) && !successor.troubledSince(first.at) {
+	laggedAtTheEnd := !last.by.alive && (successor.lagging > 0 || successor.laggedAt >= first.at) && last.at-first.at < time.Second
+	if wasPlanned && !last.by.troubledSince(first.at) && !successor.troubledSince(first.at) && !laggedAtTheEnd {
 		return ""
 	}
 
@@ -204,6 +207,11 @@ func (o *oracle) isOnlyInALateSync(a ack) bool {
 	return !a.by.alive &&
 		!slices.ContainsFunc(o.w.servers, func(s *server) bool { return s.data[a.key].has(a.id) && !isLate(s.disk) }) &&
 		!slices.ContainsFunc(sorted(o.w.kube.claims), func(c *claim) bool { return c.disk.holds(a.key, a.id) && !isLate(c.disk) })
+}
+
+// crashedAsItRewrote reports whether a server ended before its agent could record that its append-only file was whole again.
+func (s *server) crashedAsItRewrote() bool {
+	return !s.alive && s.rewrittenAt > s.promotedAt && s.endedAt-s.rewrittenAt < time.Second/2
 }
 
 // hasOnlySnapshots reports whether no append-only file has a write.

@@ -119,8 +119,10 @@ func (o *oracle) excuseRival(s, other *server) string {
 		return personsWord
 	case o.clocksMisled:
 		return clocksDiffer
-	case s.thawedAt != 0 && s.thawedAt >= recently && s.host().troubledSince(recently), s.stalledAsElected():
+	case s.thawedAt != 0 && s.thawedAt >= recently && s.host().troubledSince(recently):
 		return thawsCutOff
+	case s.stalledAsElected():
+		return stallsAtVote
 	case o.isRemovedUnawares(s):
 		return removedRunsOn
 	case o.awaitsBus(s, other):

@@ -41,6 +41,7 @@ type server struct {
 	// aofOn is the option. rewrite counts those of the append-only file, and rewriting is true while the file is stale.
 	aofOn, rewriting bool
 	rewrite          int
+	rewrittenAt      instant
 	savesOnSchedule  bool
 	shutdownMode     string
 	saving           bool
@@ -198,7 +199,7 @@ func (s *server) RewriteAOF(context.Context) error {
 	this := s.rewrite
 	s.w.after(s.w.transferTime(true), func() {
 		if s.alive && s.rewrite == this {
-			s.rewriting = false
+			s.rewriting, s.rewrittenAt = false, s.w.now
 			s.disk.replace(&s.disk.aof, &file{data: s.data, synced: s.data, writtenAt: s.clock()})
 		}
 	})

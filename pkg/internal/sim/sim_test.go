@@ -94,7 +94,7 @@ func TestEveryAllowedOutcomeIsDocumented(t *testing.T) {
 	}
 	for _, limit := range []string{
 		theTail, lastCopyHit, nothingStays, memoryOnly, noWitness, lossAccepted, personsWord, thawsCutOff, busIsLate, electionIsLate,
-		emptyTwice, holesOutrank, removedRunsOn, clocksDiffer, takeoverMissed, filesByTime,
+		emptyTwice, holesOutrank, removedRunsOn, clocksDiffer, takeoverMissed, filesByTime, stallsAtVote,
 	} {
 		if !strings.Contains(strings.ToLower(string(doc)), "**"+strings.ToLower(limit)+".**") {
 			t.Errorf("docs/failures.md has no limit called %q", limit)

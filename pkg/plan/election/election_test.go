@@ -180,6 +180,7 @@ func TestSentinelsVouch(t *testing.T) {
 		"a minority":              {Sentinels{hears(10), {Primary: "a"}}, 2, 0},
 		"a link that was dropped": {Sentinels{hears(10), {Primary: "a", Unlinked: true, LastPong: 40}}, 2, 40},
 		"one makes a quorum":      {Sentinels{hears(10), hears(20)}, 1, 0},
+		"one is failing over":     {Sentinels{hears(10), hears(20), {Primary: "a", FailingOver: true}}, 2, 0},
 		"a later choice exists":   {Sentinels{hears(10), hears(20), {Primary: "b", Epoch: 1}}, 2, 0},
 	} {
 		if age, ok := c.views.Vouch("a", 3, c.quorum); age != c.age || ok != (c.age != 0) {

@@ -59,3 +59,77 @@ func TestMostNameCountsSentinelsThatDoNotAnswer(t *testing.T) {
 		}
 	}
 }
+
+func TestReplicaThatIsCutOffFromTheSentinelsWaitsForAnyPrimaryThatDoesNotRun(t *testing.T) {
+	promoted := holding("a", protocol.Copy{Term: 1, Live: true}, 100)
+	promoted.Report.Claiming = true
+	for old, want := range map[Member]Action{{Name: "b", Down: true}: Wait, primaryOf("b", 1): Confirm} {
+		view := View{Self: "a", Named: "a", Authority: protocol.BySentinel, Shard: Shard{promoted, old}, ByMinority: true, CutOff: true}
+		if move := Next(view); move.Action != want {
+			t.Errorf("beside %+v the move is %+v, want %v", old, move, want)
+		}
+	}
+}
+
+func TestReplicaAsksForAnElectionOnlyIfNoOtherMayBeElected(t *testing.T) {
+	self := holding("a", protocol.Copy{Term: 1, Live: true}, 100)
+	self.Report.Following = "b"
+	behind := func(name string) Member { return holding(name, protocol.Copy{Term: 1, Live: true}, 90) }
+	stopped := Member{Name: "b", Down: true}
+	for name, c := range map[string]struct {
+		others Shard
+		want   Action
+	}{
+		"the other replica answers": {Shard{stopped, behind("c")}, Ask},
+		"it is silent":              {Shard{stopped, {Name: "c"}}, Wait},
+		"its primary runs, and has yet to say that it won": {Shard{behind("b")}, Wait},
+	} {
+		if move := Next(View{Self: "a", Authority: protocol.ByCluster, Shard: append(c.others, self)}); move.Action != c.want {
+			t.Errorf("%s: the move is %+v, want %v", name, move, c.want)
+		}
+	}
+}
+
+func TestRestartedPrimaryResumesOnlyIfMostSentinelsNameIt(t *testing.T) {
+	shard := Shard{holding("a", protocol.Copy{Term: 1, WasPrimary: true}, 0), {Name: "b"}}
+	for disputed, want := range map[bool]Action{false: Resume, true: Wait} {
+		if move := Next(View{Self: "a", Named: "a", Disputed: disputed, Authority: protocol.BySentinel, Shard: shard}); move.Action != want {
+			t.Errorf("when that is disputed: %v, the move is %+v, want %v", disputed, move, want)
+		}
+	}
+}
+
+func TestPrimaryMayHaveASuccessor(t *testing.T) {
+	replica, promoted := holding("b", protocol.Copy{Term: 1, Live: true}, 100), holding("b", protocol.Copy{Term: 1, Live: true}, 100)
+	promoted.Report.Claiming = true
+	for name, c := range map[string]struct {
+		named string
+		other Member
+		want  bool
+	}{
+		"another has been promoted":         {"a", promoted, true},
+		"the Sentinels name a silent one":   {"b", Member{Name: "b"}, true},
+		"they name one that is a replica":   {"b", replica, false},
+		"they name it, beside a silent one": {"a", Member{Name: "b"}, false},
+	} {
+		if got := (View{Self: "a", Named: c.named, Shard: Shard{primaryOf("a", 1), c.other}}).MayHaveSuccessor(); got != c.want {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
+func TestSentinelsMayVouchForAnotherUnlessEnoughRuleItOut(t *testing.T) {
+	namesIt, hearsOld, lostOld := protocol.GroupView{Primary: "a"}, protocol.GroupView{Primary: "b", Healthy: true}, protocol.GroupView{Primary: "b"}
+	for name, c := range map[string]struct {
+		answers Sentinels
+		want    bool
+	}{
+		"two hear the old primary":           {Sentinels{namesIt, hearsOld, hearsOld}, true},
+		"one does, and one is silent":        {Sentinels{namesIt, hearsOld}, true},
+		"one has lost it, and one is silent": {Sentinels{namesIt, lostOld}, false},
+	} {
+		if got := c.answers.MayVouchForAnother("a", 3, 2); got != c.want {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}

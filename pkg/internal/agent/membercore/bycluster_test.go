@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"valkeeper.dev/valkeeper/pkg/internal/agent/effect"
 	"valkeeper.dev/valkeeper/pkg/internal/agent/volume"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/slots"
@@ -63,6 +64,36 @@ func TestReplicaStandsForNoElectionAgainstAPrimaryThatIsBack(t *testing.T) {
 		}
 		if end(d); d.gates.NoElection {
 			t.Errorf("%s: it is still barred", name)
+		}
+	}
+}
+
+func TestReplicaThatIsToldItIsBehindStandsForNoElectionUntilItHasCaughtUp(t *testing.T) {
+	m := liveReplica(pairUnder(protocol.ByCluster))
+	m.witness(protocol.Register{Group: "0", Writer: protocol.Writer{Primary: "b", Term: 5, Offset: 200, Missed: []string{"a"}}})
+	for offset, barred := range map[int64]bool{100: true, 200: false} {
+		if m.server.info.Offset = offset; m.wantedGates().NoElection != barred {
+			t.Errorf("at offset %d it is barred: %v", offset, !barred)
+		}
+	}
+}
+
+func TestReplicaStandsOnlyAgainstThePrimaryThatItSawStop(t *testing.T) {
+	for predecessor, want := range map[string][]string{"b": {"fail over"}, "c": nil} {
+		d := newDriver(t, quickPair(protocol.ByCluster), volume.State{})
+		d.cluster = &protocol.ClusterView{OK: true, Self: node{ID: "a", PrimaryID: "b"}, Peers: []node{{ID: "b", Slots: someSlots}}}
+		d.syncFromB()
+		d.step(effect.Complete(func(error) { d.core.authority.requestElection(d.core.member, predecessor)(func(error) {}) }, nil))
+		d.wantCalls(want...)
+	}
+}
+
+func TestReplicaThatFrozeAsItStoodForElectionCountsAsPromoted(t *testing.T) {
+	for stoodAt, claims := range map[time.Time]bool{{}: false, noon: true} {
+		m := liveReplica(pairUnder(protocol.ByCluster))
+		m.server.answeredAt, m.replica.stoodAt, m.stall.since = noon, stoodAt, noon
+		if m.report().Claiming != claims {
+			t.Errorf("when it stood at %s, it counts as promoted: %v", stoodAt, !claims)
 		}
 	}
 }

@@ -198,6 +198,13 @@ func (s fakeServer) Lead(context.Context) error {
 	return s.ran("lead")
 }
 
+func (s fakeServer) Follow(_ context.Context, primary protocol.Endpoint) error {
+	s.info.Primary, s.info.Upstream = false, primary
+	return s.ran("follow " + primary.Host)
+}
+
+func (s fakeServer) Failover(context.Context, valkey.FailoverMode) error { return s.ran("fail over") }
+
 func (s fakeServer) PauseWrites(context.Context, time.Duration) error { return s.ran("pause") }
 func (s fakeServer) ResumeWrites(context.Context) error               { return s.ran("resume") }
 func (s fakeServer) Save(context.Context) error                       { return s.ran("save") }

@@ -40,3 +40,28 @@ func TestPromotionWaitsUntilMostSentinelsKnowOfIt(t *testing.T) {
 		t.Error("it does not lead though two of three Sentinels name it")
 	}
 }
+
+func TestOperatorsChoiceGetsAFirstLeaseOnlyIfNoSentinelCanBackAnother(t *testing.T) {
+	for authority, writes := range map[protocol.Authority]bool{protocol.ByOperator: true, protocol.BySentinel: false} {
+		d := newDriver(t, quickPair(authority), volume.State{})
+		d.wait(time.Second)
+		promoted := d.order(protocol.Order{Appoint: &protocol.Promote{Term: 5}})
+		if d.wait(time.Second); promoted.err != nil || d.gates.Fenced == writes {
+			t.Errorf("under %s the promotion ends with %v, and it takes writes: %v", authority, promoted.err, !d.gates.Fenced)
+		}
+	}
+}
+
+func TestMemberThatHadOthersDoubtsABundleThatListsNone(t *testing.T) {
+	bundle := quickPair(protocol.ByOperator)
+	bundle.Persistent, bundle.Members = true, bundle.Members[:1]
+	files := primarysFiles
+	files.Record.InSync = []string{"b"}
+	d := newDriver(t, bundle, files)
+	if d.wait(pushWait / 2); d.info.Primary {
+		t.Error("it resumes before the operator could have given it a later bundle")
+	}
+	if d.wait(pushWait); !d.info.Primary {
+		t.Error("it never resumes")
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"valkeeper.dev/valkeeper/pkg/internal/agent/effect"
 	"valkeeper.dev/valkeeper/pkg/internal/agent/volume"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
@@ -79,5 +80,42 @@ func TestHandoverIsCalledOffOnlyBeforeThePause(t *testing.T) {
 	}
 	if revoked := d.order(protocol.Order{Revoke: 7}); revoked.err == nil {
 		t.Error("it calls off a handover whose successor may have taken over")
+	}
+}
+
+func TestPrimaryPausesForOneSuccessorAtATime(t *testing.T) {
+	d := drivePrimary(t)
+	pausesFor := func(successor string) (pauses bool) {
+		d.step(PauseRequest{Body: protocol.PauseRequest{Successor: successor}, Respond: func(_ protocol.Paused, err error) { pauses = err == nil }})
+		return pauses
+	}
+	d.ack.Granted = false
+	if !pausesFor("b") || pausesFor("c") || !pausesFor("b") {
+		t.Fatal("it does not keep to its first successor")
+	}
+	if d.wait(2 * pauseLimit); pausesFor("c") {
+		t.Error("it pauses for another before it knows what became of the first")
+	}
+	d.ack.Granted = true
+	if d.wait(time.Second); !pausesFor("c") {
+		t.Error("it refuses another though the first has granted it a lease")
+	}
+}
+
+func TestPrimaryStaysOneUntilItsFenceIsUp(t *testing.T) {
+	for _, isBusy := range []bool{false, true} {
+		d := drivePrimary(t)
+		if _, err := d.requestPause(6); err != nil {
+			t.Fatal(err)
+		}
+		d.hangs = func(e effect.Effect) bool {
+			_, setsGates := e.(SetGates)
+			return setsGates && isBusy
+		}
+		d.ack.Granted = false
+		d.peers["b"] = &protocol.Report{State: protocol.Running, Primary: true, Copy: protocol.Copy{Term: 6, Live: true}}
+		if d.wait(time.Second); d.core.mayBePrimary() != isBusy || !d.core.wantsFence() {
+			t.Errorf("with a busy server: %v, the watchdog takes it for a primary: %v", isBusy, !isBusy)
+		}
 	}
 }

@@ -93,3 +93,41 @@ func TestOperatorPromotesNoOneBesideAPrimaryThatSentinelsCouldStillBack(t *testi
 		}
 	}
 }
+
+func TestPrimaryThatIsAboutToRenewItsTermSaysThatItTakesWrites(t *testing.T) {
+	m := leasedAgo(time.Hour)
+	if m.gates.fenced = true; m.report().Accepting {
+		t.Fatal("it says so while it is fenced")
+	}
+	if m.primary.accept(grant{from: noon, bySentinels: true}, m.copy.Term, m.bundle); !m.report().Accepting {
+		t.Error("a promoted replica would take it for fenced")
+	}
+}
+
+func TestPromotedReplicaWaitsOutALeaseThatSentinelsMayHaveGranted(t *testing.T) {
+	for name, c := range map[string]struct {
+		othersMayGrant bool
+		term           int64
+		bound          bool
+	}{
+		"the Sentinels have lost the primary": {false, 5, false},
+		"most may still hear it":              {true, 5, true},
+		"it has renewed its term":             {false, 6, true},
+	} {
+		m := liveReplica(pairUnder(protocol.BySentinel))
+		m.server.info.Primary = true
+		view := election.View{Self: "a", OthersMayGrant: c.othersMayGrant, Writer: protocol.Writer{Primary: "b", Term: c.term}}
+		if m.noteOthersGrant(&view); view.Bound() != c.bound {
+			t.Errorf("%s: it is bound: %v", name, !c.bound)
+		}
+	}
+}
+
+func TestPrimaryThatHasHeardALaterOneTakesNoLease(t *testing.T) {
+	d := drivePrimary(t)
+	for range 10 {
+		d.core.ackHeartbeat(protocol.Heartbeat{From: "b", Term: 6})
+		d.wait(time.Second)
+	}
+	d.wantCalls("fenced true")
+}

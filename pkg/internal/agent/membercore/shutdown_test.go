@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"valkeeper.dev/valkeeper/pkg/internal/agent/effect"
+	"valkeeper.dev/valkeeper/pkg/internal/agent/volume"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/valkey"
 )
@@ -39,5 +40,17 @@ func TestPrimarySavesOnShutdownUnlessItsAOFIsCurrent(t *testing.T) {
 				d.wantCalls("stop")
 			}
 		})
+	}
+}
+
+func TestSnapshotThatWasOnlyLoadedIsNotSavedAgain(t *testing.T) {
+	for changes, mode := range map[int64]string{0: "nosave", 1: "save"} {
+		bundle := quickPair(protocol.ByOperator)
+		bundle.Persistent = true
+		d := newDriver(t, bundle, volume.State{Record: volume.Record{Term: 5}, Copy: protocol.Copy{Term: 5, SavedOffset: 100}})
+		d.info.Changes = changes
+		d.wait(time.Second)
+		d.step(effect.Terminate{})
+		d.wantCalls("set map[shutdown-on-sigterm:"+mode+" force]", "stop")
 	}
 }

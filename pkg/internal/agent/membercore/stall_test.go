@@ -133,3 +133,20 @@ func TestClusterServerThatHasOnlyStartedGrantsABusyPrimaryItsLease(t *testing.T)
 		}
 	}
 }
+
+func TestWatchdogSuspendsABusyPrimaryWhoseLeaseHasEnded(t *testing.T) {
+	w := watchdog{member: stallFor(leasedAgo(time.Hour), pod.Activity{Runnable: true})}
+	if w.syncSuspension(); !w.stall.suspended {
+		t.Error("it could wake and acknowledge writes")
+	}
+}
+
+func TestFrozenPrimaryIsKilledForAnyWholeCopyOfALaterTerm(t *testing.T) {
+	m := stallFor(leasedAgo(time.Hour), pod.Activity{Stopped: true})
+	for held, kills := range map[*protocol.Copy]bool{{Term: 6}: true, {Term: 6, Damaged: true}: false, {Term: 5}: false} {
+		others := election.Shard{{Name: "b", Report: &protocol.Report{State: protocol.Starting, Copy: *held}}}
+		if reason := m.killReason(others); (reason != "") != kills {
+			t.Errorf("beside %+v the reason is %q", held, reason)
+		}
+	}
+}

@@ -158,3 +158,17 @@ func saveSnapshot(t *testing.T, dir, stream string) {
 	content := "VALKEY080\xfa\x07repl-id\x03" + stream + "\xfa\x0brepl-offset\xc0\x2a"
 	must(t, os.WriteFile(filepath.Join(dir, SnapshotFile), []byte(content), 0o600))
 }
+
+func TestSnapshotOfAnUnknownStreamGetsNoLaterTerm(t *testing.T) {
+	for stream, term := range map[string]int64{"odd": 7, "new": 8} {
+		dir := folder(t, `{"format":1,"term":7,"stream":"old"}`)
+		saveSnapshot(t, dir, stream)
+		v, err := Open(Dir(dir), true)
+		must(t, err)
+		must(t, v.Write(v.record.Describing(protocol.Copy{Term: 8, Live: true}, "new", "9.1.0")))
+		must(t, v.Reread())
+		if held := v.State().Copy; held.Term != term {
+			t.Errorf("with a snapshot of stream %s the copy is %+v", stream, held)
+		}
+	}
+}

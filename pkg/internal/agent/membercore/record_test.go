@@ -1,0 +1,53 @@
+package membercore
+
+import (
+	"testing"
+	"time"
+
+	"valkeeper.dev/valkeeper/pkg/internal/agent/effect"
+	"valkeeper.dev/valkeeper/pkg/internal/agent/volume"
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+func TestRecordNamesATermOnlyOnceTheFileToStartFromHasItsData(t *testing.T) {
+	for name, c := range map[string]struct{ enabled, whole, names bool }{
+		"the append-only file has been rewritten": {true, true, true},
+		"it is being rewritten":                   {true, false, false},
+		"it is off, and there is no snapshot yet": {false, false, false},
+	} {
+		bundle := quickPair(protocol.ByOperator)
+		bundle.Persistent = true
+		d := newDriver(t, bundle, primarysFiles)
+		d.wait(time.Second)
+
+		var writes bool
+		d.hangs = func(e effect.Effect) bool {
+			_, changesVolume := e.(ChangeVolume)
+			writes = writes || changesVolume
+			return false
+		}
+		d.info.AOFEnabled, d.info.AOFWhole, d.info.Saving = c.enabled, c.whole, true
+		d.core.copy = protocol.Copy{Term: 6, Live: true, Unsaved: true}
+		if d.wait(time.Second); writes != c.names {
+			t.Errorf("when %s, the record gets the new term: %v", name, writes)
+		}
+	}
+}
+
+func TestServerStartsFromTheFileThatHoldsTheData(t *testing.T) {
+	for _, aof := range []bool{false, true} {
+		bundle := quickPair(protocol.ByOperator)
+		bundle.Persistent, bundle.Settings.Options = true, map[string]string{"appendonly": yesNo(!aof)}
+		d := newDriver(t, bundle, volume.State{Record: volume.Record{AOF: aof, Term: 5}})
+		var starts []bool
+		d.hangs = func(e effect.Effect) bool {
+			if start, ok := e.(Start); ok {
+				starts = append(starts, start.AOF)
+			}
+			return false
+		}
+		if d.wait(time.Second); len(starts) != 1 || starts[0] != aof {
+			t.Errorf("with its data in the append-only file: %v, it starts from that: %v", aof, starts)
+		}
+	}
+}
