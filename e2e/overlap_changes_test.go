@@ -120,3 +120,37 @@ func TestOverlapFirstSnapshotSavedAgainLosesToALaterOne(t *testing.T) {
 	powerOnPrimary()
 	p.ExpectKept(t, "later")
 }
+
+// Its link stays up, so its agent has no cause to ask a witness before the cluster elects it.
+func TestOverlapClusterReplicaThatAppliesNothingIsNotPromoted(t *testing.T) {
+	p := fw.NewQuietNamespace(t).CreateClusterPair(t, fw.WithStorage, "config: {appendfsync: always}")
+
+	fw.Require(t, p.Answers(t, p.Admin(t), p.B, "CLIENT PAUSE 30000 WRITE", fw.OK))
+	fw.Consistently(t, 3*fw.FailureTimeout, "the primary to go on alone", func() error { return p.Writes(t, p.A, fw.InFirstShard) })
+	powerOn := fw.PowerOff(t, fw.Workers[1])
+	fw.Consistently(t, 3*fw.FailureTimeout, "the replica to wait", func() error { return p.Answers(t, p.Admin(t), p.B, "ROLE", "slave") })
+	powerOn()
+	p.ExpectKept(t, fw.InFirstShard)
+}
+
+// A large snapshot takes so long that a promotion can come in between.
+func TestOverlapSnapshotThatEndsAfterAPromotionLosesToALaterOne(t *testing.T) {
+	p := fw.NewQuietNamespace(t).CreatePairs(t, []v1alpha1.Arch{v1alpha1.ArchReplica}, fw.WithStorage, "config: {appendonly: no}")[0]
+	admin := p.Admin(t)
+	fw.Require(t, errors.Join(p.Writes(t, p.A, "slow"), p.Answers(t, admin, p.B, "SAVE", fw.OK)))
+	p.Promote(t, p.B)
+	p.Promote(t, p.A)
+	p.AwaitWhole(t)
+
+	fw.Require(t, p.Answers(t, admin, p.B, "CONFIG SET rdb-key-save-delay 8000000", fw.OK))
+	fw.Require(t, p.Answers(t, admin, p.B, "BGSAVE", "started"))
+	fw.Require(t, errors.Join(p.Writes(t, p.A, "later"), p.Answers(t, admin, p.A, "SAVE", fw.OK)))
+	p.Promote(t, p.B)
+	fw.Require(t, p.Answers(t, admin, p.B, "INFO persistence", "rdb_bgsave_in_progress:1"))
+	fw.Eventually(t, "the snapshot to end", func() error { return p.Answers(t, admin, p.B, "INFO persistence", "rdb_bgsave_in_progress:0") })
+
+	powerOnA, powerOnB := fw.PowerOff(t, fw.Workers[1]), fw.PowerOff(t, fw.Workers[2])
+	powerOnA()
+	powerOnB()
+	p.ExpectKept(t, "later")
+}

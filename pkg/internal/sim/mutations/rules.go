@@ -33,7 +33,8 @@ var All = []Mutation{
 	rule("a primary that hears a later one takes no lease",
 		inAgent("lease.go", "g.rivalTerm = rival.term", "_ = rival.term")),
 	rule("a gap in the lease needs a new term",
-		inAgent("lease.go", "case overtaken || hadGap && g.bySentinels:", "case false && hadGap:")),
+		inAgent("lease.go", "case overtaken || hadGap && g.bySentinels:", "case false && hadGap:")).
+		shownOnlyBy("TestEveryNewPeriodOfWritingNeedsANewTerm"),
 	rule("a primary that is about to renew its term says so",
 		inAgent("report.go", "(!m.gates.fenced || m.isRegranted())", "!m.gates.fenced")),
 	rule("a primary renews no term beside a possible successor",
@@ -41,7 +42,8 @@ var All = []Mutation{
 	rule("failureTimeout changes in two steps",
 		inReconcile("bundle.go", "if !seen.state.Formed || published.FailureTimeout == 0 || next == wanted {", "if true {")),
 	rule("a change of arch waits for silent pods",
-		inPlanner("intent.go", "return changes && (slices", "return changes && (false && slices")),
+		inPlanner("intent.go", "return changes && (slices", "return changes && (false && slices")).
+		shownOnlyBy("TestVotersOnASilentNodeStay"),
 	rule("a change of arch waits for a stopping pod",
 		inPlanner("intent.go", "return m.Running() && m.Report.Primary && m.Pod.Terminating", "return false")),
 	rule("a promoted replica waits out a lease from Sentinels that missed it",
@@ -57,7 +59,8 @@ var All = []Mutation{
 
 	// Busy and frozen servers.
 	rule("a busy primary without a lease is suspended",
-		inAgent("watchdog.go", "wanted := w.wantsSuspension()", "wanted := false")),
+		inAgent("watchdog.go", "wanted := w.wantsSuspension()", "wanted := false")).
+		shownOnlyBy("TestWatchdogSuspendsABusyPrimaryWhoseLeaseHasEnded"),
 	rule("a frozen primary is killed for its successor",
 		inAgent("watchdog.go", "\tm.out.Emit(Send{Signal: Kill})\n", "")),
 	rule("a frozen primary is killed for a successor that has restarted",
@@ -65,7 +68,8 @@ var All = []Mutation{
 	rule("a replica that froze as it was elected is killed too",
 		inAgent("stall.go", " || m.mayHaveWonElection() }", " }")),
 	rule("a cluster member without a live copy grants a lease",
-		inAgent("lease.go", " && (m.copy.Live || !m.authority.traits().sharded)", "")),
+		inAgent("lease.go", " && (m.copy.Live || !m.authority.traits().sharded)", "")).
+		shownOnlyBy("TestClusterServerThatHasOnlyStartedGrantsABusyPrimaryItsLease"),
 	rule("Sentinels wait for a busy primary",
 		Edit{"internal/agent/sentinelcore/core.go", "if order.Busy && isLatest && isNamed {", "if false && isLatest && isNamed {"}),
 	rule("a cluster's replicas wait for a busy primary",
@@ -73,7 +77,8 @@ var All = []Mutation{
 	rule("a busy primary is killed only for a replica in sync",
 		inElection("shard.go", "return keptUp && !m.Report.LeftBehind", "return true || keptUp && !m.Report.LeftBehind")),
 	rule("a replica that froze as it stood for election counts as promoted",
-		inAgent("report.go", "(m.stall.active() || m.server.missedPoll) &&", "m.stall.busy() &&")),
+		inAgent("report.go", "(m.stall.active() || m.server.missedPoll) &&", "m.stall.busy() &&")).
+		shownOnlyBy("TestReplicaThatFrozeAsItStoodForElectionCountsAsPromoted"),
 
 	// Handovers.
 	rule("the primary pauses for its successor",
@@ -82,12 +87,14 @@ var All = []Mutation{
 		inAgent("handover.go", "h.target, h.primaryPaused, h.pollAt = result.Offset,", "h.target, h.primaryPaused, h.pollAt = 0,")),
 	rule("a primary that pauses gives up its lease",
 		inAgent("pause.go", "\t\t\tp.lease = lease{}\n", ""),
-		inAgent("pause.go", "return !p.active() && !t.Before(p.at)", "return true")),
+		inAgent("pause.go", "return !p.active() && !t.Before(p.at)", "return true")).
+		shownOnlyBy("TestPauseThatLapsesNeedsANewLease"),
 	rule("a pause ends only behind the gates",
 		inAgent("pause.go", "effect.InOrder(m.applyGates, m.command(Server.ResumeWrites),", "effect.InOrder(m.command(Server.ResumeWrites),"),
 		inAgent("election.go", "pause.until, e.renewAt = time.Time{}, time.Time{}", "pause.until = time.Time{}\n\t\te.command(Server.ResumeWrites)(func(error) {})")),
 	rule("a handover is called off only before the pause",
-		inAgent("pause.go", "m.out.Now.Add(pauseLimit), true", "m.out.Now.Add(pauseLimit), false")),
+		inAgent("pause.go", "m.out.Now.Add(pauseLimit), true", "m.out.Now.Add(pauseLimit), false")).
+		shownOnlyBy("TestHandoverIsCalledOffOnlyBeforeThePause"),
 	rule("a primary pauses for one successor at a time",
 		inAgent("pause.go", "if m.hasYieldedToAnother(request.Successor) {", "if false {")),
 	rule("a primary is watched until its fence is up",
@@ -147,7 +154,8 @@ var All = []Mutation{
 	rule("an old primary is not recognized while its successor is silent",
 		inPlanner("record.go", "case record.Term <= term || record.Primary == primary.Name:", "case true || term == 0:")),
 	rule("a restarted cluster primary leads only if most voters back it",
-		inAgent("bycluster.go", "answers); backed && !replaced {", "answers); true || backed || replaced {")),
+		inAgent("bycluster.go", "answers); backed && !replaced {", "answers); true || backed || replaced {")).
+		shownOnlyBy("TestRestartedClusterPrimaryLeadsOnlyIfMostVotersBackIt"),
 	rule("a member that is being removed does not take the role",
 		inElection("move.go", " || v.Unlisted ||", " ||")),
 	rule("a promotion counts though its member is stopping",
@@ -159,9 +167,11 @@ var All = []Mutation{
 	rule("the operator doubts its record when it takes over from Sentinels",
 		inPlanner("intent.go", "if leavesSentinels &&", "if false && leavesSentinels &&")),
 	rule("a replica that was stalled asks what it has missed",
-		inAgent("stall.go", "if t.waited > m.bundle.FailureTimeout && m.role != rolePrimary {", "if false {")),
+		inAgent("stall.go", "if t.waited > m.bundle.FailureTimeout && m.role != rolePrimary {", "if false {")).
+		shownOnlyBy("TestClusterReplicaThatWasStalledAsksWhatItHasMissed"),
 	rule("the operator promotes no replica that is cut off from a voter",
-		inPlanner("authority.go", "!v.anyMayServe() && !p.isPartedFromAVoter(v.best):", "!v.anyMayServe():")),
+		inPlanner("authority.go", "!v.anyMayServe() && !p.isPartedFromAVoter(v.best):", "!v.anyMayServe():")).
+		shownOnlyBy("TestReplicaThatIsPartedFromAVoterIsNotPromoted"),
 	rule("a new voter first meets every other",
 		inPlanner("authority.go", "return s.State.Formed && voter.Name != replica.Name", "return false")),
 	rule("the operator promotes no replica that is cut off from another",
@@ -169,25 +179,31 @@ var All = []Mutation{
 	rule("a pod that runs on does not resume beside its replacement",
 		inElection("move.go", "if v.hasNamesake() {", "if false {")),
 	rule("the operator waits for an earlier primary under Sentinel to step down",
-		inAgent("election.go", "case view.Authority == protocol.BySentinel && slices", "case false && slices")),
+		inAgent("election.go", "case view.Authority == protocol.BySentinel && slices", "case false && slices")).
+		shownOnlyBy("TestOperatorPromotesNoOneBesideAPrimaryThatSentinelsCouldStillBack"),
 	rule("a promotion that most Sentinels have missed waits",
-		inElection("move.go", " && !v.predecessorMayRenew():", ":")),
+		inElection("move.go", " && !v.predecessorMayRenew():", ":")).
+		shownOnlyBy("TestPromotionThatMostSentinelsHaveMissedWaitsForAPrimaryOutOfReach"),
 	rule("a replica that is cut off from most Sentinels waits even for a primary that has stopped",
 		inElection("move.go", " || v.CutOff && !m.running()", "")),
 	rule("a replica does not stand against a primary that is back",
 		inAgent("bycluster.go", "primaryIsBusy || primaryIsBack", "primaryIsBusy || false && primaryIsBack")),
 	rule("a restarted primary leads only if most Sentinels name it",
-		inElection("move.go", "stillNamed := v.Named == v.Self && !v.Disputed", "stillNamed := v.Named == v.Self")),
+		inElection("move.go", "stillNamed := v.Named == v.Self && !v.Disputed", "stillNamed := v.Named == v.Self")).
+		shownOnlyBy("TestRestartedPrimaryResumesOnlyIfMostSentinelsNameIt"),
 	rule("a cluster's replica does not stand against a member that runs",
 		inElection("move.go", " || predecessorHasWon {", " || false && predecessorHasWon {")),
 	rule("a replica does not stand against another that has just won",
-		inAgent("bycluster.go", "if m.following() != predecessor {", "if false {")),
+		inAgent("bycluster.go", "if m.following() != predecessor {", "if false {")).
+		shownOnlyBy("TestReplicaStandsOnlyAgainstThePrimaryThatItSawStop"),
 
 	// Volumes.
 	rule("the record names a term only once the AOF has its data",
-		inAgent("record.go", "if m.copy.Live && !m.copy.Unsaved {", "if m.copy.Live {")),
+		inAgent("record.go", "if m.copy.Live && !m.copy.Unsaved {", "if m.copy.Live {")).
+		shownOnlyBy("TestRecordNamesATermOnlyOnceTheFileToStartFromHasItsData"),
 	rule("an AOF that is switched off gets no later term",
-		inAgent("record.go", "awaitsSnapshot := ", "awaitsSnapshot := false && ")),
+		inAgent("record.go", "awaitsSnapshot := ", "awaitsSnapshot := false && ")).
+		shownOnlyBy("TestRecordNamesATermOnlyOnceTheFileToStartFromHasItsData"),
 	rule("a snapshot keeps the term in which it was taken",
 		Edit{"internal/agent/volume/volume.go", "case at >= 0:", "case false && at >= 0:"}),
 	rule("a snapshot that ends in a later term keeps its own",
@@ -199,7 +215,8 @@ var All = []Mutation{
 	rule("a snapshot that was only loaded is not saved again",
 		inAgent("shutdown.go", "return !s.copy.Live && s.copy.SavedOffset", "return false && s.copy.SavedOffset")),
 	rule("the server starts from the file that holds the data",
-		inAgent("process.go", "AOF: p.volume.Record.AOF,", "AOF: wantsAOF,")),
+		inAgent("process.go", "AOF: p.volume.Record.AOF,", "AOF: wantsAOF,")).
+		shownOnlyBy("TestServerStartsFromTheFileThatHoldsTheData"),
 	rule("damaged files are given up only for a better copy",
 		inAgent("process.go", "case p.volume.Record.Term == 0:", "case true:")),
 	rule("a snapshot at offset zero ranks by its offset",
@@ -218,18 +235,22 @@ var All = []Mutation{
 	rule("a member is removed only once the primary has its data on its volume",
 		inPlanner("health.go", "s.works(m) && !m.Report.Copy.Unsaved", "s.works(m)")),
 	rule("a scale-in keeps a member with only its first snapshot",
-		inPlanner("scale.go", " && m.Report.Gauges.Keys == 0 && m.Report.State != protocol.Starting", " && protocol.Starting != \"\"")),
+		inPlanner("scale.go", " && m.Report.Gauges.Keys == 0 && m.Report.State != protocol.Starting", " && protocol.Starting != \"\"")).
+		shownOnlyBy("TestScaleInKeepsAMemberThatHasOnlyItsFirstSnapshot"),
 	rule("slots that a live copy has are not free",
-		inPlanner("topology.go", "m.Report != nil && m.Report.Copy.Live", "m.Report != nil && m.Report.Primary")),
+		inPlanner("topology.go", "m.Report != nil && m.Report.Copy.Live", "m.Report != nil && m.Report.Primary")).
+		shownOnlyBy("TestSlotsOfASuccessorAreNotGivenAway"),
 	rule("a node that is gone is forgotten if its epoch shadows the owner of its slots",
 		inPlanner("topology.go", " && !p.shadowsOwners(peer)", "")),
 	rule("a shard is removed only once it is empty",
 		inPlanner("scale.go", "if !drained && !neverUsed {", "if false && !drained && !neverUsed {")),
 	rule("slots move only between shards whose replicas are in sync",
-		inPlanner("reshard.go", "return p.works(m) && p.peersAgree(m) }", "return m.Report == nil || !m.Report.Primary || p.works(m) && p.peersAgree(m) }")),
+		inPlanner("reshard.go", "return p.works(m) && p.peersAgree(m) }", "return m.Report == nil || !m.Report.Primary || p.works(m) && p.peersAgree(m) }")).
+		shownOnlyBy("TestReshardWaitsForTheSourcesReplica"),
 	rule("what runs outranks a state that was put back",
 		inPlanner("adopt.go", "if !s.Formed || s.Accepted.SentinelsOnly {", "if true {"),
-		Edit{"state/checkpoint.go", "if c.Revision > s.Revision {", "if false {"}),
+		Edit{"state/checkpoint.go", "if c.Revision > s.Revision {", "if false {"}).
+		shownOnlyBy("TestStateThatWasPutBackAdoptsWhatRuns"),
 	rule("the time that an instance is stopped is no shortage of pods",
 		inReconcile("observe.go", " && sts.Replicas > 0", "")),
 	rule("a volume on a lost node gets advice",
