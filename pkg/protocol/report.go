@@ -125,7 +125,7 @@ type Promotion struct {
 	Reason  string `json:"reason,omitempty"`
 	// Renewed is true when the member was the primary already, and took a new term after a gap in its lease.
 	Renewed bool `json:"renewed,omitempty"`
-	// Base is the copy that the term began with, and BaseOffset how far that had come if it was live.
+	// Base is the copy that the term began with, and BaseOffset how far that had come if it had an offset.
 	Base       BaseCopy `json:"base,omitzero"`
 	BaseOffset int64    `json:"baseOffset,omitempty"`
 }

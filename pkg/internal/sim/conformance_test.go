@@ -162,7 +162,7 @@ func newModelBench(*testing.T) bench {
 func (b *modelBench) start(name string, aof bool) {
 	k := b.w.kube
 	if k.pods[name] == nil {
-		k.pods[name] = &pod{w: b.w, name: name, set: &statefulSet{}, node: k.nodes[0], disk: k.newDisk(name)}
+		k.pods[name] = &pod{w: b.w, name: name, set: &statefulSet{}, agent: &agent{}, node: k.nodes[0], disk: k.newDisk(name)}
 	}
 	p := k.pods[name]
 	p.server = startServer(b.w, p, &protocol.Bundle{Authority: protocol.ByOperator}, aof, func(membercore.ServerExited) {})

@@ -89,7 +89,8 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	}
 	// The flag that calls a primary failed outlasts the fault.
 	justBefore := successor.promotedAt - time.Second
-	if keptItsLink := successor.syncedAt < justBefore-2*o.w.Timeout; keptItsLink {
+	// Its agent bars a replica that has synced again, given a moment.
+	if synced := successor.promotedAt - successor.syncedAt; synced < time.Second/2 || synced > time.Second+2*o.w.Timeout {
 		justBefore -= 2 * o.w.Timeout
 	}
 	isJustBack := last.by.alive && (last.by.thawedAt > justBefore || last.by.host().troubledSince(justBefore) || successor.host().troubledSince(justBefore))

@@ -175,7 +175,7 @@ func (s *server) setGates(gates membercore.Gates, dropClients bool) {
 	if gates.Open && !s.gates.Open {
 		s.openedAt = s.w.now
 	}
-	if s.pod.agent != nil && (gates.Open != s.gates.Open || gates.Fenced != s.gates.Fenced) {
+	if gates.Open != s.gates.Open || gates.Fenced != s.gates.Fenced {
 		s.consulted = s.pod.agent.answered
 	}
 	s.gates, s.hasClients = gates, gates.Open || s.hasClients && !dropClients

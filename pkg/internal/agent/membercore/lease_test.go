@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"valkeeper.dev/valkeeper/pkg/internal/agent/effect"
 	"valkeeper.dev/valkeeper/pkg/plan/election"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
@@ -130,4 +131,16 @@ func TestPrimaryThatHasHeardALaterOneTakesNoLease(t *testing.T) {
 		d.wait(time.Second)
 	}
 	d.wantCalls("fenced true")
+}
+
+func TestPrimaryRenewsNoTermWhileTheSentinelsNameASilentMember(t *testing.T) {
+	for named, renews := range map[string]bool{"a": true, "b": false} {
+		d := drivePrimary(t)
+		d.core.primary.lease.regrantedAt = d.now
+		task := d.core.election.renewTerm(promotion{view: election.View{Self: "a", Named: named}})
+		d.step(effect.Complete(func(error) { task(func(error) {}) }, nil))
+		if got := d.core.copy.Term > 5; got != renews {
+			t.Errorf("when they name %s, it renews its term: %v", named, got)
+		}
+	}
 }

@@ -105,3 +105,13 @@ func TestBuffersFollowTheLimitUnlessTheUserSetsThem(t *testing.T) {
 		}
 	}
 }
+
+func TestPrimarySaysWhereItsTermBeginsIfItsCopyHasAnOffset(t *testing.T) {
+	for held, want := range map[*protocol.Copy]int64{{Live: true}: 100, {SavedOffset: 100}: 100, {SavedOffset: protocol.UnknownOffset}: 0, {}: 0} {
+		m := liveReplica(pairUnder(protocol.ByOperator))
+		m.copy, m.server.info.Offset = *held, 100
+		if m.becomePrimary(6, protocol.Promotion{}, nil); m.primary.why.BaseOffset != want {
+			t.Errorf("from %+v it begins at %d", held, m.primary.why.BaseOffset)
+		}
+	}
+}

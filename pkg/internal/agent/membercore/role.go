@@ -72,7 +72,7 @@ type replica struct {
 // becomePrimary begins a term. Missed names the members that the witnesses know to be behind.
 func (m *member) becomePrimary(term int64, why protocol.Promotion, missed []string) {
 	why.Base = protocol.BaseCopy{Term: m.copy.Term, Skipped: m.copy.Skipped, Written: m.copy.Written, Periodic: m.copy.Periodic}
-	if m.copy.Live {
+	if m.copy.Live || m.copy.SavedOffset > 0 {
 		why.BaseOffset = m.server.info.Offset
 	}
 	m.role, m.primary, m.replica = rolePrimary, primary{since: m.out.Now, why: why}, replica{}

@@ -2,6 +2,7 @@
 package volume
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -184,7 +185,8 @@ func (v *Volume) StartFromSnapshot(held protocol.Copy, stream string, version pr
 	next.AOF = false
 	next.Final = !held.Periodic // Saving a periodic snapshot again makes it no more complete.
 	if held.Live {
-		next = next.Describing(held, stream, version)
+		// A promotion that was undone has given the server a new stream. Its offsets still go on from those of the term.
+		next = next.Describing(held, cmp.Or(v.disk.SnapshotHeader().Stream, stream), version)
 	}
 	return v.Write(next)
 }

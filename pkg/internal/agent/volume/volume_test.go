@@ -172,3 +172,14 @@ func TestSnapshotOfAnUnknownStreamGetsNoLaterTerm(t *testing.T) {
 		}
 	}
 }
+
+func TestSnapshotOfALiveCopyKeepsItsOffsetUnderANewStream(t *testing.T) {
+	dir := folder(t, `{"format":1,"term":7,"stream":"old"}`)
+	saveSnapshot(t, dir, "own")
+	v, err := Open(Dir(dir), true)
+	must(t, err)
+	must(t, v.StartFromSnapshot(protocol.Copy{Term: 7, Live: true}, "old", "9.1.0"))
+	if held := v.State().Copy; held.Term != 7 || held.SavedOffset != 42 {
+		t.Errorf("the copy is %+v", held)
+	}
+}
