@@ -88,11 +88,7 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 		return electionIsLate
 	}
 	// The flag that calls a primary failed outlasts the fault.
-	justBefore := successor.promotedAt - time.Second
-	// Its agent bars a replica that has synced again, given a moment.
-	if synced := successor.promotedAt - successor.syncedAt; synced < time.Second/2 || synced > time.Second+2*o.w.Timeout {
-		justBefore -= 2 * o.w.Timeout
-	}
+	justBefore := successor.promotedAt - 2*o.w.Timeout - time.Second
 	isJustBack := last.by.alive && (last.by.thawedAt > justBefore || last.by.host().troubledSince(justBefore) || successor.host().troubledSince(justBefore))
 	if successor.clusterNode != nil && successor.wasElected && isJustBack && successor.promotedAt-first.at < time.Second {
 		return busIsLate

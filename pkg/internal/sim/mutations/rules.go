@@ -192,7 +192,8 @@ var All = []Mutation{
 	rule("a replica that is cut off from most Sentinels waits even for a primary that has stopped",
 		inElection("move.go", " || v.CutOff && !m.running()", "")),
 	rule("a replica does not stand against a primary that is back",
-		inAgent("bycluster.go", "primaryIsBusy || primaryIsBack", "primaryIsBusy || false && primaryIsBack")),
+		inAgent("bycluster.go", "primaryIsBusy || primaryIsBack", "primaryIsBusy || false && primaryIsBack")).
+		shownOnlyBy("TestReplicaStandsForNoElectionAgainstAPrimaryThatIsBack"),
 	rule("a restarted primary leads only if most Sentinels name it",
 		inElection("move.go", "stillNamed := v.Named == v.Self && !v.Disputed", "stillNamed := v.Named == v.Self")).
 		shownOnlyBy("TestRestartedPrimaryResumesOnlyIfMostSentinelsNameIt"),
