@@ -74,3 +74,11 @@ func TestScaleInKeepsAMemberThatHasOnlyItsFirstSnapshot(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatALastReportSaidOutlivesThePod(t *testing.T) {
+	w := converged(api.ArchReplica, 1, 2, onVolumes)
+	old := w.silence("0-0")
+	old.LastReport.Copy.InSync = nil
+	w.State, old.LastReport = w.expect(t).State, nil
+	w.expect(t)
+}

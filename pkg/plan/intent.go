@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/plan/election"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/spec"
 	"valkeeper.dev/valkeeper/pkg/state"
@@ -101,7 +102,8 @@ func Intend(s *Snapshot, wanted spec.Spec, dryRun DryRun) (state.State, []Stall)
 	for _, shard := range s.Shards {
 		next.Shards[shard.Index].Trying = after.earlyRevision(shard)
 		// They may have promoted a member that the operator never saw. A term above the announced one says that the primary is unknown.
-		if leavesSentinels && !shard.Led() {
+		isUnseenReplica := func(m election.Member) bool { return m.Name != next.Shards[shard.Index].Primary }
+		if leavesSentinels && !shard.Led() && slices.ContainsFunc(s.copies(shard).Unaccounted(), isUnseenReplica) {
 			next.Shards[shard.Index].Term++
 		}
 	}

@@ -63,13 +63,7 @@ func (p *planner) oldPrimaryMayHaveMore(v vacancy) bool {
 	if old.Name == replica.Name || !isUnaccounted(v.copies, old.Name) {
 		return false
 	}
-	// The old primary's last report is newer than the record, but is lost with its pod and when the operator restarts.
-	behind, last := record.Behind, old.LastReport
-	lastReportCounts := p.spec().Persistent() && last != nil && last.Copy.WasPrimary && last.Copy.Term == record.Term
-	if lastReportCounts {
-		behind = leftBehind(v.shard, last)
-	}
-	return replica.Report.Copy.Term < record.Term || replica.Report.LeftBehind || slices.Contains(behind, replica.Name)
+	return replica.Report.Copy.Term < record.Term || replica.Report.LeftBehind || slices.Contains(p.lastBehind(v.shard), replica.Name)
 }
 
 // silentReplicaMayHaveMore reports whether the best replica is known to lack writes that a silent one may have.

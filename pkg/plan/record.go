@@ -17,6 +17,7 @@ func (p *planner) recordPrimaries() {
 	for i, shard := range p.Shards {
 		primary, ok := shard.Primary()
 		if !ok {
+			p.plan.State.Shards[i].Behind = p.lastBehind(shard)
 			continue
 		}
 		if p.mayBeSuperseded(shard, primary) {
@@ -83,6 +84,17 @@ func lostWrites(primary string, why protocol.Promotion, before state.Shard) stri
 		return "the writes that " + cmp.Or(before.Predecessor, before.Primary) + " acknowledged while it was not in sync"
 	}
 	return ""
+}
+
+// lastBehind names the replicas that did not keep up with a shard's recorded primary. That one's last report is newer than the
+// record, but is lost with its pod and when the operator restarts.
+func (s *Snapshot) lastBehind(shard Set) []string {
+	record := s.State.Shards[shard.Index]
+	old, _ := shard.find(record.Primary)
+	if last := old.LastReport; s.spec().Persistent() && last != nil && last.Copy.WasPrimary && last.Copy.Term == record.Term {
+		return leftBehind(shard, last)
+	}
+	return record.Behind
 }
 
 // leftBehind names the replicas that do not keep up with the primary whose report this is.

@@ -123,6 +123,8 @@ type Report struct {
 type Promotion struct {
 	Planned bool   `json:"planned,omitempty"`
 	Reason  string `json:"reason,omitempty"`
+	// Appointed is true when the operator promoted the member in a shard that had no primary.
+	Appointed bool `json:"appointed,omitempty"`
 	// Renewed is true when the member was the primary already, and took a new term after a gap in its lease.
 	Renewed bool `json:"renewed,omitempty"`
 	// Base is the copy that the term began with, and BaseOffset how far that had come if it had an offset.

@@ -175,6 +175,9 @@ func (ls *Links) Poll(ctx context.Context) map[string]Answer {
 				timeout = firstPollTimeout
 			}
 			report, err := l.Poll(ctx, timeout)
+			if report != nil {
+				l.last.Store(report) // The watch may hang while polls get through.
+			}
 			answers[i] = Answer{
 				Report: report, Last: l.last.Load(),
 				Refused: protocol.IsNotListening(err), Exited: l.HasExited(err), LockedOut: protocol.IsLockedOut(err),

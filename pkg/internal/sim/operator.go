@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -228,6 +229,7 @@ func (o *operator) Poll(context.Context) map[string]agents.Answer {
 	gather(len(watches), func(i int, answered func(struct{})) {
 		w := watches[i]
 		w.poll(o.w, o.host, w.pod, time.Second, func(report *protocol.Report, err error) {
+			w.last = cmp.Or(report, w.last)
 			answers[w.pod.name] = agents.Answer{
 				Report: report, Last: w.last, Refused: protocol.IsNotListening(err), Exited: w.lastWord.ProvesExit(err, o.Now()),
 			}

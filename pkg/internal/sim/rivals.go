@@ -73,21 +73,22 @@ func (o *oracle) tookOver(s *server) {
 		isDown, host := p.server == nil || !p.server.responsive(), p.node.host
 		isFresh := w.since(max(host.troubledAt, s.host().troubledAt)) < w.Timeout/2+2*time.Second
 		if isDown || !w.connects(s.host(), host) && (isFresh || !o.isPrompt(w.operator.host, host)) {
-			o.unawareVoters = append(o.unawareVoters, unawareVoter{p.disk.nodes, s.self.epoch})
+			o.unawareVoters = append(o.unawareVoters, unawareVoter{p.disk.nodes, s.self.id, s.self.epoch})
 		}
 	}
 }
 
-// unawareVoter is a cluster node that has missed the takeover of an epoch.
+// unawareVoter is a cluster node that has missed the takeover of an epoch by the node with an ID.
 type unawareVoter struct {
 	node  *clusterConf
+	id    string
 	epoch int64
 }
 
 // takeoverIsUnheard reports whether such a voter has yet to hear of it, while the given server's network has a fault.
 func (o *oracle) takeoverIsUnheard(s *server) bool {
 	return s.host().troubledSince(o.w.now-o.noticeTime()) && slices.ContainsFunc(o.unawareVoters, func(v unawareVoter) bool {
-		return !slices.ContainsFunc(v.node.peers, func(p *peer) bool { return p.epoch == v.epoch && len(p.slots) > 0 })
+		return !slices.ContainsFunc(v.node.peers, func(p *peer) bool { return p.id == v.id && p.epoch >= v.epoch })
 	})
 }
 

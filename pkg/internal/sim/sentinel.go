@@ -169,7 +169,9 @@ func (s *sentinel) readInfo(known *watched, srv *server) {
 		known.changedAt = s.w.now
 	}
 	known.infoAt, known.primary, known.upstream = s.w.now, srv.primary, srv.upstream
-	known.offset, known.priority, known.linkedAt = srv.head.offset, srv.gates.Priority, srv.linkedAt
+	if !srv.primary {
+		known.offset, known.priority, known.linkedAt = srv.head.offset, srv.gates.Priority, srv.linkedAt
+	}
 	if srv.linkUp() {
 		known.linkedAt = s.w.now
 	}

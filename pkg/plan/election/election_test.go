@@ -176,12 +176,13 @@ func TestSentinelsVouch(t *testing.T) {
 		quorum int
 		age    time.Duration
 	}{
-		"a majority":              {Sentinels{hears(30), hears(10), hears(20)}, 2, 20},
-		"a minority":              {Sentinels{hears(10), {Primary: "a"}}, 2, 0},
-		"a link that was dropped": {Sentinels{hears(10), {Primary: "a", Unlinked: true, LastPong: 40}}, 2, 40},
-		"one makes a quorum":      {Sentinels{hears(10), hears(20)}, 1, 0},
-		"one is failing over":     {Sentinels{hears(10), hears(20), {Primary: "a", FailingOver: true}}, 2, 0},
-		"a later choice exists":   {Sentinels{hears(10), hears(20), {Primary: "b", Epoch: 1}}, 2, 0},
+		"a majority":                {Sentinels{hears(30), hears(10), hears(20)}, 2, 20},
+		"a minority":                {Sentinels{hears(10), {Primary: "a"}}, 2, 0},
+		"a link that was dropped":   {Sentinels{hears(10), {Primary: "a", Unlinked: true, LastPong: 40}}, 2, 40},
+		"one makes a quorum":        {Sentinels{hears(10), hears(20)}, 1, 0},
+		"one is failing over":       {Sentinels{hears(10), hears(20), {Primary: "a", FailingOver: true}}, 2, 0},
+		"one is failing over to it": {Sentinels{hears(10), hears(20), {Primary: "a", FailingOver: true, Healthy: true, LastPong: 30}}, 2, 20},
+		"a later choice exists":     {Sentinels{hears(10), hears(20), {Primary: "b", Epoch: 1}}, 2, 0},
 	} {
 		if age, ok := c.views.Vouch("a", 3, c.quorum); age != c.age || ok != (c.age != 0) {
 			t.Errorf("%s: got %d, %v", name, age, ok)

@@ -149,7 +149,10 @@ func (v View) judgeClaim(primary Member, hasPrimary bool) Move {
 
 // predecessorMayRenew reports whether a member out of reach could get a lease from Sentinels that missed the promotion.
 func (v View) predecessorMayRenew() bool {
-	return v.ByMinority && slices.ContainsFunc(v.Shard, func(m Member) bool { return m.Report == nil && m.MayServe() || v.CutOff && !m.running() })
+	return v.ByMinority && slices.ContainsFunc(v.Shard, func(m Member) bool {
+		mayRestartUnseen := m.Report == nil || m.Report.State == protocol.Exited
+		return m.Report == nil && m.MayServe() || v.CutOff && mayRestartUnseen
+	})
 }
 
 // MayHaveSuccessor reports whether another member has been promoted, or is out of reach while the authority names it.
@@ -210,9 +213,10 @@ func (v View) fillVacancy(self Member) Move {
 	if self.Report.Following != "" && v.Authority == protocol.ByCluster {
 		predecessor = self.Report.Following
 	}
-	// A primary that is merely silent is the authority's to time out. A silent replica may be asking too, so that takes a vote.
+	// A primary that is merely silent is the authority's to time out. A silent replica may be asking too, so the authority's
+	// own election goes first. That does not come if the primary restarts in time.
 	predecessorMayServe := predecessor != "" && v.Shard.Find(predecessor).MayServe()
-	rivalMayAsk := slices.ContainsFunc(v.Shard, func(m Member) bool { return m.Report == nil && m.MayServe() })
+	rivalMayAsk := !self.Report.Stranded && slices.ContainsFunc(v.Shard, func(m Member) bool { return m.Report == nil && m.MayServe() })
 	// The bus tells of a member's election before its own agent does.
 	predecessorHasWon := v.Authority == protocol.ByCluster && v.Shard.Find(predecessor).Live()
 	if self.Report.Linked || predecessorMayServe || rivalMayAsk || predecessorHasWon {

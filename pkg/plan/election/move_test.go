@@ -60,10 +60,10 @@ func TestMostNameCountsSentinelsThatDoNotAnswer(t *testing.T) {
 	}
 }
 
-func TestReplicaThatIsCutOffFromTheSentinelsWaitsForAnyPrimaryThatDoesNotRun(t *testing.T) {
+func TestReplicaThatIsCutOffFromTheSentinelsWaitsForAPrimaryThatMayRestartUnseen(t *testing.T) {
 	promoted := holding("a", protocol.Copy{Term: 1, Live: true}, 100)
 	promoted.Report.Claiming = true
-	for old, want := range map[Member]Action{{Name: "b", Down: true}: Wait, primaryOf("b", 1): Confirm} {
+	for old, want := range map[Member]Action{{Name: "b", Down: true}: Wait, {Name: "b", Report: &protocol.Report{State: protocol.Starting}}: Confirm, primaryOf("b", 1): Confirm} {
 		view := View{Self: "a", Named: "a", Authority: protocol.BySentinel, Shard: Shard{promoted, old}, ByMinority: true, CutOff: true}
 		if move := Next(view); move.Action != want {
 			t.Errorf("beside %+v the move is %+v, want %v", old, move, want)
@@ -87,6 +87,10 @@ func TestReplicaAsksForAnElectionOnlyIfNoOtherMayBeElected(t *testing.T) {
 		if move := Next(View{Self: "a", Authority: protocol.ByCluster, Shard: append(c.others, self)}); move.Action != c.want {
 			t.Errorf("%s: the move is %+v, want %v", name, move, c.want)
 		}
+	}
+	self.Report.Stranded = true
+	if move := Next(View{Self: "a", Authority: protocol.ByCluster, Shard: Shard{stopped, {Name: "c"}, self}}); move.Action != Ask {
+		t.Errorf("when no election has come, the move is %+v", move)
 	}
 }
 
@@ -130,6 +134,16 @@ func TestSentinelsMayVouchForAnotherUnlessEnoughRuleItOut(t *testing.T) {
 	} {
 		if got := c.answers.MayVouchForAnother("a", 3, 2); got != c.want {
 			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
+func TestSentinelsLearnOfAFencedPrimaryOnlyIfTheOperatorChoseIt(t *testing.T) {
+	for _, appointed := range []bool{false, true} {
+		primary, own := primaryOf("a", 2), protocol.GroupView{Primary: "b"}
+		primary.Report.Why.Appointed = appointed
+		if _, corrected := (Sentinels{own}).Correction(own, Shard{primary, {Name: "b"}}); corrected != appointed {
+			t.Errorf("when the operator chose it: %v, they learn of it: %v", appointed, corrected)
 		}
 	}
 }

@@ -56,7 +56,9 @@ func (ss Sentinels) Vouch(primary string, total, quorum int) (time.Duration, boo
 	}
 	needed := neededToVouch(total, quorum)
 	// Those that hear it again may have voted against it a moment ago.
-	isFailingOver := slices.ContainsFunc(ss, func(view protocol.GroupView) bool { return view.FailingOver })
+	isFailingOver := slices.ContainsFunc(ss, func(view protocol.GroupView) bool {
+		return view.FailingOver && view.Primary == primary && !view.Healthy
+	})
 	if len(pongs) < needed || isFailingOver || ss.Latest().Primary != primary {
 		return 0, false
 	}
@@ -99,7 +101,8 @@ func (ss Sentinels) Correction(own protocol.GroupView, shard Shard) (protocol.Gr
 	}
 	named := shard.Find(own.Primary)
 	namedMayLead := named.MayServe() || named.Live() && named.Report.Claiming
-	if own.Primary != "" && !primary.Report.Accepting && namedMayLead {
+	// The operator has made sure that the named one is gone, and its choice can get a lease only once the Sentinels know of it.
+	if own.Primary != "" && !primary.Report.Accepting && !primary.Report.Why.Appointed && namedMayLead {
 		return protocol.GroupView{}, false
 	}
 	return protocol.GroupView{Primary: primary.Name, Epoch: max(own.Epoch, ss.Latest().Epoch) + 1}, true

@@ -46,13 +46,10 @@ func (e *elector) syncRole(done func(error)) {
 	if e.server.info.LinkUp && e.following() == "" && e.stream != e.server.info.Stream {
 		e.copy.Live = false // Someone has pointed the server at one outside the shard, whose data it now holds.
 	}
-	switch pause := &e.primary.pause; {
-	case e.role == rolePrimary && !e.server.info.Primary:
+	if e.role == rolePrimary && !e.server.info.Primary {
 		e.becomeReplica()
-	case pause.active() && e.out.Now.After(pause.until):
-		e.out.Warn("no replica took over; asking for a new lease")
-		pause.until, e.renewAt = time.Time{}, time.Time{}
 	}
+	e.expirePause()
 	effect.InOrder(e.endPause, e.moveUnlessSettled)(done)
 }
 
@@ -232,8 +229,8 @@ func (e *elector) promote(order protocol.Promote) effect.Task {
 		if err := mayPromote(view, order); err != nil {
 			return effect.Fail(err)
 		}
-		p := promotion{view: view, term: order.Term, why: protocol.Promotion{Reason: order.Reason}, leaseFrom: began}
-		if e.mayHaveUnseenRival(view) {
+		p := promotion{view: view, term: order.Term, why: protocol.Promotion{Reason: order.Reason, Appointed: true}, leaseFrom: began}
+		if view.CutOff && e.mayHaveUnseenRival(view) {
 			p.leaseFrom = time.Time{}
 		}
 		return effect.InOrder(e.foundShard(order.Slots), e.authority.lead(e.member), e.confirm(p))

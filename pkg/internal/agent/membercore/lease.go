@@ -167,10 +167,14 @@ func (m *member) noteOthersGrant(view *election.View) {
 	r := &m.replica
 	isNewTerm := view.Writer.Term > max(m.copy.Term, r.registeredTerm) && m.authority.traits().electsUnseen
 	r.registeredTerm = max(r.registeredTerm, view.Writer.Term)
-	if isNewTerm || view.OthersMayGrant && m.server.info.Primary {
-		r.grantedTo, r.grantedAt = cmp.Or(view.Writer.Primary, r.grantedTo), m.out.Now
-		view.PromisedTo = r.grantedTo
+	if !isNewTerm && (!view.OthersMayGrant || !m.server.info.Primary) {
+		return
 	}
+	// The witnesses may be out of date: an older agent registers nothing.
+	if view.Writer.Term >= m.copy.Term && view.Writer.Primary != m.Name {
+		r.grantedTo = view.Writer.Primary
+	}
+	r.grantedAt, view.PromisedTo = m.out.Now, r.grantedTo
 }
 
 // acceptOperatorGrant counts from the report that the operator answers, so a grant that comes late is worth nothing.

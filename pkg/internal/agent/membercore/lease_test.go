@@ -144,3 +144,13 @@ func TestPrimaryRenewsNoTermWhileTheSentinelsNameASilentMember(t *testing.T) {
 		}
 	}
 }
+
+func TestWitnessesThatAreOutOfDateDoNotChangeWhomAReplicaHasPromised(t *testing.T) {
+	m := liveReplica(pairUnder(protocol.BySentinel))
+	m.ackHeartbeat(protocol.Heartbeat{From: "b", Term: 5})
+	m.server.info.Primary = true
+	view := election.View{Self: "a", OthersMayGrant: true, Writer: protocol.Writer{Primary: "a", Term: 4}}
+	if m.noteOthersGrant(&view); view.PromisedTo != "b" {
+		t.Errorf("it is promised to %q", view.PromisedTo)
+	}
+}

@@ -77,6 +77,14 @@ func (m *member) hasYieldedToAnother(successor string) bool {
 	return p.unresolved && p.successor != successor && (p.active() || m.wantsFence())
 }
 
+// expirePause gives up on the successor once the pause has had its time.
+func (m *member) expirePause() {
+	if pause := &m.primary.pause; pause.active() && m.out.Now.After(pause.until) {
+		m.out.Warn("no replica took over; asking for a new lease")
+		pause.until, m.renewAt = time.Time{}, time.Time{}
+	}
+}
+
 // endPause lets paused writes go on once the pause is over, but only to meet the gates as they now are.
 func (m *member) endPause(done func(error)) {
 	if !m.server.paused || m.primary.pause.active() {

@@ -150,3 +150,13 @@ func TestFrozenPrimaryIsKilledForAnyWholeCopyOfALaterTerm(t *testing.T) {
 		}
 	}
 }
+
+func TestPauseOfABusyPrimaryEndsInTime(t *testing.T) {
+	w := watchdog{member: leasedAgo(0)}
+	w.primary.pause.until = noon.Add(-time.Second)
+	seen := Symptoms{Activity: pod.Activity{Runnable: true}}
+	seen.Since = noon.Add(-time.Second)
+	if w.onSymptoms(seen); w.primary.pause.active() {
+		t.Error("it can never take a lease again")
+	}
+}

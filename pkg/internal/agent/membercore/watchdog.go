@@ -70,6 +70,7 @@ func (w *watchdog) onSymptoms(seen Symptoms) {
 		w.renewAt, w.registerAt = time.Time{}, time.Time{}
 	}
 	w.reportIsStale = true
+	w.expirePause() // No sync does that while the server owes an answer, and no lease is taken during a pause.
 	w.syncSuspension()
 	if w.stall.busy() && w.server.state == protocol.Running {
 		w.limitBusyTime()

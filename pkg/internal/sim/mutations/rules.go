@@ -94,7 +94,9 @@ var All = []Mutation{
 		shownOnlyBy("TestPauseThatLapsesNeedsANewLease"),
 	rule("a pause ends only behind the gates",
 		inAgent("pause.go", "effect.InOrder(m.applyGates, m.command(Server.ResumeWrites),", "effect.InOrder(m.command(Server.ResumeWrites),"),
-		inAgent("election.go", "pause.until, e.renewAt = time.Time{}, time.Time{}", "pause.until = time.Time{}\n\t\te.command(Server.ResumeWrites)(func(error) {})")),
+		inAgent("pause.go", "pause.until, m.renewAt = time.Time{}, time.Time{}", "pause.until = time.Time{}\n\t\tm.command(Server.ResumeWrites)(func(error) {})")),
+	rule("a pause ends though the server does not answer",
+		inAgent("watchdog.go", "w.expirePause()", "")),
 	rule("a handover is called off only before the pause",
 		inAgent("pause.go", "m.out.Now.Add(pauseLimit), true", "m.out.Now.Add(pauseLimit), false")).
 		shownOnlyBy("TestHandoverIsCalledOffOnlyBeforeThePause"),
@@ -144,6 +146,8 @@ var All = []Mutation{
 		inPlanner("primaries.go", "(m.Report.Gauges.Keys > 0 || !p.isPartedFromAVoter(m))", "!p.isPartedFromAVoter(m)")),
 	rule("the operator does not promote a replica that was behind",
 		inPlanner("primaries.go", "case p.oldPrimaryMayHaveMore(v) || p.silentReplicaMayHaveMore(v):", "case false:")),
+	rule("the operator stores what a primary's last report said",
+		inPlanner("record.go", "p.plan.State.Shards[i].Behind = p.lastBehind(shard)", "")),
 	rule("a replica that knows it is behind bars its own election",
 		inAgent("replication.go", "return sawLaterTerm || primaryGoesOn || witnessesSaySo", "return false && (sawLaterTerm || primaryGoesOn || witnessesSaySo)")),
 	rule("witnesses remember who is behind",
@@ -190,7 +194,7 @@ var All = []Mutation{
 		inElection("move.go", " && !v.predecessorMayRenew():", ":")).
 		shownOnlyBy("TestPromotionThatMostSentinelsHaveMissedWaitsForAPrimaryOutOfReach"),
 	rule("a replica that is cut off from most Sentinels waits even for a primary that has stopped",
-		inElection("move.go", " || v.CutOff && !m.running()", "")),
+		inElection("move.go", "v.CutOff && mayRestartUnseen", "false && mayRestartUnseen")),
 	rule("a replica does not stand against a primary that is back",
 		inAgent("bycluster.go", "primaryIsBusy || primaryIsBack", "primaryIsBusy || false && primaryIsBack")).
 		shownOnlyBy("TestReplicaStandsForNoElectionAgainstAPrimaryThatIsBack"),
