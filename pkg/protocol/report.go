@@ -101,7 +101,7 @@ type Report struct {
 	Takeover Attempts `json:"takeover,omitzero"`
 	// LeftBehind is true while another member's volume may have writes that this live copy lacks.
 	LeftBehind bool `json:"leftBehind,omitempty"`
-	// Stranded is true when the member holds the best copy and the authority has failed to promote it.
+	// Stranded is true when the authority has failed to promote the holder of the best copy, or to confirm a promotion.
 	Stranded bool `json:"stranded,omitempty"`
 
 	Copy    Copy          `json:"copy,omitzero"`

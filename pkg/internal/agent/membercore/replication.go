@@ -66,8 +66,10 @@ func (m *member) observeShard(view election.View) effect.Task {
 	couldSync := hasPrimary && primary.Name != m.Name && primary.Report.Open && primary.Report.Busy == ""
 	r.upstream.judgeSync(couldSync, m.server.info, m.out.Now)
 	r.sawNoCopy = !anyCopy
+	// One that was promoted holds up the best copy until it is confirmed or gives up.
+	isContender := m.copy.Live && (best.Name == m.Name || m.server.info.Primary)
 	switch {
-	case hasPrimary || best.Name != m.Name || !m.copy.Live:
+	case hasPrimary || !isContender:
 		r.vacantSince = time.Time{}
 	case r.vacantSince.IsZero():
 		r.vacantSince = m.out.Now

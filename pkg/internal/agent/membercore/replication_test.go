@@ -3,6 +3,7 @@ package membercore
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"valkeeper.dev/valkeeper/pkg/plan/election"
 	"valkeeper.dev/valkeeper/pkg/protocol"
@@ -112,6 +113,18 @@ func TestPrimarySaysWhereItsTermBeginsIfItsCopyHasAnOffset(t *testing.T) {
 		m.copy, m.server.info.Offset = *held, 100
 		if m.becomePrimary(6, protocol.Promotion{}, nil); m.primary.why.BaseOffset != want {
 			t.Errorf("from %+v it begins at %d", held, m.primary.why.BaseOffset)
+		}
+	}
+}
+
+func TestPromotedReplicaWithALesserCopyIsStrandedInTime(t *testing.T) {
+	for _, promoted := range []bool{false, true} {
+		m := liveReplica(pairUnder(protocol.BySentinel))
+		m.server.info.Primary = promoted
+		better := &protocol.Report{State: protocol.Running, Copy: m.copy, Gauges: protocol.Gauges{Offset: 100}}
+		m.observeShard(election.View{Self: "a", Shard: election.Shard{{Name: "b", Report: better}, {Name: "a", Report: m.report()}}})
+		if m.out.Begin(noon.Add(time.Hour)); m.stranded() != promoted {
+			t.Errorf("when it was promoted: %v, it is stranded: %v", promoted, !promoted)
 		}
 	}
 }

@@ -52,7 +52,7 @@ type replica struct {
 	stoodAt time.Time
 	// syncedWhileFailing is when a cluster's replica synced from a primary that the cluster has called failed ever since.
 	syncedWhileFailing time.Time
-	// vacantSince is when the member began to hold the best copy of a shard with no primary.
+	// vacantSince is when the member began to hold the best copy of a shard with no primary, or was promoted in one.
 	vacantSince time.Time
 	// sawNoCopy is true when no member held a copy at the last query.
 	sawNoCopy bool

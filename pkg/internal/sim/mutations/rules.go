@@ -167,6 +167,8 @@ var All = []Mutation{
 		shownOnlyBy("TestRestartedClusterPrimaryLeadsOnlyIfMostVotersBackIt"),
 	rule("a member that is being removed does not take the role",
 		inElection("move.go", " || v.Unlisted ||", " ||")),
+	rule("a promotion that is never confirmed is undone on any member",
+		inAgent("replication.go", " || m.server.info.Primary)", ")")),
 	rule("a promotion counts though its member is stopping",
 		inElection("shard.go", "m.running() && m.Report.Copy.Live && m.Report.Claiming", "m.Live() && m.Report.Claiming")),
 	rule("a member that gets SIGTERM while it asks its peers does not resume",
