@@ -80,3 +80,14 @@ func TestOnlyAMajorityOfSentinelsAgrees(t *testing.T) {
 		t.Error("two of three must name the primary, and not be replacing it")
 	}
 }
+
+func TestDamagedFilesDoNotMakeSnapshotsRankByTime(t *testing.T) {
+	shard := Shard{
+		holding("a", protocol.Copy{Term: 1, WasPrimary: true, Damaged: true}, 0),
+		holding("b", protocol.Copy{Term: 1, SavedOffset: 10, Written: 2}, 0),
+		holding("c", protocol.Copy{Term: 1, SavedOffset: 20, Written: 1}, 0),
+	}
+	if best, _ := shard.Best(); best.Name != "c" {
+		t.Errorf("the best is %s", best.Name)
+	}
+}

@@ -154,11 +154,14 @@ func (m Member) fallsShortOf(other Member) bool {
 	return snapshot.Term == m.Report.Copy.Term && !snapshot.Damaged && !snapshot.Skipped && snapshot.SavedOffset > m.Report.Gauges.Offset
 }
 
-// reach orders copies of the same standing. Files are compared by offset if all those of the term have one, since a file
+// reach orders copies of the same standing. Files are compared by offset if all whole ones of the term have one, since a file
 // that was written late need not hold late writes. Otherwise it falls back on progress.
 func (s Shard) reach(m Member) int64 {
 	lacksOffset := slices.ContainsFunc(s, func(other Member) bool {
-		return other.Report != nil && !other.Live() && other.Report.Copy.Term == m.Report.Copy.Term && other.Report.Copy.SavedOffset <= 0
+		if other.Report == nil || other.Live() || other.Report.Copy.Damaged {
+			return false
+		}
+		return other.Report.Copy.Term == m.Report.Copy.Term && other.Report.Copy.SavedOffset <= 0
 	})
 	if m.Live() || lacksOffset {
 		return m.progress()

@@ -126,6 +126,8 @@ var All = []Mutation{
 		inElection("shard.go", "cmp.Compare(a.Report.Copy.Term, b.Report.Copy.Term),", "")),
 	rule("copies of one term rank by offset",
 		inElection("shard.go", "cmp.Compare(s.reach(a), s.reach(b)),", "")),
+	rule("damaged files do not make snapshots rank by time",
+		inElection("shard.go", " || other.Report.Copy.Damaged {", " {")),
 	rule("a primary's volume outranks a replica that was behind",
 		inElection("shard.go", "if leftBehind {", "if false && leftBehind {")),
 	rule("a replica outranks an older periodic snapshot",
