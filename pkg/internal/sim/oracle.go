@@ -56,7 +56,9 @@ type oracle struct {
 	lastPromotion  map[int]promotion
 	aofWasSwitched bool
 	lastRivals     rivals
-	unawareVoters  []unawareVoter
+	// lastTaker is the last of a cluster's replicas to take over with no vote.
+	lastTaker     *server
+	unawareVoters []unawareVoter
 	// fedAt holds when each member last was a primary, or had all that its primary had.
 	fedAt map[string]instant
 

@@ -64,15 +64,17 @@ func (o *oracle) awaitsBus(old, successor *server) bool {
 }
 
 // tookOver notes the voters that miss a takeover without a vote: they are down, or behind a cut that the operator could not know of.
+// An agent that takes over by itself cannot tell a cut from the voters' end.
 func (o *oracle) tookOver(s *server) {
 	w := o.w
+	o.lastTaker = s
 	for _, p := range sorted(w.kube.pods) {
 		if p.set == s.pod.set || p.node == nil || p.disk.nodes == nil || !p.disk.nodes.self.votes() {
 			continue
 		}
 		isDown, host := p.server == nil || !p.server.responsive(), p.node.host
 		isFresh := w.since(max(host.troubledAt, s.host().troubledAt)) < w.Timeout/2+2*time.Second
-		if isDown || !w.connects(s.host(), host) && (isFresh || !o.isPrompt(w.operator.host, host)) {
+		if isDown || !w.connects(s.host(), host) && (isFresh || !o.isPrompt(w.operator.host, host) || o.callee != s.host()) {
 			o.unawareVoters = append(o.unawareVoters, unawareVoter{p.disk.nodes, s.self.id, s.self.epoch})
 		}
 	}
@@ -90,6 +92,13 @@ func (o *oracle) takeoverIsUnheard(s *server) bool {
 	return s.host().troubledSince(o.w.now-o.noticeTime()) && slices.ContainsFunc(o.unawareVoters, func(v unawareVoter) bool {
 		return !slices.ContainsFunc(v.node.peers, func(p *peer) bool { return p.id == v.id && p.epoch >= v.epoch })
 	})
+}
+
+// isBackedByTaker reports whether a replica on an old primary's side of a cut has made itself a voter since the successor won.
+func (o *oracle) isBackedByTaker(old, successor *server) bool {
+	t := o.lastTaker
+	return t != nil && t.alive && t.pod.set != old.pod.set && t.promotedAt > successor.promotedAt &&
+		o.w.connects(t.host(), old.host()) && !o.w.connects(t.host(), successor.host())
 }
 
 // judgeRivals is for two servers that would both acknowledge a write to one key.
@@ -128,7 +137,7 @@ func (o *oracle) excuseRival(s, other *server) string {
 		return removedRunsOn
 	case o.awaitsBus(s, other):
 		return busIsLate
-	case o.takeoverIsUnheard(s):
+	case o.takeoverIsUnheard(s), o.isBackedByTaker(s, other):
 		return takeoverMissed
 	}
 	return ""

@@ -25,6 +25,8 @@ const (
 	electionRequestInterval = 500 * time.Millisecond
 	// electionRequestMemory is how long after a request a promotion is put down to it.
 	electionRequestMemory = 6 * time.Second
+	// promotionLifetime is less than the operator waits for the answer to its order.
+	promotionLifetime = 2 * time.Second
 )
 
 // elector carries out the moves of package election.
@@ -219,7 +221,7 @@ func (e *elector) deposeFrozen(members shard) effect.Task {
 }
 
 // promote makes the member the primary of a shard that has none, on the operator's order.
-func (e *elector) promote(order protocol.Promote) effect.Task {
+func (e *elector) promote(order protocol.Promote, arrived time.Time) effect.Task {
 	if e.leads() {
 		return effect.Nothing
 	}
@@ -228,6 +230,9 @@ func (e *elector) promote(order protocol.Promote) effect.Task {
 	attempt := e.withView(func(view election.View) effect.Task {
 		if err := mayPromote(view, order); err != nil {
 			return effect.Fail(err)
+		}
+		if began.Sub(arrived) > promotionLifetime && slices.ContainsFunc(view.Shard, election.Member.MayServe) {
+			return effect.Fail(protocol.Refuse("the order is so old that the operator may have gone back to the last primary"))
 		}
 		p := promotion{view: view, term: order.Term, why: protocol.Promotion{Reason: order.Reason, Appointed: true}, leaseFrom: began}
 		if view.CutOff && e.mayHaveUnseenRival(view) {

@@ -65,3 +65,15 @@ func TestMemberThatHadOthersDoubtsABundleThatListsNone(t *testing.T) {
 		t.Error("it never resumes")
 	}
 }
+
+func TestPromotionThatHasWaitedLongIsRefusedBesideASilentMember(t *testing.T) {
+	for waited, leads := range map[time.Duration]bool{time.Second: true, time.Minute: false} {
+		d := newDriver(t, quickPair(protocol.ByOperator), volume.State{})
+		d.wait(time.Second)
+		task := d.core.election.promote(protocol.Promote{Term: 5}, d.now.Add(-waited))
+		d.step(effect.Complete(func(error) { task(func(error) {}) }, nil))
+		if d.info.Primary != leads {
+			t.Errorf("after %s it leads: %v", waited, !leads)
+		}
+	}
+}

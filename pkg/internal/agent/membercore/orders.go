@@ -22,12 +22,13 @@ type orders struct {
 var errUnknownOrder = protocol.Refuse("this agent does not know the order")
 
 func (o *orders) carryOut(order protocol.Order) effect.Task {
+	arrived := o.out.Now
 	return effect.InOrder(o.poll, effect.Decide(func() effect.Task {
 		switch {
 		case o.server.state != protocol.Running:
 			return effect.Fail(protocol.Refuse("the server is %s", o.server.state))
 		case order.Appoint != nil:
-			return o.election.promote(*order.Appoint)
+			return o.election.promote(*order.Appoint, arrived)
 		case order.Revoke != 0:
 			return effect.Fail(o.revoke(order.Revoke))
 		case order.Succeed != nil:

@@ -160,6 +160,10 @@ func (m *member) killReason(others shard) string {
 	if best, ok := others.Best(); ok && best.Report.Copy.Term > m.copy.Term && !best.Report.Copy.Damaged {
 		return "it does not answer, and " + best.Name + " has the data of a later primary"
 	}
+	// It knows no peers any more, and so cannot see its successor.
+	if m.givenUp() && !m.listed() && m.primary.pause.unresolved {
+		return "it does not answer, and has been removed after a handover"
+	}
 	if m.givenUp() && !m.authority.traits().needsOperator && others.HasHeir(m.copy) {
 		return m.deposalReason()
 	}

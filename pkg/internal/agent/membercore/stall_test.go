@@ -160,3 +160,13 @@ func TestPauseOfABusyPrimaryEndsInTime(t *testing.T) {
 		t.Error("it can never take a lease again")
 	}
 }
+
+func TestFrozenPrimaryThatWasRemovedIsKilledOnlyAfterAHandover(t *testing.T) {
+	for _, paused := range []bool{false, true} {
+		m := stallFor(leasedAgo(time.Hour), pod.Activity{Stopped: true})
+		m.self, m.others, m.primary.pause.unresolved = protocol.Member{}, nil, paused
+		if reason := m.killReason(nil); (reason != "") != paused {
+			t.Errorf("when it has paused for a successor: %v, the reason is %q", paused, reason)
+		}
+	}
+}
