@@ -29,6 +29,7 @@ func (r *Report) sameServer(o *Report) bool {
 
 func (r *Report) sameRole(o *Report) bool {
 	return r.Primary == o.Primary && r.Accepting == o.Accepting && r.Claiming == o.Claiming && r.Why == o.Why &&
+		r.AwaitsFirstLease == o.AwaitsFirstLease &&
 		r.WantsVouch == o.WantsVouch && r.Demoted == o.Demoted && r.Revocable == o.Revocable && r.Revoked == o.Revoked &&
 		r.Following == o.Following && r.Linked == o.Linked && r.Silence == o.Silence && r.Syncing == o.Syncing &&
 		r.SyncProblem == o.SyncProblem && r.Takeover == o.Takeover && r.LeftBehind == o.LeftBehind && r.Stranded == o.Stranded

@@ -83,6 +83,8 @@ type Report struct {
 	Why Promotion `json:"why,omitzero"`
 	// WantsVouch is true while a primary cannot hear all its replicas and needs a lease from the operator.
 	WantsVouch bool `json:"wantsVouch,omitempty"`
+	// AwaitsFirstLease is true while a primary that the operator has promoted has had no lease.
+	AwaitsFirstLease bool `json:"awaitsFirstLease,omitempty"`
 	// Demoted is true from the loss of the primary role until the operator has turned clients away from the member.
 	Demoted bool `json:"demoted,omitempty"`
 	// Revocable is true while a primary can call a handover off: it has paused for no one who may have taken over.
@@ -123,8 +125,6 @@ type Report struct {
 type Promotion struct {
 	Planned bool   `json:"planned,omitempty"`
 	Reason  string `json:"reason,omitempty"`
-	// Appointed is true when the operator promoted the member in a shard that had no primary.
-	Appointed bool `json:"appointed,omitempty"`
 	// Renewed is true when the member was the primary already, and took a new term after a gap in its lease.
 	Renewed bool `json:"renewed,omitempty"`
 	// Base is the copy that the term began with, and BaseOffset how far that had come if it had an offset.

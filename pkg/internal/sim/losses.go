@@ -69,7 +69,7 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 		return clocksDiffer
 	case o.lastRivals.are(successor, last.by) && last.at <= o.lastRivals.at+keys*clientTick:
 		return o.lastRivals.limit
-	case successor.clusterNode != nil && successor.stalls > 0 && successor.wasElected && successor.promotedAt-successor.troubledAt < time.Second/2:
+	case successor.clusterNode != nil && successor.wasElected && successor.promotedAt-successor.wokeAt() < time.Second/2:
 		return stallsAtVote
 	case o.takeoverIsUnheard(successor):
 		return takeoverMissed
@@ -200,7 +200,12 @@ func (o *oracle) isOnlyInAFirstSnapshot(a ack) bool {
 // isOnlyInALateSync reports whether a write is left only with replicas whose sync ended as its primary did. Their agents could not
 // ask whose data they had got.
 func (o *oracle) isOnlyInALateSync(a ack) bool {
-	isLate := func(d *disk) bool { return d != a.by.disk && d.freshSyncAt > a.by.endedAt-time.Second }
+	isLate := func(d *disk) bool {
+		isUnconfirmed := func(s *server) bool {
+			return s.disk == d && s.syncedAt != 0 && !s.gates.Open && o.w.kube.spec().Persistent()
+		}
+		return d != a.by.disk && (d.freshSyncAt > a.by.endedAt-time.Second || slices.ContainsFunc(o.w.servers, isUnconfirmed))
+	}
 	return !a.by.alive &&
 		!slices.ContainsFunc(o.w.servers, func(s *server) bool { return s.data[a.key].has(a.id) && !isLate(s.disk) }) &&
 		!slices.ContainsFunc(sorted(o.w.kube.claims), func(c *claim) bool { return c.disk.holds(a.key, a.id) && !isLate(c.disk) })

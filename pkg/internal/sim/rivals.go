@@ -33,6 +33,14 @@ func (s *server) stalledAsElected() bool {
 	return s.clusterNode != nil && s.stalls > 0 && s.busyAt >= s.promotedAt && s.busyAt-s.promotedAt < time.Second/2
 }
 
+// wokeAt is when a server's last stall ended, or zero.
+func (s *server) wokeAt() instant {
+	if s.stalls > 0 {
+		return max(s.thawedAt, s.troubledAt)
+	}
+	return s.thawedAt
+}
+
 type promotion struct {
 	by *server
 	// at is the latest time that a promoted server's clock has shown, and when is the true time.

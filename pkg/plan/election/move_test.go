@@ -141,7 +141,7 @@ func TestSentinelsMayVouchForAnotherUnlessEnoughRuleItOut(t *testing.T) {
 func TestSentinelsLearnOfAFencedPrimaryOnlyIfTheOperatorChoseIt(t *testing.T) {
 	for _, appointed := range []bool{false, true} {
 		primary, own := primaryOf("a", 2), protocol.GroupView{Primary: "b"}
-		primary.Report.Why.Appointed = appointed
+		primary.Report.AwaitsFirstLease = appointed
 		if _, corrected := (Sentinels{own}).Correction(own, Shard{primary, {Name: "b"}}); corrected != appointed {
 			t.Errorf("when the operator chose it: %v, they learn of it: %v", appointed, corrected)
 		}

@@ -102,7 +102,8 @@ func (ss Sentinels) Correction(own protocol.GroupView, shard Shard) (protocol.Gr
 	named := shard.Find(own.Primary)
 	namedMayLead := named.MayServe() || named.Live() && named.Report.Claiming
 	// The operator has made sure that the named one is gone, and its choice can get a lease only once the Sentinels know of it.
-	if own.Primary != "" && !primary.Report.Accepting && !primary.Report.Why.Appointed && namedMayLead {
+	isNewChoice := primary.Report.AwaitsFirstLease && primary.Report.Copy.Term >= max(own.Writer.Term, ss.Writer().Term)
+	if own.Primary != "" && !primary.Report.Accepting && !isNewChoice && namedMayLead {
 		return protocol.GroupView{}, false
 	}
 	return protocol.GroupView{Primary: primary.Name, Epoch: max(own.Epoch, ss.Latest().Epoch) + 1}, true

@@ -39,6 +39,8 @@ type promotion struct {
 	why  protocol.Promotion
 	// leaseFrom is when no other member could yet have been promoted, which is where the first lease starts. Zero grants none.
 	leaseFrom time.Time
+	// byOperator is true for the operator's choice in a shard that had no primary.
+	byOperator bool
 }
 
 // syncRole brings the role in line with the server, and makes one move if the role is not settled.
@@ -190,6 +192,7 @@ func (e *elector) confirm(p promotion) effect.Task {
 	})
 	beginTerm := effect.Do(func() {
 		e.becomePrimary(max(p.term, p.view.Writer.Term+1), p.why, p.view.Writer.Missed)
+		e.primary.awaitsFirstLease = p.byOperator
 		e.primary.extendLease(p.leaseFrom, e.bundle)
 		e.out.Info("taking the primary role", zap.Int64("term", e.copy.Term), zap.String("why", p.why.Reason))
 		e.registerAt = time.Time{}
@@ -234,7 +237,7 @@ func (e *elector) promote(order protocol.Promote, arrived time.Time) effect.Task
 		if began.Sub(arrived) > promotionLifetime && slices.ContainsFunc(view.Shard, election.Member.MayServe) {
 			return effect.Fail(protocol.Refuse("the order is so old that the operator may have gone back to the last primary"))
 		}
-		p := promotion{view: view, term: order.Term, why: protocol.Promotion{Reason: order.Reason, Appointed: true}, leaseFrom: began}
+		p := promotion{view: view, term: order.Term, why: protocol.Promotion{Reason: order.Reason}, leaseFrom: began, byOperator: true}
 		if view.CutOff && e.mayHaveUnseenRival(view) {
 			p.leaseFrom = time.Time{}
 		}

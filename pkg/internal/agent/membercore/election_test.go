@@ -46,7 +46,7 @@ func TestOperatorsChoiceGetsAFirstLeaseOnlyIfNoSentinelCanBackAnother(t *testing
 		d := newDriver(t, quickPair(authority), volume.State{})
 		d.wait(time.Second)
 		promoted := d.order(protocol.Order{Appoint: &protocol.Promote{Term: 5}})
-		if d.wait(time.Second); promoted.err != nil || d.gates.Fenced == writes {
+		if d.wait(time.Second); promoted.err != nil || d.gates.Fenced == writes || d.report.AwaitsFirstLease == writes {
 			t.Errorf("under %s the promotion ends with %v, and it takes writes: %v", authority, promoted.err, !d.gates.Fenced)
 		}
 	}

@@ -81,7 +81,7 @@ func (p *primary) accept(g grant, term int64, bundle *protocol.Bundle) {
 // extendLease ignores a grant from before the primary last paused for a successor, which may have been promoted since.
 func (p *primary) extendLease(from time.Time, bundle *protocol.Bundle) {
 	if from.After(p.lease.from) && p.pause.endedBefore(from) {
-		p.lease.from, p.lease.length = from, leaseLength(bundle)
+		p.lease.from, p.lease.length, p.awaitsFirstLease = from, leaseLength(bundle), false
 	}
 }
 

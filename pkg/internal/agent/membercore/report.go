@@ -87,7 +87,7 @@ func (m *member) describeRole(r *protocol.Report) {
 	if r.Primary {
 		r.Accepting = (!m.gates.fenced || m.isRegranted()) && !m.primary.pause.active() && !m.stall.suspended
 		r.Why, r.WantsVouch, r.Copy.Stream = m.primary.why, m.primary.needsOperator, info.Stream
-		r.Revocable, r.Revoked = !m.primary.pause.unresolved, m.revoked.term
+		r.Revocable, r.Revoked, r.AwaitsFirstLease = !m.primary.pause.unresolved, m.revoked.term, m.primary.awaitsFirstLease
 	}
 }
 

@@ -30,6 +30,8 @@ type primary struct {
 	superseded bool
 	// rival is the last heartbeat of a later primary. That one may be out of this one's reach, though not the other way round.
 	rival rival
+	// awaitsFirstLease is true from a promotion by the operator until the first lease.
+	awaitsFirstLease bool
 	// needsOperator is true while only the operator can extend the lease.
 	needsOperator bool
 	pause         pause

@@ -206,6 +206,8 @@ var All = []Mutation{
 	rule("a replica does not stand against a primary that is back",
 		inAgent("bycluster.go", "primaryIsBusy || primaryIsBack", "primaryIsBusy || false && primaryIsBack")).
 		shownOnlyBy("TestReplicaStandsForNoElectionAgainstAPrimaryThatIsBack"),
+	rule("Sentinels go back to no primary that has had a lease",
+		inElection("sentinels.go", "isNewChoice := primary.Report.AwaitsFirstLease &&", "isNewChoice := true ||")),
 	rule("a restarted primary leads only if most Sentinels name it",
 		inElection("move.go", "stillNamed := v.Named == v.Self && !v.Disputed", "stillNamed := v.Named == v.Self")).
 		shownOnlyBy("TestRestartedPrimaryResumesOnlyIfMostSentinelsNameIt"),
