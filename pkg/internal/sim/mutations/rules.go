@@ -34,8 +34,7 @@ var All = []Mutation{
 	rule("a primary that hears a later one takes no lease",
 		inAgent("lease.go", "g.rivalTerm = rival.term", "_ = rival.term")),
 	rule("a gap in the lease needs a new term",
-		inAgent("lease.go", "case overtaken || hadGap && g.bySentinels:", "case false && hadGap:")).
-		shownOnlyBy("TestEveryNewPeriodOfWritingNeedsANewTerm"),
+		inAgent("lease.go", "case overtaken || hadGap && g.bySentinels:", "case false && hadGap:")),
 	rule("a primary that is about to renew its term says so",
 		inAgent("report.go", "(!m.gates.fenced || m.isRegranted())", "!m.gates.fenced")),
 	rule("a primary renews no term beside a possible successor",
@@ -62,8 +61,7 @@ var All = []Mutation{
 
 	// Busy and frozen servers.
 	rule("a busy primary without a lease is suspended",
-		inAgent("watchdog.go", "wanted := w.wantsSuspension()", "wanted := false")).
-		shownOnlyBy("TestWatchdogSuspendsABusyPrimaryWhoseLeaseHasEnded"),
+		inAgent("watchdog.go", "wanted := w.wantsSuspension()", "wanted := false")),
 	rule("a frozen primary is killed for its successor",
 		inAgent("watchdog.go", "\tm.out.Emit(Send{Signal: Kill})\n", "")),
 	rule("a frozen primary is killed for a successor that has restarted",
@@ -73,8 +71,7 @@ var All = []Mutation{
 	rule("a replica that froze as it was elected is killed too",
 		inAgent("stall.go", " || m.mayHaveWonElection() }", " }")),
 	rule("a cluster member without a live copy grants a lease",
-		inAgent("lease.go", " && (m.copy.Live || !m.authority.traits().sharded)", "")).
-		shownOnlyBy("TestClusterServerThatHasOnlyStartedGrantsABusyPrimaryItsLease"),
+		inAgent("lease.go", " && (m.copy.Live || !m.authority.traits().sharded)", "")),
 	rule("Sentinels wait for a busy primary",
 		Edit{"internal/agent/sentinelcore/core.go", "if order.Busy && isLatest && isNamed {", "if false && isLatest && isNamed {"}),
 	rule("a cluster's replicas wait for a busy primary",
@@ -92,16 +89,14 @@ var All = []Mutation{
 		inAgent("handover.go", "h.target, h.primaryPaused, h.pollAt = result.Offset,", "h.target, h.primaryPaused, h.pollAt = 0,")),
 	rule("a primary that pauses gives up its lease",
 		inAgent("pause.go", "\t\t\tp.lease = lease{}\n", ""),
-		inAgent("pause.go", "return !p.active() && !t.Before(p.at)", "return true")).
-		shownOnlyBy("TestPauseThatLapsesNeedsANewLease"),
+		inAgent("pause.go", "return !p.active() && !t.Before(p.at)", "return true")),
 	rule("a pause ends only behind the gates",
 		inAgent("pause.go", "effect.InOrder(m.applyGates, m.command(Server.ResumeWrites),", "effect.InOrder(m.command(Server.ResumeWrites),"),
 		inAgent("pause.go", "pause.until, m.renewAt = time.Time{}, time.Time{}", "pause.until = time.Time{}\n\t\tm.command(Server.ResumeWrites)(func(error) {})")),
 	rule("a pause ends though the server does not answer",
 		inAgent("watchdog.go", "w.expirePause()", "")),
 	rule("a handover is called off only before the pause",
-		inAgent("pause.go", "m.out.Now.Add(pauseLimit), true", "m.out.Now.Add(pauseLimit), false")).
-		shownOnlyBy("TestHandoverIsCalledOffOnlyBeforeThePause"),
+		inAgent("pause.go", "m.out.Now.Add(pauseLimit), true", "m.out.Now.Add(pauseLimit), false")),
 	rule("a primary pauses for one successor at a time",
 		inAgent("pause.go", "if m.hasYieldedToAnother(request.Successor) {", "if false {")),
 	rule("a primary is watched until its fence is up",
@@ -187,8 +182,7 @@ var All = []Mutation{
 		inAgent("stall.go", "if t.waited > m.bundle.FailureTimeout && m.role != rolePrimary {", "if false {")).
 		shownOnlyBy("TestClusterReplicaThatWasStalledAsksWhatItHasMissed"),
 	rule("the operator promotes no replica that is cut off from a voter",
-		inPlanner("authority.go", "!v.anyMayServe() && !p.isPartedFromAVoter(v.best):", "!v.anyMayServe():")).
-		shownOnlyBy("TestReplicaThatIsPartedFromAVoterIsNotPromoted"),
+		inPlanner("authority.go", "!v.anyMayServe() && !p.isPartedFromAVoter(v.best):", "!v.anyMayServe():")),
 	rule("a new voter first meets every other",
 		inPlanner("authority.go", "return s.State.Formed && voter.Name != replica.Name", "return false")),
 	rule("the operator promotes no replica that is cut off from another",
@@ -209,8 +203,7 @@ var All = []Mutation{
 	rule("Sentinels go back to no primary that has had a lease",
 		inElection("sentinels.go", "isNewChoice := primary.Report.AwaitsFirstLease &&", "isNewChoice := true ||")),
 	rule("a restarted primary leads only if most Sentinels name it",
-		inElection("move.go", "stillNamed := v.Named == v.Self && !v.Disputed", "stillNamed := v.Named == v.Self")).
-		shownOnlyBy("TestRestartedPrimaryResumesOnlyIfMostSentinelsNameIt"),
+		inElection("move.go", "stillNamed := v.Named == v.Self && !v.Disputed", "stillNamed := v.Named == v.Self")),
 	rule("a cluster's replica does not stand against a member that runs",
 		inElection("move.go", " || predecessorHasWon {", " || false && predecessorHasWon {")),
 	rule("a replica does not stand against another that has just won",
@@ -237,8 +230,7 @@ var All = []Mutation{
 	rule("a snapshot that was only loaded is not saved again",
 		inAgent("shutdown.go", "return !s.copy.Live && s.copy.SavedOffset", "return false && s.copy.SavedOffset")),
 	rule("the server starts from the file that holds the data",
-		inAgent("process.go", "AOF: p.volume.Record.AOF,", "AOF: wantsAOF,")).
-		shownOnlyBy("TestServerStartsFromTheFileThatHoldsTheData"),
+		inAgent("process.go", "AOF: p.volume.Record.AOF,", "AOF: wantsAOF,")),
 	rule("damaged files are given up only for a better copy",
 		inAgent("process.go", "case p.volume.Record.Term == 0:", "case true:")),
 	rule("a snapshot at offset zero ranks by its offset",
