@@ -103,6 +103,7 @@ func TestOverlapFirstSnapshotSavedAgainLosesToALaterOne(t *testing.T) {
 	p := fw.Pair{Instance: fw.NewQuietNamespace(t).CreateInstance(t, "cache", fw.WithStorage, fw.MembersApart(), "config: {appendonly: no}")}
 	p.AwaitWhole(t)
 	p.A, p.B = p.Primary(t, 0), p.Replica(t, 0) // A handover would give the replica a snapshot past offset zero.
+	admin := p.Admin(t)
 	nodeOf := func(pod string) string { return fw.Must(p.Pod(pod))(t).Spec.NodeName }
 	awaitLoaded := func() {
 		fw.Eventually(t, "the replica to load its snapshot", func() error {
@@ -111,7 +112,7 @@ func TestOverlapFirstSnapshotSavedAgainLosesToALaterOne(t *testing.T) {
 	}
 
 	powerOnReplica := fw.PowerOff(t, nodeOf(p.B))
-	fw.Require(t, errors.Join(p.Writes(t, p.A, "later"), p.Answers(t, p.Admin(t), p.A, "SAVE", fw.OK)))
+	fw.Require(t, errors.Join(p.Writes(t, p.A, "later"), p.Answers(t, admin, p.A, "SAVE", fw.OK)))
 	powerOnPrimary := fw.PowerOff(t, nodeOf(p.A))
 	powerOnReplica()
 	awaitLoaded()
@@ -124,11 +125,12 @@ func TestOverlapFirstSnapshotSavedAgainLosesToALaterOne(t *testing.T) {
 // Its link stays up, so its agent has no cause to ask a witness before the cluster elects it.
 func TestOverlapClusterReplicaThatAppliesNothingIsNotPromoted(t *testing.T) {
 	p := fw.NewQuietNamespace(t).CreateClusterPair(t, fw.WithStorage, "config: {appendfsync: always}")
+	admin := p.Admin(t)
 
-	fw.Require(t, p.Answers(t, p.Admin(t), p.B, "CLIENT PAUSE 30000 WRITE", fw.OK))
+	fw.Require(t, p.Answers(t, admin, p.B, "CLIENT PAUSE 30000 WRITE", fw.OK))
 	fw.Consistently(t, 3*fw.FailureTimeout, "the primary to go on alone", func() error { return p.Writes(t, p.A, fw.InFirstShard) })
 	powerOn := fw.PowerOff(t, fw.Workers[1])
-	fw.Consistently(t, 3*fw.FailureTimeout, "the replica to wait", func() error { return p.Answers(t, p.Admin(t), p.B, "ROLE", "slave") })
+	fw.Consistently(t, 3*fw.FailureTimeout, "the replica to wait", func() error { return p.Answers(t, admin, p.B, "ROLE", "slave") })
 	powerOn()
 	p.ExpectKept(t, fw.InFirstShard)
 }
