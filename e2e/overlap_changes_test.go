@@ -81,6 +81,7 @@ func TestOverlapStoppingPrimaryNotesWhoIsBehind(t *testing.T) {
 	writer.Verify(t)
 }
 
+// Thawed, it would be elected before any command could bar it.
 func TestOverlapClusterReplicaThatWasFrozenIsNotPromoted(t *testing.T) {
 	p := fw.NewQuietNamespace(t).CreateClusterPair(t, fw.WithStorage, "config: {appendfsync: always}")
 	admin := p.Admin(t)
@@ -88,10 +89,11 @@ func TestOverlapClusterReplicaThatWasFrozenIsNotPromoted(t *testing.T) {
 	p.Freeze(t, p.B)
 	fw.Require(t, p.Answers(t, admin, p.A, "CLIENT KILL TYPE replica", "^1$")) // Otherwise the write would wait in its socket.
 	p.AwaitWrite(t, p.A, fw.InFirstShard)
-	fw.Consistently(t, 2*fw.FailureTimeout, "the primary to go on alone", func() error { return p.Answers(t, admin, p.A, "ROLE", fw.AsPrimary) })
+	fw.Consistently(t, 3*fw.FailureTimeout, "the primary to go on alone", func() error { return p.Answers(t, admin, p.A, "ROLE", fw.AsPrimary) })
 	powerOn := fw.PowerOff(t, fw.Workers[1])
-	fw.Consistently(t, 3*fw.FailureTimeout, "the voters to give the primary up", func() error { return p.RefusesWrites(t, p.B) })
-	p.Thaw(t, p.B)
+	fw.Eventually(t, "the agent to kill the replica", func() error {
+		return fw.Equal("its restarts", fw.Must(p.Pod(p.B))(t).Status.ContainerStatuses[0].RestartCount, 1)
+	})
 	p.AwaitStalled(t, v1alpha1.ReasonWaitingForCopy, p.A)
 	fw.Consistently(t, 3*fw.FailureTimeout, "the replica to wait", func() error { return p.RefusesWrites(t, p.B) })
 	powerOn()

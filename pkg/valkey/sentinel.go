@@ -53,6 +53,11 @@ func (c *Conn) Watched(ctx context.Context, group protocol.Group) (protocol.Grou
 		if name == "" || replica["flags"] != "slave" || replica["runid"] == "" || replica["role-reported"] != "slave" {
 			continue
 		}
+		// After a failed login every ping is refused, and the Sentinel takes a failure timeout to flag that.
+		const slackMillis = 20
+		if replica.number("last-ok-ping-reply") > replica.number("last-ping-reply")+slackMillis {
+			continue
+		}
 		view.Candidates = append(view.Candidates, name)
 		if replica["slave-priority"] == PreferredPriority {
 			view.Preferred = append(view.Preferred, name)

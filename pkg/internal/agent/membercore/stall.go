@@ -149,16 +149,26 @@ func (m *member) wantsSuspension() bool {
 
 func (m *member) mayBePrimary() bool { return m.role == rolePrimary || m.mayHaveWonElection() }
 
+// mayWinWithoutWrites reports whether a cluster's replica is behind, and too stalled to be barred from an election. A restart
+// bars it, and costs nothing that its append-only file has.
+func (m *member) mayWinWithoutWrites() bool {
+	isBarred := m.gates.set.NoElection || !m.copy.Live
+	return m.role == roleReplica && m.stall.active() && m.volume.Record.AOF && !isBarred && m.wasToldItIsBehind()
+}
+
 // givenUp reports whether the primary may be killed for a replica to take over.
 func (m *member) givenUp() bool {
 	return m.mayBePrimary() && (m.stall.frozen() || m.stall.overdue || m.server.state == protocol.Unresponsive)
 }
 
-// killReason says why a primary that has not answered for a failure timeout must die now, or is "". Where the operator is
+// killReason says why a server that has not answered for a failure timeout must die now, or is "". Where the operator is
 // the authority it may be away, and a server that may yet recover is better than none.
 func (m *member) killReason(others shard) string {
 	if best, ok := others.Best(); ok && best.Report.Copy.Term > m.copy.Term && !best.Report.Copy.Damaged {
 		return "it does not answer, and " + best.Name + " has the data of a later primary"
+	}
+	if _, isLed := others.Primary(); !isLed && m.mayWinWithoutWrites() {
+		return "it does not answer and has missed writes, and could be elected the moment it wakes"
 	}
 	// It knows no peers any more, and so cannot see its successor.
 	if m.givenUp() && !m.listed() && m.primary.pause.unresolved {

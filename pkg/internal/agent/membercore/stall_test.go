@@ -170,3 +170,21 @@ func TestFrozenPrimaryThatWasRemovedIsKilledOnlyAfterAHandover(t *testing.T) {
 		}
 	}
 }
+
+func TestStalledReplicaThatIsBehindIsKilledOnceItsPrimaryIsLost(t *testing.T) {
+	m := liveReplica(pairUnder(protocol.ByCluster))
+	m.volume.Record.AOF, m.server.cluster = true, &protocol.ClusterView{}
+	stallFor(m, pod.Activity{Stopped: true})
+	lost := election.Shard{{Name: "b"}}
+	serving := election.Shard{{Name: "b", Report: &protocol.Report{State: protocol.Running, Primary: true, Copy: m.copy}}}
+	if m.killReason(lost) != "" {
+		t.Error("it is killed though it lacks nothing")
+	}
+	m.witness(protocol.Register{Group: "0", Writer: protocol.Writer{Primary: "b", Term: 5, Offset: 200, Missed: []string{"a"}}})
+	if m.killReason(serving) != "" || m.killReason(lost) == "" {
+		t.Error("it is not killed exactly when its primary is lost")
+	}
+	if m.volume.Record.AOF = false; m.killReason(lost) != "" {
+		t.Error("it is killed though its memory may hold more than any snapshot")
+	}
+}

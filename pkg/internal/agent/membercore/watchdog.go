@@ -127,7 +127,7 @@ func (w *watchdog) killIfNeeded(seen Symptoms) {
 		return
 	}
 	answeredAt := w.server.answeredAt
-	mayBeReplaced := w.mayBePrimary() && !w.out.Within(w.bundle.FailureTimeout, answeredAt)
+	mayBeReplaced := (w.mayBePrimary() || w.mayWinWithoutWrites()) && !w.out.Within(w.bundle.FailureTimeout, answeredAt)
 	if w.querying || !mayBeReplaced || w.stall.waited <= slowAfter && !w.givenUp() {
 		return
 	}

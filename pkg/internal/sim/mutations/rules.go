@@ -66,6 +66,9 @@ var All = []Mutation{
 		inAgent("watchdog.go", "\tm.out.Emit(Send{Signal: Kill})\n", "")),
 	rule("a frozen primary is killed for a successor that has restarted",
 		inAgent("stall.go", "best, ok := others.Best()", "best, ok := others.Primary()")),
+	rule("a stalled replica that is behind is killed before it can be elected",
+		inAgent("stall.go", "!isLed && m.mayWinWithoutWrites() {", "!isLed && false {")).
+		shownOnlyBy("TestStalledReplicaThatIsBehindIsKilledOnceItsPrimaryIsLost"),
 	rule("a frozen primary that is no longer a member is killed",
 		inAgent("stall.go", "if m.givenUp() && !m.listed() &&", "if false && !m.listed() &&")),
 	rule("a replica that froze as it was elected is killed too",
