@@ -147,3 +147,13 @@ func TestSentinelsLearnOfAFencedPrimaryOnlyIfTheOperatorChoseIt(t *testing.T) {
 		}
 	}
 }
+
+func TestPodThatRunsOnDoesNotResumeBesideItsReplacement(t *testing.T) {
+	self := holding("a", protocol.Copy{Term: 1, Live: true, WasPrimary: true}, 100)
+	for term, want := range map[int64]Action{1: Resume, 2: Wait} {
+		view := View{Self: "a", Named: "a", Authority: protocol.BySentinel, Shard: Shard{self}, Writer: protocol.Writer{Primary: "a", Term: term}}
+		if move := Next(view); move.Action != want {
+			t.Errorf("when the witnesses know its name in term %d, the move is %+v, want %v", term, move, want)
+		}
+	}
+}

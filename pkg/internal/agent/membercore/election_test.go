@@ -6,6 +6,7 @@ import (
 
 	"valkeeper.dev/valkeeper/pkg/internal/agent/effect"
 	"valkeeper.dev/valkeeper/pkg/internal/agent/volume"
+	"valkeeper.dev/valkeeper/pkg/plan/election"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
@@ -75,5 +76,36 @@ func TestPromotionThatHasWaitedLongIsRefusedBesideASilentMember(t *testing.T) {
 		if d.info.Primary != leads {
 			t.Errorf("after %s it leads: %v", waited, !leads)
 		}
+	}
+}
+
+func TestOperatorsChoiceMustReachItsRivals(t *testing.T) {
+	live := func(offset int64) *protocol.Report {
+		return &protocol.Report{State: protocol.Running, Copy: protocol.Copy{Term: 5, Live: true}, Gauges: protocol.Gauges{Offset: offset}}
+	}
+	for rival, promotes := range map[*protocol.Report]bool{live(90): true, nil: false} {
+		view := election.View{Self: "a", Shard: shard{{Name: "a", Report: live(100)}, {Name: "c", Report: rival}}}
+		if err := mayPromote(view, protocol.Promote{Holding: 5, Rivals: []string{"c"}}); (err == nil) != promotes {
+			t.Errorf("when its rival answers: %v, the answer is %v", promotes, err)
+		}
+	}
+}
+
+func TestViewShowsASignalThatCameWhileThePeersWereAsked(t *testing.T) {
+	d := newDriver(t, quickPair(protocol.ByOperator), volume.State{})
+	d.syncFromB()
+	d.hangs = func(e effect.Effect) bool {
+		if _, asks := e.(effect.QueryPeers); asks {
+			d.core.stoppingSince = d.now
+		}
+		return false
+	}
+	var own *protocol.Report
+	task := d.core.election.withView(func(view election.View) effect.Task {
+		own = view.Shard.Find("a").Report
+		return effect.Nothing
+	})
+	if d.step(effect.Complete(func(error) { task(func(error) {}) }, nil)); !own.Stopping {
+		t.Error("it ranks its own copy as live, while its peers no longer do")
 	}
 }

@@ -12,7 +12,7 @@ import (
 type Mutation struct {
 	Rule  string
 	Edits []Edit
-	// UnitTest is set for a rule that no history is known to need. It names a test in the package of the first edit.
+	// UnitTest is set for a rule that no kept history needs. It names a test in the package of the first edit.
 	UnitTest string
 }
 

@@ -34,7 +34,8 @@ var All = []Mutation{
 	rule("a primary that hears a later one takes no lease",
 		inAgent("lease.go", "g.rivalTerm = rival.term", "_ = rival.term")),
 	rule("a gap in the lease needs a new term",
-		inAgent("lease.go", "case overtaken || hadGap && g.bySentinels:", "case false && hadGap:")),
+		inAgent("lease.go", "case overtaken || hadGap && g.bySentinels:", "case false && hadGap:")).
+		shownOnlyBy("TestEveryNewPeriodOfWritingNeedsANewTerm"),
 	rule("a primary that is about to renew its term says so",
 		inAgent("report.go", "(!m.gates.fenced || m.isRegranted())", "!m.gates.fenced")),
 	rule("a primary renews no term beside a possible successor",
@@ -105,7 +106,8 @@ var All = []Mutation{
 	rule("a primary is watched until its fence is up",
 		inAgent("election.go", "e.primary.superseded = true", "e.becomeReplica()")),
 	rule("no handover goes to a replica that cannot reach a voter",
-		inPlanner("authority.go", " && !p.isPartedFromAVoter(successor)", "")),
+		inPlanner("authority.go", " && !p.isPartedFromAVoter(successor)", "")).
+		shownOnlyBy("TestNoHandoverIsOrderedThatWouldHang"),
 	rule("a new primary that stops waits for its replicas",
 		inAgent("shutdown.go", "if len(successors) == 0 && s.awaitsReplicas(peers) {", "if false {")),
 	rule("a stopping primary asks again a replica that was once silent",
@@ -151,7 +153,8 @@ var All = []Mutation{
 	rule("the operator stores what a primary's last report said",
 		inPlanner("record.go", "p.plan.State.Shards[i].Behind = p.lastBehind(shard)", "")),
 	rule("a replica that knows it is behind bars its own election",
-		inAgent("replication.go", "return sawLaterTerm || primaryGoesOn || witnessesSaySo", "return false && (sawLaterTerm || primaryGoesOn || witnessesSaySo)")),
+		inAgent("replication.go", "return sawLaterTerm || primaryGoesOn || witnessesSaySo", "return false && (sawLaterTerm || primaryGoesOn || witnessesSaySo)")).
+		shownOnlyBy("TestReplicaThatSawALaterTermStandsForNoElection"),
 	rule("witnesses remember who is behind",
 		inElection("move.go", "return v.Persistent && self.Copy.Live", "return false && self.Copy.Live")),
 	rule("a cluster's primary tells a replica that it is behind",
@@ -176,7 +179,8 @@ var All = []Mutation{
 	rule("a promotion counts though its member is stopping",
 		inElection("shard.go", "m.running() && m.Report.Copy.Live && m.Report.Claiming", "m.Live() && m.Report.Claiming")),
 	rule("a member that gets SIGTERM while it asks its peers does not resume",
-		inAgent("election.go", "if e.stopping() && !own.Report.Stopping {", "if false {")),
+		inAgent("election.go", "if e.stopping() && !own.Report.Stopping {", "if false {")).
+		shownOnlyBy("TestViewShowsASignalThatCameWhileThePeersWereAsked"),
 	rule("a member that had others does not resume alone on its first bundle",
 		inAgent("election.go", " || e.doubtsBundle()", "")),
 	rule("the operator doubts its record when it takes over from Sentinels",
@@ -187,11 +191,14 @@ var All = []Mutation{
 	rule("the operator promotes no replica that is cut off from a voter",
 		inPlanner("authority.go", "!v.anyMayServe() && !p.isPartedFromAVoter(v.best):", "!v.anyMayServe():")),
 	rule("a new voter first meets every other",
-		inPlanner("authority.go", "return s.State.Formed && voter.Name != replica.Name", "return false")),
+		inPlanner("authority.go", "return s.State.Formed && voter.Name != replica.Name", "return false")).
+		shownOnlyBy("TestReplicaThatIsPartedFromAVoterIsNotPromoted"),
 	rule("the operator promotes no replica that is cut off from another",
-		inAgent("election.go", "case slices.ContainsFunc(order.Rivals,", "case false && slices.ContainsFunc(order.Rivals,")),
+		inAgent("election.go", "case slices.ContainsFunc(order.Rivals,", "case false && slices.ContainsFunc(order.Rivals,")).
+		shownOnlyBy("TestOperatorsChoiceMustReachItsRivals"),
 	rule("a pod that runs on does not resume beside its replacement",
-		inElection("move.go", "if v.hasNamesake() {", "if false {")),
+		inElection("move.go", "if v.hasNamesake() {", "if false {")).
+		shownOnlyBy("TestPodThatRunsOnDoesNotResumeBesideItsReplacement"),
 	rule("the operator waits for an earlier primary under Sentinel to step down",
 		inAgent("election.go", "case view.Authority == protocol.BySentinel && slices", "case false && slices")).
 		shownOnlyBy("TestOperatorPromotesNoOneBesideAPrimaryThatSentinelsCouldStillBack"),
@@ -206,9 +213,11 @@ var All = []Mutation{
 	rule("Sentinels go back to no primary that has had a lease",
 		inElection("sentinels.go", "isNewChoice := primary.Report.AwaitsFirstLease &&", "isNewChoice := true ||")),
 	rule("a restarted primary leads only if most Sentinels name it",
-		inElection("move.go", "stillNamed := v.Named == v.Self && !v.Disputed", "stillNamed := v.Named == v.Self")),
+		inElection("move.go", "stillNamed := v.Named == v.Self && !v.Disputed", "stillNamed := v.Named == v.Self")).
+		shownOnlyBy("TestRestartedPrimaryResumesOnlyIfMostSentinelsNameIt"),
 	rule("a cluster's replica does not stand against a member that runs",
-		inElection("move.go", " || predecessorHasWon {", " || false && predecessorHasWon {")),
+		inElection("move.go", " || predecessorHasWon {", " || false && predecessorHasWon {")).
+		shownOnlyBy("TestReplicaAsksForAnElectionOnlyIfNoOtherMayBeElected"),
 	rule("a replica does not stand against another that has just won",
 		inAgent("bycluster.go", "if m.following() != predecessor {", "if false {")).
 		shownOnlyBy("TestReplicaStandsOnlyAgainstThePrimaryThatItSawStop"),
