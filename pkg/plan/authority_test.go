@@ -1,18 +1,12 @@
 package plan
 
 import (
-	"slices"
 	"testing"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/spec"
 )
-
-func (w world) peer(of, id string) *protocol.ClusterNode {
-	peers := w.member(of).cluster().Peers
-	return &peers[slices.IndexFunc(peers, func(peer protocol.ClusterNode) bool { return peer.ID == id })]
-}
 
 func TestReplicaThatIsPartedFromAVoterIsNotPromoted(t *testing.T) {
 	for name, part := range map[string]func(*protocol.ClusterNode){
@@ -23,7 +17,7 @@ func TestReplicaThatIsPartedFromAVoterIsNotPromoted(t *testing.T) {
 			w := converged(api.ArchCluster, 3, 2, onVolumes)
 			w.silence("0-0").Pod.Node.Gone = true
 			w.expect(t, "appoint 0-1")
-			part(w.peer("0-1", "1-0"))
+			part(w.seenBy("0-1", "1-0"))
 			w.expect(t)
 		})
 	}
@@ -31,7 +25,7 @@ func TestReplicaThatIsPartedFromAVoterIsNotPromoted(t *testing.T) {
 
 func TestNoHandoverIsOrderedThatWouldHang(t *testing.T) {
 	for name, hinder := range map[string]func(world){
-		"the successor cannot reach a voter": func(w world) { w.peer("0-1", "1-0").Connected = false },
+		"the successor cannot reach a voter": func(w world) { w.seenBy("0-1", "1-0").Connected = false },
 		"it is busy":                         func(w world) { w.member("0-1").Report.Busy = protocol.BusyWithScript },
 	} {
 		t.Run(name, func(t *testing.T) {

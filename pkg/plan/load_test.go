@@ -56,7 +56,6 @@ func TestHandoverWaitsUntilVotesCanReachTheSuccessor(t *testing.T) {
 	w := converged(api.ArchCluster, 3, 2, onVolumes)
 	w.member("0-1").Pod.WantsPromotion = true
 	w.expect(t, "succeed 0-1")
-	peers := w.member("1-0").cluster().Peers
-	peers[slices.IndexFunc(peers, func(peer protocol.ClusterNode) bool { return peer.ID == "0-1" })].Unanswered = true
+	w.seenBy("1-0", "0-1").Unanswered = true
 	w.expect(t)
 }

@@ -123,9 +123,9 @@ func (o *oracle) judgeSetAside(p *pod, damaged *file) {
 func (o *oracle) judgeExit(s *server) {
 	p, in := s.pod, o.w.injector
 	isCalm := len(in.lasting) == 0 && in.lastFaultAt == p.deletion.at && in.priorFaultAt < p.deletion.at-2*time.Second
-	const orderLimit = 20 * time.Second // An order to a node that has lost power hangs for that long.
+	// An order to a node that has lost power hangs until its limit.
 	othersStay := !slices.ContainsFunc(slices.Collect(maps.Values(o.w.podByUID)), func(other *pod) bool {
-		hasLostPower := other.set == p.set && other.crashedAt != 0 && other.node.troubledSince(o.w.now-orderLimit)
+		hasLostPower := other.set == p.set && other.crashedAt != 0 && other.node.troubledSince(o.w.now-2*orderLimit)
 		return other != p && (hasLostPower || other.terminating && (other.exists() || other.deletion.at >= p.deletion.at))
 	})
 	ready, _ := o.w.condition(api.ConditionAvailable)

@@ -151,7 +151,7 @@ func (v View) judgeClaim(primary Member, hasPrimary bool) Move {
 func (v View) predecessorMayRenew() bool {
 	return v.ByMinority && slices.ContainsFunc(v.Shard, func(m Member) bool {
 		mayRestartUnseen := m.Report == nil || m.Report.State == protocol.Exited
-		return m.Report == nil && m.MayServe() || v.CutOff && mayRestartUnseen
+		return m.outOfReach() || v.CutOff && mayRestartUnseen
 	})
 }
 
@@ -216,7 +216,7 @@ func (v View) fillVacancy(self Member) Move {
 	// A primary that is merely silent is the authority's to time out. A silent replica may be asking too, so the authority's
 	// own election goes first. That does not come if the primary restarts in time.
 	predecessorMayServe := predecessor != "" && v.Shard.Find(predecessor).MayServe()
-	rivalMayAsk := !self.Report.Stranded && slices.ContainsFunc(v.Shard, func(m Member) bool { return m.Report == nil && m.MayServe() })
+	rivalMayAsk := !self.Report.Stranded && slices.ContainsFunc(v.Shard, Member.outOfReach)
 	// The bus tells of a member's election before its own agent does.
 	predecessorHasWon := v.Authority == protocol.ByCluster && v.Shard.Find(predecessor).Live()
 	if self.Report.Linked || predecessorMayServe || rivalMayAsk || predecessorHasWon {

@@ -193,6 +193,9 @@ func (m Member) MayServe() bool {
 	return m.Report.State == protocol.Unresponsive
 }
 
+// outOfReach reports whether the member does not answer, and is not known to have stopped.
+func (m Member) outOfReach() bool { return m.Report == nil && m.MayServe() }
+
 // Unaccounted returns the members that may hold a copy of which nothing is known.
 func (s Shard) Unaccounted() []Member {
 	return slices.DeleteFunc(slices.Clone(s), func(m Member) bool {

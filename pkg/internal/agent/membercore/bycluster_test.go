@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"valkeeper.dev/valkeeper/pkg/internal/agent/effect"
 	"valkeeper.dev/valkeeper/pkg/internal/agent/volume"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/slots"
@@ -83,7 +82,7 @@ func TestReplicaStandsOnlyAgainstThePrimaryThatItSawStop(t *testing.T) {
 		d := newDriver(t, quickPair(protocol.ByCluster), volume.State{})
 		d.cluster = &protocol.ClusterView{OK: true, Self: node{ID: "a", PrimaryID: "b"}, Peers: []node{{ID: "b", Slots: someSlots}}}
 		d.syncFromB()
-		d.step(effect.Complete(func(error) { d.core.authority.requestElection(d.core.member, predecessor)(func(error) {}) }, nil))
+		d.run(d.core.authority.requestElection(d.core.member, predecessor))
 		d.wantCalls(want...)
 	}
 }

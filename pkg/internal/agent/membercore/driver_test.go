@@ -102,6 +102,11 @@ func (d *driver) order(order protocol.Order) *answer {
 	return a
 }
 
+// run starts a task within a step, so that its effects are performed.
+func (d *driver) run(task effect.Task) {
+	d.step(effect.Complete(func(error) { task(func(error) {}) }, nil))
+}
+
 func (d *driver) step(event effect.Event) {
 	for events := []effect.Event{event}; len(events) > 0; events = events[1:] {
 		for _, e := range d.core.Step(events[0], d.now) {

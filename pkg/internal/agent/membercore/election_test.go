@@ -72,7 +72,7 @@ func TestPromotionThatHasWaitedLongIsRefusedBesideASilentMember(t *testing.T) {
 		d := newDriver(t, quickPair(protocol.ByOperator), volume.State{})
 		d.wait(time.Second)
 		task := d.core.election.promote(protocol.Promote{Term: 5}, d.now.Add(-waited))
-		d.step(effect.Complete(func(error) { task(func(error) {}) }, nil))
+		d.run(task)
 		if d.info.Primary != leads {
 			t.Errorf("after %s it leads: %v", waited, !leads)
 		}
@@ -105,7 +105,7 @@ func TestViewShowsASignalThatCameWhileThePeersWereAsked(t *testing.T) {
 		own = view.Shard.Find("a").Report
 		return effect.Nothing
 	})
-	if d.step(effect.Complete(func(error) { task(func(error) {}) }, nil)); !own.Stopping {
+	if d.run(task); !own.Stopping {
 		t.Error("it ranks its own copy as live, while its peers no longer do")
 	}
 }

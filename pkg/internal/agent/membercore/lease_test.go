@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"valkeeper.dev/valkeeper/pkg/internal/agent/effect"
 	"valkeeper.dev/valkeeper/pkg/plan/election"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
@@ -138,7 +137,7 @@ func TestPrimaryRenewsNoTermWhileTheSentinelsNameASilentMember(t *testing.T) {
 		d := drivePrimary(t)
 		d.core.primary.lease.regrantedAt = d.now
 		task := d.core.election.renewTerm(promotion{view: election.View{Self: "a", Named: named}})
-		d.step(effect.Complete(func(error) { task(func(error) {}) }, nil))
+		d.run(task)
 		if got := d.core.copy.Term > 5; got != renews {
 			t.Errorf("when they name %s, it renews its term: %v", named, got)
 		}
