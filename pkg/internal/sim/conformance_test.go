@@ -238,7 +238,9 @@ func (b *realBench) start(name string, aof bool) {
 	appendOnly := map[bool]string{true: "yes", false: "no"}[aof]
 	s.process = exec.CommandContext(b.t.Context(), b.binary,
 		"--bind", s.at.Host, "--port", strconv.Itoa(s.at.Port), "--protected-mode", "no", "--dir", s.dir, "--logfile", "log",
-		"--save", "", "--appendonly", appendOnly, "--repl-diskless-sync-delay", "0", "--repl-ping-replica-period", "3600",
+		// Under everysec, a server whose disk is still busy with an fsync acknowledges writes that it has yet to append.
+		"--save", "", "--appendonly", appendOnly, "--appendfsync", "no",
+		"--repl-diskless-sync-delay", "0", "--repl-ping-replica-period", "3600",
 		"--replicaof", membercore.Nowhere.Host, strconv.Itoa(membercore.Nowhere.Port))
 	b.must(s.process.Start())
 }
