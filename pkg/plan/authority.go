@@ -139,6 +139,6 @@ func (s *Snapshot) isPartedFromAVoter(replica Member) bool {
 		if !known {
 			return s.State.Formed && voter.Name != replica.Name
 		}
-		return !seen.Connected || seen.Unanswered
+		return !seen.Heard()
 	})
 }

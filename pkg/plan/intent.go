@@ -143,7 +143,7 @@ func (s *Snapshot) accept(wanted spec.Spec, dryRun DryRun) (state.State, []Stall
 		wanted.Image = before.Image
 		stalls = append(stalls, Stall{api.ReasonDowngrade, problem})
 	}
-	if s.HoldsVoters(wanted) {
+	if s.VotersAwait(wanted) != "" {
 		wanted.Arch, wanted.Sentinel, wanted.ReplicasPerShard = before.Arch, before.Sentinel, before.ReplicasPerShard
 	}
 	if wanted.Stopped && !before.Stopped && slices.ContainsFunc(s.Members(), Member.claimDeleted) {
@@ -181,12 +181,26 @@ func votersOf(s spec.Spec) voters {
 	return voters{s.Arch, s.SharedSentinels(), s.SentinelCount(), s.Quorum(math.MaxInt32)}
 }
 
-// HoldsVoters reports whether a spec changes who grants leases, while a pod may be running that would not hear of it.
-// It and its side of a partition would go on by the old rules. A primary that is stopping needs them for its handover.
-func (s *Snapshot) HoldsVoters(wanted spec.Spec) bool {
-	changes := s.State.Formed && votersOf(wanted) != votersOf(s.spec())
+// VotersAwait says what a change to who grants leases has to wait for, or "".
+func (s *Snapshot) VotersAwait(wanted spec.Spec) string {
 	handsOver := func(m Member) bool { return m.Running() && m.Report.Primary && m.Pod.Terminating }
-	return changes && (slices.ContainsFunc(slices.Concat(s.Own(), s.SharedSentinels), Member.unseen) || slices.ContainsFunc(s.Own(), handsOver))
+	switch {
+	case !s.State.Formed || votersOf(wanted) == votersOf(s.spec()):
+		return ""
+	// One that would not hear of it would go on by the old rules, and so would its side of a partition.
+	case slices.ContainsFunc(slices.Concat(s.Own(), s.SharedSentinels), Member.unseen):
+		return "every pod answers, or is known to have stopped"
+	case slices.ContainsFunc(s.Own(), handsOver):
+		return "the primary, which is shutting down, has handed over"
+	// New Sentinels learn the primary from the members that they reach.
+	case wanted.Authority() == protocol.BySentinel && slices.ContainsFunc(s.Members(), s.isOfEarlierTerm):
+		return "every member has synced from the latest primary"
+	}
+	return ""
+}
+
+func (s *Snapshot) isOfEarlierTerm(m Member) bool {
+	return s.copies(s.Shards[m.Shard]).Outdated(m.Name)
 }
 
 // grown returns the shards with at least the given count and sizes.
@@ -204,11 +218,11 @@ func grown(shards []state.Shard, count int, size func(shard int) int) []state.Sh
 // go with its pod gets a temporary replica before it is replaced or drained.
 func (s *Snapshot) wantedMembers(shard int) int {
 	size := s.spec().ShardSize()
-	if size > 1 || !s.State.Formed || shard >= len(s.Shards) {
+	if size > 1 || s.State.Restore != nil || shard >= len(s.Shards) {
 		return size
 	}
 	lone := s.Shards[shard].Members[0]
-	if s.spec().Persistent() {
+	if s.spec().Persistent() || !s.State.Formed {
 		return 1 + btoi(lone.claimDeleted())
 	}
 	mayRoll := shard == canaryShard || !s.isUntested(shard)

@@ -284,6 +284,9 @@ type ClusterNode struct {
 	Client Endpoint `json:"client,omitzero"`
 }
 
+// Heard reports whether the node has a link, and answers on it.
+func (n ClusterNode) Heard() bool { return n.Connected && !n.Unanswered }
+
 // Move is the state of a member's latest export of slots.
 type Move struct {
 	Running bool `json:"running,omitempty"`

@@ -45,8 +45,8 @@ func acceptSpec(ctx context.Context, env *Env, seen observation, repairs *repair
 
 	next, stalls := plan.Intend(seen.snapshot, wanted, trial)
 	result = result.And(Result{Stalls: stalls})
-	if seen.snapshot.HoldsVoters(wanted) {
-		result.Await("the change to arch or sentinel waits until every pod answers, or is known to have stopped")
+	if awaited := seen.snapshot.VotersAwait(wanted); awaited != "" {
+		result.Await("the change to arch or sentinel waits until " + awaited)
 	}
 	version := seen.saved.Version
 	seen, err = saveState(ctx, env, seen, next)

@@ -57,10 +57,13 @@ func attemptOf(s state.State) int64 {
 	return s.Restore.Attempt
 }
 
+// recognizePrimary ends the grants under another authority. A primary that has missed the change of spec.arch still asks for them.
 func recognizePrimary(grantor *agents.Grantor, s state.State) {
+	var recorded state.Shard
 	if s.Accepted.Authority() == protocol.ByOperator {
-		grantor.Recognize(s.Shards[0].Primary, s.Shards[0].Term)
+		recorded = s.Shards[0]
 	}
+	grantor.Recognize(recorded.Primary, recorded.Term)
 }
 
 // sameWhenStored reports whether two values have the same JSON. It encodes them only if they differ in memory, as an

@@ -96,6 +96,8 @@ type disk struct {
 	hasSkipped bool
 	// freshSyncAt is when a server on it last had a full sync, or its first since it started.
 	freshSyncAt instant
+	// wasScaledIn is true from its member's removal until the end of its next sync.
+	wasScaledIn bool
 	// removed is told of each file that goes.
 	removed func(cause)
 	// setAside is told of a damaged file before it goes.
@@ -148,6 +150,13 @@ func (d *disk) Read(name string) ([]byte, error) {
 
 func (d *disk) Write(_ string, content []byte) error {
 	d.record = content
+	return nil
+}
+
+func (d *disk) Flush(name string) error {
+	if f := *d.file(name); f != nil {
+		f.synced = f.data
+	}
 	return nil
 }
 

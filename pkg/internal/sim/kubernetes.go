@@ -211,7 +211,7 @@ func (k *kubernetes) syncSet(set *statefulSet) {
 	}
 	for _, p := range sorted(k.pods) {
 		if ordinal, _ := names.Ordinal(p.name); p.set == set && ordinal >= set.Replicas && !p.terminating {
-			set.shrankAt = k.w.now
+			set.shrankAt, p.disk.wasScaledIn = k.w.now, true
 			k.deletePod(p, byProduct, false)
 		}
 	}

@@ -36,6 +36,8 @@ func (o *oracle) excuseDestruction(why cause, of *pod, first, last ack) string {
 		return lastCopyHit // The member that was to stay had these writes until a fault took them.
 	case why == byScaleIn && last.by.clusterNode != nil && last.by.wasElected && o.isUnwanted(last.by.pod) && last.at-last.by.promotedAt < o.noticeTime():
 		return removedRunsOn
+	case of != nil && of.disk.wasScaledIn && last.by.disk != o.diskOf(last.by.pod.name):
+		return lastCopyHit // The volume that was to stay has gone since.
 	case o.acceptedAt >= first.at:
 		return lossAccepted
 	case o.ranOnSince(first.at):
@@ -66,6 +68,13 @@ func (o *oracle) excuseDestruction(why cause, of *pod, first, last ack) string {
 		return nothingStays
 	}
 	return ""
+}
+
+func (o *oracle) diskOf(member string) *disk {
+	if c := o.w.kube.claims[names.Claim(member)]; c != nil {
+		return c.disk
+	}
+	return nil
 }
 
 // othersWereHit reports whether another member of a shard has crashed or been promoted since a time.

@@ -67,8 +67,8 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 		return personsWord
 	case o.clocksMisled:
 		return clocksDiffer
-	case o.lastRivals.are(successor, last.by) && last.at <= o.lastRivals.at+keys*clientTick:
-		return o.lastRivals.limit
+	case o.lastRivals[successor.pod.set.shard].explain(last, successor):
+		return o.lastRivals[successor.pod.set.shard].limit
 	case successor.clusterNode != nil && successor.wasElected && successor.promotedAt-successor.wokeAt() < time.Second/2:
 		return stallsAtVote
 	case o.takeoverIsUnheard(successor):
@@ -187,13 +187,14 @@ func (o *oracle) resumesBesideAVolume(successor *server, lost []ack) bool {
 	})
 }
 
-// isOnlyInAFirstSnapshot reports whether a write is left only in the snapshot of a member that crashed before it had written its
-// append-only file. Its server starts from that file, which is empty.
+// isOnlyInAFirstSnapshot reports whether a write is left only in the snapshot of a full sync, on a member whose append-only
+// file is damaged or was never written. Its server starts from that file.
 func (o *oracle) isOnlyInAFirstSnapshot(a ack) bool {
 	inMemory := slices.ContainsFunc(o.w.servers, func(s *server) bool { return s.data[a.key].has(a.id) })
 	return !inMemory && !slices.ContainsFunc(sorted(o.w.kube.claims), func(c *claim) bool {
 		record := c.disk.parsedRecord()
-		return c.disk.holds(a.key, a.id) && (record.Term != 0 || !record.AOF)
+		lacksAOF := record.AOF && (record.Term == 0 || c.disk.aof != nil && c.disk.aof.damaged)
+		return c.disk.holds(a.key, a.id) && !lacksAOF
 	})
 }
 
@@ -202,7 +203,8 @@ func (o *oracle) isOnlyInAFirstSnapshot(a ack) bool {
 func (o *oracle) isOnlyInALateSync(a ack) bool {
 	isLate := func(d *disk) bool {
 		isUnconfirmed := func(s *server) bool {
-			return s.disk == d && s.syncedAt != 0 && !s.gates.Open && o.w.kube.spec().Persistent()
+			isLoading := s.loading && d.freshSyncAt > s.loadedAt && s.loadedAt != 0
+			return s.disk == d && (isLoading || s.syncedAt != 0 && !s.gates.Open && o.w.kube.spec().Persistent())
 		}
 		return d != a.by.disk && (d.freshSyncAt > a.by.endedAt-time.Second || slices.ContainsFunc(o.w.servers, isUnconfirmed))
 	}

@@ -55,10 +55,8 @@ type oracle struct {
 	clocksMisled   bool
 	lastPromotion  map[int]promotion
 	aofWasSwitched bool
-	lastRivals     rivals
-	// lastTaker is the last of a cluster's replicas to take over with no vote.
-	lastTaker     *server
-	unawareVoters []unawareVoter
+	lastRivals     map[int]rivals
+	unawareVoters  []unawareVoter
 	// fedAt holds when each member last was a primary, or had all that its primary had.
 	fedAt map[string]instant
 
@@ -78,7 +76,7 @@ type ack struct {
 }
 
 func newOracle(w *world) *oracle {
-	o := &oracle{w: w, acceptedAt: never, lastPromotion: map[int]promotion{}, fedAt: map[string]instant{}}
+	o := &oracle{w: w, acceptedAt: never, lastPromotion: map[int]promotion{}, lastRivals: map[int]rivals{}, fedAt: map[string]instant{}}
 	w.every(clientTick, o.tick)
 	return o
 }

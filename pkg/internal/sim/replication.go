@@ -189,6 +189,7 @@ func (r *replication) dial() {
 			r.earlierStream, r.earlierOffset, r.stream = r.stream, own, up.stream
 			r.closeReplicas()
 		}
+		r.s.disk.wasScaledIn = false
 		if r.s.syncedAt = w.now; !r.s.gates.Open {
 			r.s.disk.freshSyncAt = w.now
 		}
@@ -233,6 +234,7 @@ func (r *replication) load(f *feed, snapshot *file) {
 	w.oracle.copiesGone(byProduct, s.pod)
 	w.after(w.transferTime(snapshot.data.count() > 0), func() {
 		s.loading, f.syncing, s.syncedAt, s.disk.freshSyncAt = false, false, w.now, w.now
+		s.disk.wasScaledIn = false
 		if s.alive {
 			_ = s.RewriteAOF(context.Background())
 			f.deliver()

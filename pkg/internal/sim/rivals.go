@@ -72,17 +72,15 @@ func (o *oracle) awaitsBus(old, successor *server) bool {
 }
 
 // tookOver notes the voters that miss a takeover without a vote: they are down, or behind a cut that the operator could not know of.
-// An agent that takes over by itself cannot tell a cut from the voters' end.
 func (o *oracle) tookOver(s *server) {
 	w := o.w
-	o.lastTaker = s
 	for _, p := range sorted(w.kube.pods) {
 		if p.set == s.pod.set || p.node == nil || p.disk.nodes == nil || !p.disk.nodes.self.votes() {
 			continue
 		}
 		isDown, host := p.server == nil || !p.server.responsive(), p.node.host
 		isFresh := w.since(max(host.troubledAt, s.host().troubledAt)) < w.Timeout/2+2*time.Second
-		if isDown || !w.connects(s.host(), host) && (isFresh || !o.isPrompt(w.operator.host, host) || o.callee != s.host()) {
+		if isDown || !w.connects(s.host(), host) && (isFresh || !o.isPrompt(w.operator.host, host)) {
 			o.unawareVoters = append(o.unawareVoters, unawareVoter{p.disk.nodes, s.self.id, s.self.epoch})
 		}
 	}
@@ -102,13 +100,6 @@ func (o *oracle) takeoverIsUnheard(s *server) bool {
 	})
 }
 
-// isBackedByTaker reports whether a replica on an old primary's side of a cut has made itself a voter since the successor won.
-func (o *oracle) isBackedByTaker(old, successor *server) bool {
-	t := o.lastTaker
-	return t != nil && t.alive && t.pod.set != old.pod.set && t.promotedAt > successor.promotedAt &&
-		o.w.connects(t.host(), old.host()) && !o.w.connects(t.host(), successor.host())
-}
-
 // judgeRivals is for two servers that would both acknowledge a write to one key.
 func (o *oracle) judgeRivals(a, b *server) {
 	what := a.pod.name + " and " + b.pod.name + " both acknowledge writes"
@@ -118,7 +109,7 @@ func (o *oracle) judgeRivals(a, b *server) {
 		return
 	}
 	o.allow(limit, what)
-	o.lastRivals = rivals{a, b, limit, o.w.now}
+	o.lastRivals[a.pod.set.shard] = rivals{a, b, limit, o.w.now}
 }
 
 // rivals are two writers that a limit allows. Each loses the other's writes.
@@ -128,7 +119,11 @@ type rivals struct {
 	at    instant
 }
 
-func (r rivals) are(a, b *server) bool { return r.a == a && r.b == b || r.a == b && r.b == a }
+// explain reports whether a write is lost to the other rival, which has not synced since.
+func (r rivals) explain(lost ack, successor *server) bool {
+	arePair := r.a == successor && r.b == lost.by || r.b == successor && r.a == lost.by
+	return arePair && (lost.at <= r.at+keys*clientTick || successor.syncedAt < r.at)
+}
 
 func (o *oracle) excuseRival(s, other *server) string {
 	recently := o.w.now - o.noticeTime()
@@ -145,7 +140,7 @@ func (o *oracle) excuseRival(s, other *server) string {
 		return removedRunsOn
 	case o.awaitsBus(s, other):
 		return busIsLate
-	case o.takeoverIsUnheard(s), o.isBackedByTaker(s, other):
+	case o.takeoverIsUnheard(s):
 		return takeoverMissed
 	}
 	return ""

@@ -30,6 +30,10 @@ type View struct {
 	Unlisted bool
 	// PromisedTo is the primary whose lease this member has extended and which may still rely on that.
 	PromisedTo string
+	// VouchedFor is the primary that the Sentinels know of, while it may hold a lease from them.
+	VouchedFor string
+	// PartedFromVoter is true when a cluster's primary that this replica does not hear may be running.
+	PartedFromVoter bool
 }
 
 // Action is what an agent does about its member's role.
@@ -161,13 +165,15 @@ func (v View) MayHaveSuccessor() bool {
 	return namesAnother || slices.ContainsFunc(v.Shard, Member.Promoted)
 }
 
-// Bound reports whether a primary may still be acknowledging writes under a lease that this member has extended.
-func (v View) Bound() bool {
-	if v.PromisedTo == "" {
+// Bound reports whether a primary may still be acknowledging writes under a lease that this member has to wait out.
+func (v View) Bound() bool { return v.mayUseLease(v.PromisedTo) || v.mayUseLease(v.VouchedFor) }
+
+func (v View) mayUseLease(primary string) bool {
+	if primary == "" {
 		return false
 	}
 	// A pod that was deleted by force may run on where no Service leads. Its replica's link is what shows that.
-	holder, self := v.Shard.Find(v.PromisedTo), v.Shard.Find(v.Self)
+	holder, self := v.Shard.Find(primary), v.Shard.Find(v.Self)
 	holderTakesWrites := holder.Report != nil && holder.Report.Accepting
 	stillLinked := self.Report != nil && self.Report.Linked
 	return holder.MayServe() || holderTakesWrites || stillLinked
@@ -203,7 +209,8 @@ func (v View) fillVacancy(self Member) Move {
 	}
 	// The name alone is not enough, since a namesake that has just been promoted has yet to tell the witnesses.
 	wasDemoted := v.Named == v.Self && self.Report.Copy.WasPrimary
-	if allAnswered && (self.Report.Stranded || wasDemoted) {
+	// With no vote, a cluster's replica could give its side of a cut a majority. The operator can tell a cut from a voter's end.
+	if allAnswered && (self.Report.Stranded && !v.PartedFromVoter || wasDemoted) {
 		return Move{Resume, "", "no primary was running, every member answered, and it holds the best copy"}
 	}
 	if v.awaitsCopy() {

@@ -119,11 +119,13 @@ func (c byCluster) consult(m *member) ([]protocol.Member, func(*election.View, s
 		asked, group = c.witnesses(m)
 	}
 	mayResume := !m.copy.Live && m.copy.Term != 0 && m.server.info.Primary && own.OK && len(own.Self.Slots) > 0
-	if mayResume {
+	mayTakeOver := m.stranded() && missesAVoter(own)
+	if mayResume || mayTakeOver {
 		asked = m.otherShards(m.bundle)
 	}
 	return asked, func(view *election.View, answers shard) {
 		view.Writer = effect.GroupViews(answers, group).Writer()
+		view.PartedFromVoter = mayTakeOver && mayLeadUnheard(own, answers)
 		if !mayResume {
 			return
 		}
@@ -131,6 +133,27 @@ func (c byCluster) consult(m *member) ([]protocol.Member, func(*election.View, s
 			view.Named = m.Name
 		}
 	}
+}
+
+// missesAVoter reports whether a replica does not hear the primary of some other shard.
+func missesAVoter(own *protocol.ClusterView) bool {
+	return slices.ContainsFunc(own.Peers, func(peer protocol.ClusterNode) bool {
+		return len(peer.Slots) > 0 && peer.ID != own.Self.PrimaryID && !peer.Heard()
+	})
+}
+
+// mayLeadUnheard reports whether any of the others may be a primary that runs where this node does not hear it.
+func mayLeadUnheard(own *protocol.ClusterView, others shard) bool {
+	return slices.ContainsFunc(others, func(m election.Member) bool {
+		if m.Report == nil {
+			return m.MayServe()
+		}
+		if !m.Live() || !m.Report.Primary || m.Report.Busy != "" {
+			return false
+		}
+		seen, _ := own.Peer(m.Report.Cluster.Self.ID)
+		return !seen.Heard()
+	})
 }
 
 func (m *member) otherShards(bundle *protocol.Bundle) []protocol.Member {

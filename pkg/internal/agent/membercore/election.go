@@ -1,6 +1,7 @@
 package membercore
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -79,9 +80,7 @@ func (e *elector) withView(choose func(election.View) effect.Task) effect.Task {
 		own := election.Member{Name: e.Name, Report: e.publish()}
 		view := election.View{Self: e.Name, Authority: e.bundle.Authority, Persistent: e.bundle.Persistent}
 		view.Unlisted = !e.listed() || e.doubtsBundle()
-		if e.out.Within(e.bundle.FailureTimeout, e.replica.grantedAt) {
-			view.PromisedTo = e.replica.grantedTo
-		}
+		e.addLeaseHolders(&view)
 		members := len(e.others)
 		witnesses, addAuthority := e.authority.consult(e.member)
 		e.queryPeers(slices.Concat(e.others, witnesses), func(peers shard) {
@@ -263,7 +262,7 @@ func mayPromote(view election.View, order protocol.Promote) error {
 	case slices.ContainsFunc(order.Rivals, isSilent):
 		return protocol.Refuse("it cannot reach another replica, which may be elected")
 	case view.Bound():
-		return protocol.Refuse("%s may still hold a lease", view.PromisedTo)
+		return protocol.Refuse("%s may still hold a lease", cmp.Or(view.VouchedFor, view.PromisedTo))
 	case view.Authority == protocol.BySentinel && slices.ContainsFunc(view.Shard, stillLeads):
 		return protocol.Refuse("an earlier primary has yet to step down, and the Sentinels could grant it a lease")
 	}

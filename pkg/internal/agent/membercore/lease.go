@@ -172,9 +172,21 @@ func (m *member) noteOthersGrant(view *election.View) {
 	}
 	// The witnesses may be out of date: an older agent registers nothing.
 	if view.Writer.Term >= m.copy.Term && view.Writer.Primary != m.Name {
-		r.grantedTo = view.Writer.Primary
+		r.vouchedFor, r.vouchedAt = view.Writer.Primary, m.out.Now
 	}
-	r.grantedAt, view.PromisedTo = m.out.Now, r.grantedTo
+	r.grantedAt = m.out.Now
+	m.addLeaseHolders(view)
+}
+
+// addLeaseHolders names the primaries whose leases the member has yet to wait out.
+func (m *member) addLeaseHolders(view *election.View) {
+	r := &m.replica
+	if m.out.Within(m.bundle.FailureTimeout, r.grantedAt) {
+		view.PromisedTo = r.grantedTo
+	}
+	if m.out.Within(m.bundle.FailureTimeout, r.vouchedAt) {
+		view.VouchedFor = r.vouchedFor
+	}
 }
 
 // acceptOperatorGrant counts from the report that the operator answers, so a grant that comes late is worth nothing.

@@ -66,7 +66,7 @@ func (m *member) chooseDataFile() (aof bool, save effect.Task) {
 	switch {
 	case info.AOFEnabled:
 		v.aofOffAt = time.Time{}
-		return v.Record.AOF || info.AOFWhole, effect.Nothing
+		return v.Record.AOF || info.AOFWhole && !m.hasOnlyItsSnapshot(), effect.Nothing
 	case !v.Record.AOF || !m.bundle.Persistent:
 		return false, effect.Nothing
 	case v.aofOffAt.IsZero():
@@ -77,6 +77,13 @@ func (m *member) chooseDataFile() (aof bool, save effect.Task) {
 		return true, m.command(Server.Save)
 	}
 	return true, effect.Nothing
+}
+
+// hasOnlyItsSnapshot reports whether the server holds nothing but the snapshot that it started from. That then stays the file
+// to start from. An append-only file, or a snapshot that a cluster's server saves again, lacks the offset by which it ranks.
+func (m *member) hasOnlyItsSnapshot() bool {
+	info := &m.server.info
+	return !m.copy.Live && m.copy.SavedOffset > 0 && !m.volume.Record.AOF && info.Changes == 0 && !info.LinkUp
 }
 
 func (m *member) writeRecord(next volume.Record) effect.Task {

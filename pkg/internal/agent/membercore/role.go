@@ -44,6 +44,9 @@ type replica struct {
 	// grantedTo is the primary whose lease this member last extended, at grantedAt.
 	grantedTo string
 	grantedAt time.Time
+	// vouchedFor is the primary that the Sentinels may have granted a lease, at vouchedAt. It need not be the same one.
+	vouchedFor string
+	vouchedAt  time.Time
 	// primaryBusyAt is when the primary's agent last said that its server is alive, whatever the cluster believes.
 	primaryBusyAt time.Time
 	// leftBehind is true while another member's volume may have writes that this copy lacks.

@@ -156,13 +156,6 @@ func (s *shutdown) savesOnExit() bool {
 	return s.bundle.Persistent && (resumes || !aofWillDo) && !s.hasOnlyItsSnapshot()
 }
 
-// hasOnlyItsSnapshot reports whether the server holds nothing but the snapshot that it started from. A cluster's server would
-// save that again under a new replication ID, and so without the offset by which it ranks.
-func (s *shutdown) hasOnlyItsSnapshot() bool {
-	info := &s.server.info
-	return !s.copy.Live && s.copy.SavedOffset > 0 && !s.volume.Record.AOF && info.Changes == 0 && !info.LinkUp
-}
-
 func (s *shutdown) setShutdownMode(mode string) effect.Task {
 	return func(done func(error)) {
 		if s.server.state == protocol.Unresponsive {

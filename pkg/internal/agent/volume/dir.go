@@ -26,6 +26,27 @@ func (d Dir) Read(name string) ([]byte, error) { return os.ReadFile(d.path(name)
 // Write implements Disk.
 func (d Dir) Write(name string, content []byte) error { return pod.WriteFile(d.path(name), content) }
 
+// Flush implements Disk.
+func (d Dir) Flush(name string) error {
+	return filepath.WalkDir(d.path(name), func(path string, _ fs.DirEntry, err error) error {
+		if err == nil {
+			err = flush(path)
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil // The server deletes the files that a rewrite has replaced.
+		}
+		return err
+	})
+}
+
+func flush(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
 // Has implements Disk.
 func (d Dir) Has(name string) bool {
 	_, err := os.Stat(d.path(name))

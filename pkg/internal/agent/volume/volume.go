@@ -33,6 +33,8 @@ type Disk interface {
 	Read(name string) ([]byte, error)
 	// Write replaces a file so that a power cut leaves either the old content or the new.
 	Write(name string, content []byte) error
+	// Flush makes every file below the name outlast a power cut.
+	Flush(name string) error
 	Has(name string) bool
 	// ModTime is the latest of any file below the name, or zero.
 	ModTime(name string) time.Time
@@ -143,6 +145,12 @@ func (v *Volume) State() State {
 // Write stores a record. If that begins a new term while the data may still be in a snapshot of the last, it remembers so.
 func (v *Volume) Write(next Record) error {
 	last := v.record
+	// A later term outranks the other copies, so a power cut must not leave it with less than the earlier terms wrote.
+	if v.persistent && next.AOF && next.Term != last.Term {
+		if err := v.disk.Flush(AOFDir); err != nil {
+			return err
+		}
+	}
 	if !last.AOF && last.Term != 0 && next.Term != 0 && next.Term != last.Term && next.Stream != last.Stream {
 		next.Earlier, next.Between = last.endTerm(v.disk.SnapshotHeader().Stream, next.Stream)
 	}

@@ -15,7 +15,7 @@ var All = []Mutation{
 		inAgent("lease.go", "case m.role == rolePrimary || m.copy.Term > beat.Term:", "case false:"),
 		inAgent("lease.go", "case m.role == roleCandidate || isPromoted:", "case false && isPromoted:")),
 	rule("a replica waits out the lease that it granted",
-		inElection("move.go", `if v.PromisedTo == "" {`, "if true {"),
+		inElection("move.go", `if primary == "" {`, "if true {"),
 		inPlanner("authority.go", "case replica.Report.Silence != protocol.Silent:", "case false && replica.Report.Silence != protocol.Silent:")),
 	rule("the operator waits out the lease that it granted",
 		inPlanner("authority.go", "case p.Now.Before(leaseEnds):", "case false:"),
