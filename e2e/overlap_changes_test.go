@@ -68,6 +68,42 @@ func TestOverlapOperatorWaitsOutTheLeaseOfRemovedSentinels(t *testing.T) {
 	fw.Require(t, direct.TookTurns(t))
 }
 
+// New Sentinels beside the old primary would take it for the only one, and grant it a lease.
+func TestOverlapNewSentinelsWaitForAnOldPrimaryToStepDown(t *testing.T) {
+	ns := fw.NewQuietNamespace(t)
+	p := ns.CreatePairs(t, []v1alpha1.Arch{v1alpha1.ArchReplica})[0]
+	direct := p.StartRivals(t, ns.ClientOn(t, fw.Workers[1]))
+
+	heal := fw.PartitionWith(t, fw.Workers[1], "--from", fw.Workers[2])
+	rejoinOperator := fw.PartitionWith(t, fw.Workers[0], "--from", fw.Workers[1])
+	direct.Successor.AwaitWrites(t)
+	rejoinOperator()
+	p.Edit(t, "arch: failover", fw.SentinelsOn(fw.Workers[1]))
+	before := direct.Incumbent.Progress(t).Acknowledged
+	fw.Consistently(t, 5*fw.FailureTimeout, "the old primary to take no write", func() error {
+		return fw.Equal("the number that it has acknowledged since", direct.Incumbent.Progress(t).Acknowledged-before, 0)
+	})
+	heal()
+	p.AwaitWhole(t)
+	fw.Require(t, direct.TookTurns(t))
+	expectNoLoss(t, direct.Successor, p.Instance)
+}
+
+// It would be a voter that the others have not heard of.
+func TestOverlapClusterReplicaThatIsPartedFromTheVotersDoesNotTakeOver(t *testing.T) {
+	ns := fw.NewQuietNamespace(t)
+	p := ns.CreateClusterPair(t, fw.WithStorage)
+	beside, replica := ns.ClientOn(t, fw.Workers[2]), fw.Must(p.Direct(p.Admin(t), p.B, fw.ServerPort))(t)
+	p.AwaitWrite(t, p.A, fw.InFirstShard)
+
+	heal := fw.PartitionWith(t, fw.Workers[2], "--from", fw.Workers[0])
+	fw.Eventually(t, "the replica to miss the voters", func() error { return beside.Answers(replica, "CLUSTER INFO", "cluster_state:fail") })
+	p.Crash(t, fw.KillContainer, p.A)
+	fw.Consistently(t, 4*fw.FailureTimeout, "the replica to wait", func() error { return beside.Answers(replica, "INFO replication", "role:slave") })
+	heal()
+	p.ExpectKept(t, fw.InFirstShard)
+}
+
 // It takes writes for as long as it looks for a successor, and its volume must say who lacks them.
 func TestOverlapStoppingPrimaryNotesWhoIsBehind(t *testing.T) {
 	p := fw.NewQuietNamespace(t).CreatePairs(t, []v1alpha1.Arch{v1alpha1.ArchFailover}, fw.WithStorage)[0]
@@ -100,8 +136,14 @@ func TestOverlapClusterReplicaThatWasFrozenIsNotPromoted(t *testing.T) {
 	p.ExpectKept(t, fw.InFirstShard)
 }
 
-// A shutdown saves the stale copy again, which makes its file the later one.
+// A shutdown would save the stale copy again, and a switch of appendonly rewrite it. Either makes its file the later one.
 func TestOverlapFirstSnapshotSavedAgainLosesToALaterOne(t *testing.T) {
+	for _, appendOnly := range []string{"no", "yes"} {
+		t.Run("appendonly "+appendOnly, func(t *testing.T) { restartStaleReplica(t, appendOnly) })
+	}
+}
+
+func restartStaleReplica(t *testing.T, appendOnly string) {
 	p := fw.Pair{Instance: fw.NewQuietNamespace(t).CreateInstance(t, "cache", fw.WithStorage, fw.MembersApart(), "config: {appendonly: no}")}
 	p.AwaitWhole(t)
 	p.A, p.B = p.Primary(t, 0), p.Replica(t, 0) // A handover would give the replica a snapshot past offset zero.
@@ -118,6 +160,13 @@ func TestOverlapFirstSnapshotSavedAgainLosesToALaterOne(t *testing.T) {
 	powerOnPrimary := fw.PowerOff(t, nodeOf(p.A))
 	powerOnReplica()
 	awaitLoaded()
+	p.Edit(t, fmt.Sprintf("config: {appendonly: %q}", appendOnly))
+	if appendOnly == "yes" {
+		fw.Eventually(t, "the append-only file", func() error {
+			_, err := p.Shell(p.B, "grep -q base /data/appendonlydir/appendonly.aof.manifest")
+			return err
+		})
+	}
 	p.DeletePods(t, fw.Gracefully, p.B)
 	awaitLoaded()
 	powerOnPrimary()

@@ -101,6 +101,16 @@ func TestVotersOnASilentNodeStay(t *testing.T) {
 	w.expect(t, "delete 0-1")
 }
 
+func TestNewSentinelsWaitUntilNoMemberIsOfAnEarlierTerm(t *testing.T) {
+	for behind, want := range map[int64]api.Arch{0: api.ArchFailover, 1: api.ArchReplica} {
+		w := converged(api.ArchReplica, 1, 2, inMemory)
+		w.member("0-1").Report.Copy.Term -= behind
+		if w.edit(func(s *spec.Spec) { s.Arch = api.ArchFailover }); w.spec().Arch != want {
+			t.Errorf("with a member %d term(s) behind, arch is %s", behind, w.spec().Arch)
+		}
+	}
+}
+
 // Pods may be one step apart, so a lease of either step must be within the wait of either.
 func TestNoLeaseOutlastsAWait(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -219,6 +229,14 @@ func TestLoneMemberWhoseClaimIsDeletedGetsAReplica(t *testing.T) {
 	}
 	if w.State = p.State; told(w.decide(), api.EventClaimDeleted) != "" {
 		t.Error("it warns twice")
+	}
+}
+
+func TestLoneMemberWhoseClaimIsDeletedBeforeTheFirstReadyGetsAReplica(t *testing.T) {
+	w := converged(api.ArchReplica, 1, 1, onVolumes)
+	w.State.Formed, w.member("0-0").Claim.Terminating = false, true
+	if got := w.wantedMembers(0); got != 2 {
+		t.Errorf("the shard is to have %d member(s)", got)
 	}
 }
 

@@ -98,6 +98,17 @@ func (w *world) asksForLease(name string) bool {
 	return granted
 }
 
+func TestOperatorGrantsNoLeaseOnceSentinelsAreTheAuthority(t *testing.T) {
+	w := readyWorld(t, 3)
+	if !w.asksForLease("db-0-0") {
+		t.Fatal("the primary gets no lease before the change")
+	}
+	w.edit(func(s *api.ValkeySpec) { s.Arch = api.ArchFailover })
+	if w.reconcile(); w.asksForLease("db-0-0") {
+		t.Error("a primary that has missed the change still gets a lease")
+	}
+}
+
 func TestPromotionWaitsForALeaseGrantedAfterTheSnapshot(t *testing.T) {
 	w := readyWorld(t, 3)
 	w.silence("db-0-0")

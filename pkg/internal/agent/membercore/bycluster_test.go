@@ -1,6 +1,7 @@
 package membercore
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -93,6 +94,31 @@ func TestReplicaThatFrozeAsItStoodForElectionCountsAsPromoted(t *testing.T) {
 		m.server.answeredAt, m.replica.stoodAt, m.stall.since = noon, stoodAt, noon
 		if m.report().Claiming != claims {
 			t.Errorf("when it stood at %s, it counts as promoted: %v", stoodAt, !claims)
+		}
+	}
+}
+
+func TestReplicaTakesOverWithNoVoteOnlyIfNoUnheardVoterMayRun(t *testing.T) {
+	voter := &protocol.ClusterView{Self: node{ID: "c", Slots: slots.Even(1, 3)}}
+	for name, c := range map[string]struct {
+		voter     *protocol.Report
+		takesOver bool
+	}{
+		"says that its server has ended": {&protocol.Report{State: protocol.Exited}, true},
+		"does not answer":                {nil, false},
+		"leads":                          {&protocol.Report{State: protocol.Running, Primary: true, Copy: protocol.Copy{Live: true}, Cluster: voter}, false},
+	} {
+		bundle := quickPair(protocol.ByCluster)
+		bundle.Members = append(bundle.Members, protocol.Member{Name: "c", Shard: 1})
+		d := newDriver(t, bundle, volume.State{})
+		d.cluster = &protocol.ClusterView{
+			Self: node{ID: "a", PrimaryID: "b"}, Peers: []node{{ID: "b", Slots: someSlots}, {ID: "c", Slots: voter.Self.Slots, Failing: true}},
+		}
+		d.syncFromB()
+		d.peers, d.info.LinkUp = map[string]*protocol.Report{"b": {State: protocol.Exited}, "c": c.voter}, false
+		d.wait(5 * time.Second)
+		if got := slices.Contains(d.calls, "take over"); got != c.takesOver {
+			t.Errorf("when the voter's agent %s, the replica takes over: %v", name, got)
 		}
 	}
 }

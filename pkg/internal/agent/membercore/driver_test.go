@@ -208,7 +208,12 @@ func (s fakeServer) Follow(_ context.Context, primary protocol.Endpoint) error {
 	return s.ran("follow " + primary.Host)
 }
 
-func (s fakeServer) Failover(context.Context, valkey.FailoverMode) error { return s.ran("fail over") }
+func (s fakeServer) Failover(_ context.Context, mode valkey.FailoverMode) error {
+	if mode == valkey.Alone {
+		return s.ran("take over")
+	}
+	return s.ran("fail over")
+}
 
 func (s fakeServer) PauseWrites(context.Context, time.Duration) error { return s.ran("pause") }
 func (s fakeServer) ResumeWrites(context.Context) error               { return s.ran("resume") }

@@ -153,3 +153,14 @@ func TestWitnessesThatAreOutOfDateDoNotChangeWhomAReplicaHasPromised(t *testing.
 		t.Errorf("it is promised to %q", view.PromisedTo)
 	}
 }
+
+// The witnesses go on naming a later primary whose copy is gone, while the earlier one leads again.
+func TestReplicaWaitsOutItsOwnGrantWhomeverTheWitnessesName(t *testing.T) {
+	m := liveReplica(pairUnder(protocol.BySentinel))
+	m.ackHeartbeat(protocol.Heartbeat{From: "b", Term: 5})
+	m.server.info.Primary = true
+	view := election.View{Self: "a", Shard: shard{{Name: "c", Down: true}}, Writer: protocol.Writer{Primary: "c", Term: 6}}
+	if m.noteOthersGrant(&view); !view.Bound() {
+		t.Errorf("it is free to lead: %+v", view)
+	}
+}

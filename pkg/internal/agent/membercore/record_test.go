@@ -51,3 +51,14 @@ func TestServerStartsFromTheFileThatHoldsTheData(t *testing.T) {
 		}
 	}
 }
+
+func TestSnapshotStaysTheFileToStartFromUntilTheCopyIsLive(t *testing.T) {
+	for _, live := range []bool{false, true} {
+		m := liveReplica(pairUnder(protocol.ByOperator))
+		m.copy.Live, m.copy.SavedOffset = live, 100
+		m.server.info.AOFEnabled, m.server.info.AOFWhole = true, true
+		if aof, _ := m.chooseDataFile(); aof != live {
+			t.Errorf("with a live copy: %v, it starts from the append-only file: %v", live, aof)
+		}
+	}
+}
