@@ -142,6 +142,9 @@ func (a *agent) noteAnswers(peers []election.Member) {
 	for _, peer := range peers {
 		if s := a.w.serverOf(peer.Name); peer.Report != nil && s != nil && s.pod.set == a.pod.set && s.responsive() && !s.loading {
 			a.answered = append(a.answered, answer{s, s.data})
+			if own := a.pod.server; own != nil && own.linkUp() && own.source.from == s {
+				own.metStream = own.stream
+			}
 		}
 	}
 }

@@ -103,7 +103,7 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	if (o.aofWasSwitched || successor.loadedUnshared) && successor.syncedAt == 0 && successor.loadedAt > last.at {
 		return filesByTime
 	}
-	if o.isOnlyInAFirstSnapshot(last) || o.isOnlyInALateSync(last) || last.by.crashedAsItRewrote() {
+	if o.isOnlyInAFirstSnapshot(last) || o.isOnlyInALateSync(last, successor) || last.by.crashedAsItRewrote() {
 		return lastCopyHit
 	}
 	if o.betterCopyAnswered(successor, lost) || o.resumesBesideAVolume(successor, lost) {
@@ -198,15 +198,18 @@ func (o *oracle) isOnlyInAFirstSnapshot(a ack) bool {
 	})
 }
 
-// isOnlyInALateSync reports whether a write is left only with replicas whose sync ended as its primary did. Their agents could not
-// ask whose data they had got.
-func (o *oracle) isOnlyInALateSync(a ack) bool {
-	isLate := func(d *disk) bool {
-		isUnconfirmed := func(s *server) bool {
-			isLoading := s.loading && d.freshSyncAt > s.loadedAt && s.loadedAt != 0
-			return s.disk == d && (isLoading || s.syncedAt != 0 && !s.gates.Open && o.w.kube.spec().Persistent())
+// isOnlyInALateSync reports whether a write is left only with replicas whose agents could not ask whose data they had got.
+func (o *oracle) isOnlyInALateSync(a ack, successor *server) bool {
+	isUnconfirmed := func(s *server) bool {
+		if s.loading {
+			return s.loadedAt != 0 && successor.syncedAt != 0 // Only a shard with no other copy waits for the end of a sync.
 		}
-		return d != a.by.disk && (d.freshSyncAt > a.by.endedAt-time.Second || slices.ContainsFunc(o.w.servers, isUnconfirmed))
+		wasKeptFromAsking := s.metStream != s.stream && s.host().troubledSince(s.syncedAt)
+		return s.syncedAt != 0 && (!s.gates.Open || wasKeptFromAsking) && o.w.kube.spec().Persistent()
+	}
+	isLate := func(d *disk) bool {
+		hasUnconfirmed := slices.ContainsFunc(o.w.servers, func(s *server) bool { return s.disk == d && isUnconfirmed(s) })
+		return d != a.by.disk && (d.freshSyncAt > a.by.endedAt-time.Second || hasUnconfirmed)
 	}
 	return !a.by.alive &&
 		!slices.ContainsFunc(o.w.servers, func(s *server) bool { return s.data[a.key].has(a.id) && !isLate(s.disk) }) &&

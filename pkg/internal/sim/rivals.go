@@ -62,7 +62,13 @@ func (o *oracle) isRemovedUnawares(s *server) bool {
 // that it hears may not know the result, and it goes on for a node timeout after the last of them.
 func (o *oracle) awaitsBus(old, successor *server) bool {
 	elected := o.lastPromotion[successor.pod.set.shard]
-	isRecent := elected.by == successor && o.w.since(elected.when) <= o.w.Timeout+time.Second
+	lastElection := elected.when // Another shard's old primary is such a voter until it is replaced.
+	for _, other := range o.lastPromotion {
+		if other.when-elected.when <= 2*o.w.Timeout {
+			lastElection = max(lastElection, other.when)
+		}
+	}
+	isRecent := elected.by == successor && o.w.since(lastElection) <= o.w.Timeout+time.Second
 	wasCutOff := old.host().troubledSince(elected.when-o.w.Timeout) && old.troubledAt < elected.when-o.w.Timeout
 	thawsAtOnce := old.thawedAt >= elected.when && old.thawedAt < elected.when+time.Second/2
 	// A busy one hears of it from the other shards, at its next heartbeat.

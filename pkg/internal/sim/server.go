@@ -52,6 +52,8 @@ type server struct {
 	loadedAt, openedAt, promotedAt, endedAt instant
 	// syncedAt is when its present or last link to a primary came up, or zero.
 	syncedAt instant
+	// metStream is the last stream that it had while its agent reached that of its primary.
+	metStream string
 	// consulted are the servers whose agents answered its own, when that last asked before it took the primary role.
 	consulted []answer
 	// loadedUnshared is true if it started from a file that isUnshared.
