@@ -62,13 +62,7 @@ func (o *oracle) isRemovedUnawares(s *server) bool {
 // that it hears may not know the result, and it goes on for a node timeout after the last of them.
 func (o *oracle) awaitsBus(old, successor *server) bool {
 	elected := o.lastPromotion[successor.pod.set.shard]
-	lastElection := elected.when // Another shard's old primary is such a voter until it is replaced.
-	for _, other := range o.lastPromotion {
-		if other.when-elected.when <= 2*o.w.Timeout {
-			lastElection = max(lastElection, other.when)
-		}
-	}
-	isRecent := elected.by == successor && o.w.since(lastElection) <= o.w.Timeout+time.Second
+	isRecent := elected.by == successor && o.w.since(elected.when) <= o.w.Timeout+time.Second
 	wasCutOff := old.host().troubledSince(elected.when-o.w.Timeout) && old.troubledAt < elected.when-o.w.Timeout
 	thawsAtOnce := old.thawedAt >= elected.when && old.thawedAt < elected.when+time.Second/2
 	// A busy one hears of it from the other shards, at its next heartbeat.
@@ -103,6 +97,14 @@ type unawareVoter struct {
 func (o *oracle) takeoverIsUnheard(s *server) bool {
 	return s.host().troubledSince(o.w.now-o.noticeTime()) && slices.ContainsFunc(o.unawareVoters, func(v unawareVoter) bool {
 		return !slices.ContainsFunc(v.node.peers, func(p *peer) bool { return p.id == v.id && p.epoch >= v.epoch })
+	})
+}
+
+// isBackedByLaterVoter reports whether a replica on an old primary's side of a cut has been voted in since the successor won.
+func (o *oracle) isBackedByLaterVoter(old, successor *server) bool {
+	return old.clusterNode != nil && slices.ContainsFunc(o.w.servers, func(voter *server) bool {
+		isLater := voter.primary && voter.wasElected && voter.pod.set != old.pod.set && voter.promotedAt > successor.promotedAt
+		return isLater && o.w.connects(voter.host(), old.host()) && !o.w.connects(voter.host(), successor.host())
 	})
 }
 
@@ -146,7 +148,7 @@ func (o *oracle) excuseRival(s, other *server) string {
 		return removedRunsOn
 	case o.awaitsBus(s, other):
 		return busIsLate
-	case o.takeoverIsUnheard(s):
+	case o.takeoverIsUnheard(s), o.isBackedByLaterVoter(s, other):
 		return takeoverMissed
 	}
 	return ""
