@@ -157,3 +157,14 @@ func TestPodThatRunsOnDoesNotResumeBesideItsReplacement(t *testing.T) {
 		}
 	}
 }
+
+func TestVolumeDoesNotResumeBesideAPromotedMemberThatIsStopping(t *testing.T) {
+	for claiming, want := range map[bool]Action{false: Resume, true: Wait} {
+		stopping := holding("b", protocol.Copy{Term: 1, Live: true}, 100)
+		stopping.Report.Stopping, stopping.Report.Claiming = true, claiming
+		volume := holding("a", protocol.Copy{Term: 1, WasPrimary: true}, 0)
+		if move := Next(View{Self: "a", Authority: protocol.BySentinel, Shard: Shard{volume, stopping}}); move.Action != want {
+			t.Errorf("when the other has been promoted: %v, the move is %+v", claiming, move)
+		}
+	}
+}
