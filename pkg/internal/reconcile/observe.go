@@ -86,7 +86,7 @@ func observe(ctx context.Context, env *Env, resource Resource) (observation, Res
 		seen.restoreJob, found = env.Restores.SyncJob(ctx, *seen.state.Restore)
 		result = result.And(found)
 	}
-	recognizePrimary(env.Grantor, seen.state)
+	recognizePrimary(env.Grantor, seen)
 	return poll(ctx, env, seen), result
 }
 

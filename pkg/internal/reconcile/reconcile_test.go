@@ -100,10 +100,12 @@ func (w *world) asksForLease(name string) bool {
 
 func TestOperatorGrantsNoLeaseOnceSentinelsAreTheAuthority(t *testing.T) {
 	w := readyWorld(t, 3)
-	if !w.asksForLease("db-0-0") {
-		t.Fatal("the primary gets no lease before the change")
-	}
 	w.edit(func(s *api.ValkeySpec) { s.Arch = api.ArchFailover })
+	w.failing["bundle"] = errBroken
+	if w.reconcile(); w.stored.State.Accepted.Arch != api.ArchFailover || !w.asksForLease("db-0-0") {
+		t.Fatalf("the primary gets no lease while its bundle cannot be changed, after %q", w.calls)
+	}
+	clear(w.failing)
 	if w.reconcile(); w.asksForLease("db-0-0") {
 		t.Error("a primary that has missed the change still gets a lease")
 	}

@@ -43,7 +43,7 @@ func saveState(ctx context.Context, env *Env, seen observation, next state.State
 	}
 	seen.state, seen.saved.current = next, true
 	env.Cache.stateVersion, env.Cache.checkpoint = seen.saved.Version, next.Checkpoint()
-	recognizePrimary(env.Grantor, next)
+	recognizePrimary(env.Grantor, seen)
 	if !unchanged {
 		seen.snapshot = takeSnapshot(env, seen, seen.snapshot.Now)
 	}
@@ -57,11 +57,11 @@ func attemptOf(s state.State) int64 {
 	return s.Restore.Attempt
 }
 
-// recognizePrimary ends the grants under another authority. A primary that has missed the change of spec.arch still asks for them.
-func recognizePrimary(grantor *agents.Grantor, s state.State) {
+// recognizePrimary ends the grants once the bundle names another authority too. A primary that has missed it still asks for them.
+func recognizePrimary(grantor *agents.Grantor, seen observation) {
 	var recorded state.Shard
-	if s.Accepted.Authority() == protocol.ByOperator {
-		recorded = s.Shards[0]
+	if seen.state.Accepted.Authority() == protocol.ByOperator || seen.secrets.bundle.Authority == protocol.ByOperator {
+		recorded = seen.state.Shards[0]
 	}
 	grantor.Recognize(recorded.Primary, recorded.Term)
 }

@@ -172,9 +172,9 @@ func (m *member) noteOthersGrant(view *election.View) {
 	}
 	// The witnesses may be out of date: an older agent registers nothing.
 	if view.Writer.Term >= m.copy.Term && view.Writer.Primary != m.Name {
-		r.vouchedFor, r.vouchedAt = view.Writer.Primary, m.out.Now
+		r.vouchedFor = view.Writer.Primary
 	}
-	r.grantedAt = m.out.Now
+	r.grantedAt, r.vouchedAt = m.out.Now, m.out.Now
 	m.addLeaseHolders(view)
 }
 

@@ -164,3 +164,14 @@ func TestReplicaWaitsOutItsOwnGrantWhomeverTheWitnessesName(t *testing.T) {
 		t.Errorf("it is free to lead: %+v", view)
 	}
 }
+
+func TestReplicaRemembersWhomTheSentinelsMayBackWhileItCannotAskThem(t *testing.T) {
+	m := liveReplica(pairUnder(protocol.BySentinel))
+	m.server.info.Primary = true
+	m.noteOthersGrant(&election.View{Self: "a", Writer: protocol.Writer{Primary: "b", Term: 6}})
+	m.out.Begin(noon.Add(time.Hour))
+	view := election.View{Self: "a", OthersMayGrant: true}
+	if m.noteOthersGrant(&view); !view.Bound() {
+		t.Errorf("it is free to lead: %+v", view)
+	}
+}

@@ -1,6 +1,7 @@
 package membercore
 
 import (
+	"strings"
 	"time"
 
 	"valkeeper.dev/valkeeper/pkg/internal/agent/effect"
@@ -86,6 +87,13 @@ func (m *member) hasOnlyItsSnapshot() bool {
 	return !m.copy.Live && m.copy.SavedOffset > 0 && !m.volume.Record.AOF && info.Changes == 0 && !info.LinkUp
 }
 
+// needsFlushBefore is true for a record of a later term. That outranks the other copies, so a power cut must not leave it with
+// less than the earlier terms wrote. Under appendfsync no, half a minute of writes could hold up a promotion.
+func (m *member) needsFlushBefore(next volume.Record) bool {
+	neverFlushes := strings.EqualFold(m.bundle.Settings.Options["appendfsync"], "no")
+	return m.bundle.Persistent && next.AOF && next.Term != m.volume.Record.Term && !neverFlushes
+}
+
 func (m *member) writeRecord(next volume.Record) effect.Task {
 	last := m.volume.Record
 	if next.Equal(last) {
@@ -93,7 +101,13 @@ func (m *member) writeRecord(next volume.Record) effect.Task {
 		return effect.Nothing
 	}
 	snapshotIsObsolete := next.AOF && !last.AOF && (last.Restore != 0 || !m.configured.SavesOnSchedule)
+	flushes := m.needsFlushBefore(next)
 	write := m.changeVolume(func(v *volume.Volume) error {
+		if flushes {
+			if err := v.FlushAOF(); err != nil {
+				return err
+			}
+		}
 		err := v.Write(next)
 		if err == nil && snapshotIsObsolete {
 			v.Discard(volume.SnapshotFile)

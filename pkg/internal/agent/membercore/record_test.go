@@ -62,3 +62,22 @@ func TestSnapshotStaysTheFileToStartFromUntilTheCopyIsLive(t *testing.T) {
 		}
 	}
 }
+
+func TestAOFIsFlushedBeforeTheRecordNamesALaterTerm(t *testing.T) {
+	for name, c := range map[string]struct {
+		term        int64
+		appendFsync string
+		flushes     bool
+	}{
+		"a later term":                   {6, "", true},
+		"the same term":                  {5, "", false},
+		"a later term, and no fsync due": {6, "no", false},
+	} {
+		m := liveReplica(pairUnder(protocol.ByOperator))
+		m.bundle.Persistent, m.bundle.Settings.Options = true, map[string]string{"appendfsync": c.appendFsync}
+		m.volume.State = primarysFiles
+		if got := m.needsFlushBefore(volume.Record{AOF: true, Term: c.term}); got != c.flushes {
+			t.Errorf("for %s it flushes: %v", name, got)
+		}
+	}
+}

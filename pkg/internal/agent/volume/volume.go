@@ -142,15 +142,12 @@ func (v *Volume) State() State {
 	}
 }
 
+// FlushAOF makes the append-only file outlast a power cut.
+func (v *Volume) FlushAOF() error { return v.disk.Flush(AOFDir) }
+
 // Write stores a record. If that begins a new term while the data may still be in a snapshot of the last, it remembers so.
 func (v *Volume) Write(next Record) error {
 	last := v.record
-	// A later term outranks the other copies, so a power cut must not leave it with less than the earlier terms wrote.
-	if v.persistent && next.AOF && next.Term != last.Term {
-		if err := v.disk.Flush(AOFDir); err != nil {
-			return err
-		}
-	}
 	if !last.AOF && last.Term != 0 && next.Term != 0 && next.Term != last.Term && next.Stream != last.Stream {
 		next.Earlier, next.Between = last.endTerm(v.disk.SnapshotHeader().Stream, next.Stream)
 	}

@@ -184,32 +184,10 @@ func TestSnapshotOfALiveCopyKeepsItsOffsetUnderANewStream(t *testing.T) {
 	}
 }
 
-// flushLog is a Disk that notes what it flushes and writes.
-type flushLog struct {
-	Disk
-	calls []string
-}
-
-func (d *flushLog) Flush(name string) error {
-	d.calls = append(d.calls, "flush "+name)
-	return d.Disk.Flush(name)
-}
-
-func (d *flushLog) Write(name string, content []byte) error {
-	d.calls = append(d.calls, "write "+name)
-	return d.Disk.Write(name, content)
-}
-
-func TestAOFIsFlushedBeforeTheRecordNamesALaterTerm(t *testing.T) {
-	v := format1(t)
-	disk := &flushLog{Disk: v.disk}
-	v.disk = disk
-	next := v.record
-	next.InSync = nil
-	must(t, v.Write(next))
-	next.Term++
-	must(t, v.Write(next))
-	if want := []string{"write " + RecordFile, "flush " + AOFDir, "write " + RecordFile}; !reflect.DeepEqual(disk.calls, want) {
-		t.Errorf("the calls are %q", disk.calls)
+func TestFlushAOFNeedsNoFile(t *testing.T) {
+	for _, files := range [][]string{nil, {AOFManifest}} {
+		v, err := Open(Dir(folder(t, "", files...)), true)
+		must(t, err)
+		must(t, v.FlushAOF())
 	}
 }

@@ -53,7 +53,7 @@ var All = []Mutation{
 	rule("the operator grants no lease under Sentinels",
 		inReconcile("state.go", "\tgrantor.Recognize(recorded.Primary, recorded.Term)", "\tif recorded.Primary != \"\" {\ngrantor.Recognize(recorded.Primary, recorded.Term)\n}")),
 	rule("a replica waits out its own grant whomever the witnesses name",
-		inAgent("lease.go", "r.vouchedFor, r.vouchedAt =", "r.grantedTo, r.vouchedAt =")),
+		inAgent("lease.go", "r.vouchedFor = view", "r.grantedTo = view")),
 	rule("a cluster's replica takes over with no vote only if no unheard voter may run",
 		inElection("move.go", " && !v.PartedFromVoter", "")),
 	rule("a promoted replica waits out a lease from Sentinels that missed it",
@@ -185,7 +185,8 @@ var All = []Mutation{
 	rule("a promotion that comes late is refused",
 		inAgent("election.go", "if began.Sub(arrived) >", "if false && began.Sub(arrived) >")),
 	rule("a promotion counts though its member is stopping",
-		inElection("shard.go", "m.running() && m.Report.Copy.Live && m.Report.Claiming", "m.Live() && m.Report.Claiming")),
+		inElection("shard.go", "m.running() && m.Report.Copy.Live && m.Report.Claiming", "m.Live() && m.Report.Claiming")).
+		shownOnlyBy("TestVolumeDoesNotResumeBesideAPromotedMemberThatIsStopping"),
 	rule("a member that gets SIGTERM while it asks its peers does not resume",
 		inAgent("election.go", "if e.stopping() && !own.Report.Stopping {", "if false {")).
 		shownOnlyBy("TestViewShowsASignalThatCameWhileThePeersWereAsked"),
@@ -251,7 +252,7 @@ var All = []Mutation{
 		inAgent("shutdown.go", " && !s.hasOnlyItsSnapshot()", ""),
 		inAgent("shutdown.go", "case s.hasOnlyItsSnapshot():", "case false:")),
 	rule("the AOF is flushed before the record names a later term",
-		Edit{"internal/agent/volume/volume.go", "if v.persistent && next.AOF &&", "if false &&"}),
+		inAgent("record.go", "if flushes {", "if false && flushes {")),
 	rule("a snapshot stays the file to start from until the copy is live",
 		inAgent("record.go", " && !m.hasOnlyItsSnapshot()", "")),
 	rule("a lone member whose claim is deleted before the first Ready gets a replica",
