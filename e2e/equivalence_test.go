@@ -81,6 +81,8 @@ var (
 		`^StatefulSet .*/volumeClaimTemplates/`,
 		`^PersistentVolumeClaim .*/volumeName$`,
 		`^Pod .*/(nodeName|labels/(controller-revision-hash|topology\.kubernetes\.io/.*|` + regexp.QuoteMeta(v1alpha1.LabelRole) + `))$`,
+		// It follows sizes that change with no new pod, and Kubernetes lets no pod change it. The StatefulSet's is compared.
+		`^Pod .*/terminationGracePeriodSeconds$`,
 		`^server/(primaryauth|masterauth|availability-zone)$`,
 	}, "|"))
 	ipv4 = regexp.MustCompile(`\b\d+\.\d+\.\d+\.\d+\b`)
