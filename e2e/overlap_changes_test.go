@@ -136,41 +136,60 @@ func TestOverlapClusterReplicaThatWasFrozenIsNotPromoted(t *testing.T) {
 	p.ExpectKept(t, fw.InFirstShard)
 }
 
-// A shutdown would save the stale copy again, and a switch of appendonly rewrite it. Either makes its file the later one.
+// A shutdown would save the stale copy again, which makes its file the later one.
 func TestOverlapFirstSnapshotSavedAgainLosesToALaterOne(t *testing.T) {
-	for _, appendOnly := range []string{"no", "yes"} {
-		t.Run("appendonly "+appendOnly, func(t *testing.T) { restartStaleReplica(t, appendOnly) })
-	}
+	p := createPairOnFirstSnapshots(t)
+	admin := p.Admin(t)
+
+	powerOnB := powerOffNodeOf(t, p, p.B)
+	fw.Require(t, errors.Join(p.Writes(t, p.A, "later"), p.Answers(t, admin, p.A, "SAVE", fw.OK)))
+	powerOnA := powerOffNodeOf(t, p, p.A)
+	powerOnB()
+	awaitStaleSnapshot(t, p)
+	p.DeletePods(t, fw.Gracefully, p.B)
+	awaitStaleSnapshot(t, p)
+	powerOnA()
+	p.ExpectKept(t, "later")
 }
 
-func restartStaleReplica(t *testing.T, appendOnly string) {
+// An append-only file has no offset, so the stale copy would rank by the time of its rewrite.
+func TestOverlapFirstSnapshotRewrittenAsAnAOFLosesToALaterOne(t *testing.T) {
+	p := createPairOnFirstSnapshots(t)
+	fw.Require(t, errors.Join(p.Writes(t, p.A, "later"), p.Answers(t, p.Admin(t), p.A, "SAVE", fw.OK)))
+	p.Promote(t, p.B) // As the last primary, A would win whatever the files say.
+	p.AwaitWhole(t)
+
+	powerOnA, powerOnB := powerOffNodeOf(t, p, p.A), powerOffNodeOf(t, p, p.B)
+	powerOnB()
+	awaitStaleSnapshot(t, p)
+	p.Edit(t, `config: {appendonly: "yes"}`)
+	fw.Eventually(t, "the append-only file", func() error {
+		_, err := p.Shell(p.B, "grep -q base /data/appendonlydir/appendonly.aof.manifest")
+		return err
+	})
+	p.DeletePods(t, fw.Gracefully, p.B)
+	awaitStaleSnapshot(t, p)
+	powerOnA()
+	p.ExpectKept(t, "later")
+}
+
+// createPairOnFirstSnapshots returns a pair whose replica, B, has only the snapshot of its first sync.
+func createPairOnFirstSnapshots(t *testing.T) fw.Pair {
 	p := fw.Pair{Instance: fw.NewQuietNamespace(t).CreateInstance(t, "cache", fw.WithStorage, fw.MembersApart(), "config: {appendonly: no}")}
 	p.AwaitWhole(t)
 	p.A, p.B = p.Primary(t, 0), p.Replica(t, 0) // A handover would give the replica a snapshot past offset zero.
-	admin := p.Admin(t)
-	nodeOf := func(pod string) string { return fw.Must(p.Pod(pod))(t).Spec.NodeName }
-	awaitLoaded := func() {
-		fw.Eventually(t, "the replica to load its snapshot", func() error {
-			return fw.Matches("the status", p.Get(t).Status.Message, "waits for "+p.A+` \([^)]*\), which`)
-		})
-	}
+	return p
+}
 
-	powerOnReplica := fw.PowerOff(t, nodeOf(p.B))
-	fw.Require(t, errors.Join(p.Writes(t, p.A, "later"), p.Answers(t, admin, p.A, "SAVE", fw.OK)))
-	powerOnPrimary := fw.PowerOff(t, nodeOf(p.A))
-	powerOnReplica()
-	awaitLoaded()
-	p.Edit(t, fmt.Sprintf("config: {appendonly: %q}", appendOnly))
-	if appendOnly == "yes" {
-		fw.Eventually(t, "the append-only file", func() error {
-			_, err := p.Shell(p.B, "grep -q base /data/appendonlydir/appendonly.aof.manifest")
-			return err
-		})
-	}
-	p.DeletePods(t, fw.Gracefully, p.B)
-	awaitLoaded()
-	powerOnPrimary()
-	p.ExpectKept(t, "later")
+func powerOffNodeOf(t *testing.T, p fw.Pair, pod string) (powerOn func()) {
+	return fw.PowerOff(t, fw.Must(p.Pod(pod))(t).Spec.NodeName)
+}
+
+// awaitStaleSnapshot waits until B has loaded its snapshot, and the shard waits for A alone.
+func awaitStaleSnapshot(t *testing.T, p fw.Pair) {
+	fw.Eventually(t, "the stale copy to load", func() error {
+		return fw.Matches("the status", p.Get(t).Status.Message, "waits for "+p.A+` \([^)]*\), which`)
+	})
 }
 
 // Its link stays up, so its agent has no cause to ask a witness before the cluster elects it.
