@@ -31,13 +31,17 @@ func (m *member) observeReplication(before valkey.Info, polled Polled) {
 	}
 	m.markSkips()
 
+	if m.role == rolePrimary {
+		return
+	}
+	// A full sync from the same primary keeps the replication ID, and yet the append-only file is stale until it is rewritten.
+	// A short sync can fall between two polls, and then shows only as a rewrite that begins as the link returns.
+	isReloading := info.Loading || info.Syncing
+	rewritesOnReturn := info.LinkUp && !before.LinkUp && before.AOFWhole && !info.AOFWhole
+	m.copy.Unsaved = m.copy.Unsaved || isReloading || before.Syncing || rewritesOnReturn
+
 	wasReloading := before.Loading || before.Syncing && before.Keys > 0
-	switch {
-	case m.role == rolePrimary:
-	case info.Loading || info.Syncing:
-		// A full sync from the same primary keeps the replication ID, and yet the append-only file is stale until it is rewritten.
-		m.copy.Unsaved = true
-	case wasReloading && !info.LinkUp && info.Keys == 0 && !m.bundle.Persistent:
+	if wasReloading && !isReloading && !info.LinkUp && info.Keys == 0 && !m.bundle.Persistent {
 		// The full sync has broken off after it emptied the server.
 		m.copy, m.stream, m.replica.mayServe = protocol.Copy{}, "", false
 	}

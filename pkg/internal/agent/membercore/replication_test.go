@@ -42,6 +42,24 @@ func TestSkippedCommandSpoilsTheCopy(t *testing.T) {
 	}
 }
 
+func TestFullSyncLeavesTheVolumeStaleThoughNoPollSawItLoad(t *testing.T) {
+	for name, c := range map[string]struct {
+		before valkey.Info
+		stale  bool
+	}{
+		"the last poll saw the transfer":         {valkey.Info{Syncing: true}, true},
+		"it saw only that the link was down":     {valkey.Info{AOFWhole: true}, true},
+		"the link was up all along":              {valkey.Info{LinkUp: true, AOFWhole: true}, false},
+		"the rewrite began before the link came": {valkey.Info{}, false},
+	} {
+		m := liveReplica(pairUnder(protocol.ByOperator))
+		m.server.info = c.before
+		if m.recordPoll(Polled{Info: valkey.Info{LinkUp: true, AOFEnabled: true}}); m.copy.Unsaved != c.stale {
+			t.Errorf("when %s, the volume counts as stale during a rewrite: %v", name, m.copy.Unsaved)
+		}
+	}
+}
+
 func TestFullSyncSpoilsWhatItReplaces(t *testing.T) {
 	m := liveReplica(pairUnder(protocol.BySentinel))
 	m.replica.mayServe = true

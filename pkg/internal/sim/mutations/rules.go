@@ -235,6 +235,9 @@ var All = []Mutation{
 	rule("the record names a term only once the AOF has its data",
 		inAgent("record.go", "if m.copy.Live && !m.copy.Unsaved {", "if m.copy.Live {")).
 		shownOnlyBy("TestRecordNamesATermOnlyOnceTheFileToStartFromHasItsData"),
+	rule("a full sync between two polls leaves the AOF stale",
+		inAgent("replication.go", " || before.Syncing || rewritesOnReturn", " || false && rewritesOnReturn")).
+		shownOnlyBy("TestFullSyncLeavesTheVolumeStaleThoughNoPollSawItLoad"),
 	rule("an AOF that is switched off gets no later term",
 		inAgent("record.go", "awaitsSnapshot := ", "awaitsSnapshot := false && ")).
 		shownOnlyBy("TestRecordNamesATermOnlyOnceTheFileToStartFromHasItsData"),
