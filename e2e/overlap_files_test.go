@@ -48,3 +48,28 @@ func TestOverlapPrimaryIsLostWhileItsFirstReplicaLoads(t *testing.T) {
 	seeded.Verify(t)
 	fw.Require(t, fw.Matches("the Event", lost.Message, "but the snapshot of its first sync"))
 }
+
+// The damaged file has no offset. That is no reason to rank the two snapshots, which have one, by their time.
+func TestOverlapSnapshotsRankByOffsetBesideADamagedAOF(t *testing.T) {
+	fw.StopOperator(t)
+	ns := fw.NewNamespace(t)
+	operator := ns.RunOperator(t, fw.Workers[0])
+	in := ns.CreateInstance(t, "cache", fw.WithStorage, "replicasPerShard: 2", "failureTimeout: 20s")
+	in.Seed(t)
+	admin := in.Admin(t)
+	primary, replicas := in.Shard(t, 0)
+	ahead, behind := replicas[0], replicas[1]
+
+	operator.Stop()
+	in.Freeze(t, behind)
+	fw.Require(t, in.Answers(t, admin, primary, "CLIENT KILL TYPE replica", "^2$")) // Otherwise the write would wait in its socket.
+	in.AwaitWrite(t, primary, "later")
+	fw.Eventually(t, "the write to be replicated", func() error { return in.Answers(t, admin, ahead, "GET later", "^kept$") })
+	fw.AOFDamaged.Inject(t, in, primary)
+	in.Thaw(t, behind)
+	in.DeletePods(t, fw.Gracefully, ahead)
+	in.DeletePods(t, fw.Gracefully, behind)
+
+	ns.RunOperator(t, fw.Workers[0])
+	in.ExpectKept(t, "later")
+}

@@ -138,3 +138,23 @@ func TestOverlapRemovedMemberDoesNotTakeTheRole(t *testing.T) {
 	in.AwaitWhole(t)
 	seeded.Verify(t)
 }
+
+// Thawed, it would acknowledge the writes that wait in its sockets, and its successor's volume would overwrite them.
+func TestOverlapFrozenPrimaryIsKilledForASuccessorThatHasRestarted(t *testing.T) {
+	fw.StopOperator(t)
+	ns := fw.NewNamespace(t)
+	operator := ns.RunOperator(t, fw.Workers[0])
+	p := ns.CreatePairs(t, []v1alpha1.Arch{v1alpha1.ArchReplica}, fw.WithStorage)[0]
+
+	heal := fw.PartitionWith(t, fw.Workers[1], "--from", fw.Workers[0], fw.Workers[2])
+	p.Freeze(t, p.A)
+	p.AwaitWrite(t, p.B, "on-b")
+	operator.Stop()
+	p.Crash(t, fw.KillContainer, p.B)
+	heal()
+	fw.Eventually(t, "the agent to kill the old primary", func() error {
+		return fw.Equal("its restarts", p.Incarnations(t)[p.A].Restarts, 1)
+	})
+	ns.RunOperator(t, fw.Workers[0])
+	p.ExpectKept(t, "on-b")
+}
