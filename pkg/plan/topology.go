@@ -26,9 +26,7 @@ func (p *planner) introduceNodes() {
 	for _, m := range nodes {
 		var unknownPeers []string
 		for _, other := range nodes {
-			peer, _ := m.cluster().Peer(other.cluster().Self.ID)
-			linked := peer.Connected && !peer.Failing
-			if other.Name != m.Name && !linked {
+			if other.Name != m.Name && needsIntroduction(m.cluster(), other.cluster().Self.ID) {
 				unknownPeers = append(unknownPeers, other.Name)
 			}
 		}
@@ -36,6 +34,13 @@ func (p *planner) introduceNodes() {
 			p.routine(m, Order{Order: protocol.Order{Meet: unknownPeers}}, fmt.Sprintf("introducing %s to %s", m.Name, strings.Join(unknownPeers, ", ")))
 		}
 	}
+}
+
+// needsIntroduction reports whether a node will not reach a peer by itself. One that is only between two dials will. A
+// needless MEET makes the peer drop the link that they have, which calls for the next MEET, and loses a vote that is on its way.
+func needsIntroduction(view *protocol.ClusterView, peerID string) bool {
+	peer, known := view.Peer(peerID)
+	return !known || peer.Failing || !peer.Connected && (peer.Unanswered || peer.Replaced)
 }
 
 // staleNodes returns, by member, the nodes that it lists and that are certainly no member.
