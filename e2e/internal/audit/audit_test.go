@@ -92,6 +92,17 @@ func TestLosses(t *testing.T) {
 	}
 }
 
+func TestPrimaryThatACutLeavesInAMinorityLosesItsTail(t *testing.T) {
+	const thirdShard = "cache-2-0"
+	for want, hit := range map[Cause][]string{Tail: {b, otherShard, thirdShard}, Forbidden: {b, otherShard, "cache-2-1"}} {
+		h := History{Cluster: true, FailureTimeout: 3 * time.Second, Members: []string{a, b, otherShard, thirdShard}}
+		h.Faults, h.Writes = []Fault{fault(Cut, 10, 30, hit...)}, append(acks(otherShard, 0, 20), acks(thirdShard, 0, 20)...)
+		if got := h.explain(Write{Member: a, Acked: at(12), Lost: true}); got != want {
+			t.Errorf("with %v cut off: %s, want %s", hit, got, want)
+		}
+	}
+}
+
 func TestTwoWriters(t *testing.T) {
 	const both = "both acknowledged"
 	elsewhere := acks(otherShard, 0, 10)

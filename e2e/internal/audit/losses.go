@@ -54,9 +54,24 @@ func within(moment, from, to time.Time) bool { return !moment.Before(from) && !m
 
 func (h History) inTail(w Write) bool {
 	return !w.Confirmed && h.anyFault(func(f Fault) bool {
-		return !f.is(Harmless, Change, Deletion) && f.hits(w.Member) &&
+		strikesPrimary := f.hits(w.Member) || f.hitsSiblingOf(w.Member) && h.cutsOffMostVoters(f)
+		return !f.is(Harmless, Change, Deletion) && strikesPrimary &&
 			within(w.Acked, f.Began.Add(-lag), f.Struck.Add(h.FailureTimeout+slack))
 	})
+}
+
+// cutsOffMostVoters tells whether a cut struck most of a cluster's primaries. It is then the others that are in a minority.
+func (h History) cutsOffMostVoters(f Fault) bool {
+	shards, struck := map[string]bool{}, map[string]bool{}
+	for _, member := range h.Members {
+		shards[shardOf(member)] = true
+	}
+	for _, w := range h.Writes {
+		if f.hits(w.Member) && within(w.Acked, f.Began.Add(-lag), f.Struck) {
+			struck[shardOf(w.Member)] = true
+		}
+	}
+	return h.Cluster && f.is(Cut, LongCut) && 2*len(struck) > len(shards)
 }
 
 // beforeCutWasNoticed covers a primary that was lost or fenced before it could tell anyone that its replica was behind.
