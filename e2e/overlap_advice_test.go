@@ -17,7 +17,7 @@ import (
 func TestOverlapLostNodeGetsAdvice(t *testing.T) {
 	ns := fw.NewQuietNamespace(t, "--lost-node-timeout=2s")
 	create := func(name string) *fw.Instance {
-		in := ns.CreateInstance(t, name, fw.WithStorage, "podTemplate: {spec: {schedulingGates: [{name: e2e.valkeeper.dev/placed}]}}")
+		in := ns.CreateInstance(t, name, fw.WithStorage, fw.Unplaced)
 		in.Place(t, name+"-0-0", fw.Workers[1])
 		in.Place(t, name+"-0-1", fw.Workers[2])
 		return in

@@ -78,8 +78,7 @@ func TestOverlapClaimThatIsDeletedBeforeTheFirstReadyIsCarriedOver(t *testing.T)
 	fw.DeleteInstance(t, in)
 
 	// Only the first shard runs, until the gate is taken out of the spec.
-	in.NS.CreateInstance(t, in.Name, "arch: cluster", fw.OnePod, fw.WithStorage,
-		"podTemplate: {spec: {schedulingGates: [{name: e2e.valkeeper.dev/placed}]}}")
+	in.NS.CreateInstance(t, in.Name, "arch: cluster", fw.OnePod, fw.WithStorage, fw.Unplaced)
 	in.Place(t, lone, node)
 	fw.Eventually(t, "the member to run", func() error {
 		_, err := in.Shell(lone, "true")

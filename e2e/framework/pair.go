@@ -71,12 +71,15 @@ func (ns *Namespace) CreateClusterPair(t testing.TB, spec ...string) Pair {
 	return Pair{Instance: ns.CreatePlacedCluster(t, Workers[1:3], spec...)}.Aimed(t)
 }
 
+// Unplaced is the spec fragment that keeps each member's pod from being scheduled until Place is called for it.
+const Unplaced = "podTemplate: {spec: {schedulingGates: [{name: e2e.valkeeper.dev/placed}]}}"
+
 // CreatePlacedCluster puts a member of the first shard on each of the nodes, and the other shards on the first worker.
 func (ns *Namespace) CreatePlacedCluster(t testing.TB, nodes []string, spec ...string) *Instance {
 	t.Helper()
 	in := ns.CreateInstance(t, "cluster", append([]string{
 		"arch: cluster", "spread: None", fmt.Sprint("replicasPerShard: ", len(nodes)-1),
-		"podTemplate: {spec: {schedulingGates: [{name: e2e.valkeeper.dev/placed}]}}",
+		Unplaced,
 	}, spec...)...)
 	for shard := range 3 {
 		for i, node := range nodes {

@@ -62,6 +62,9 @@ func (h History) inTail(w Write) bool {
 
 // cutsOffMostVoters tells whether a cut struck most of a cluster's primaries. It is then the others that are in a minority.
 func (h History) cutsOffMostVoters(f Fault) bool {
+	if !h.Cluster || !f.is(Cut, LongCut) {
+		return false
+	}
 	shards, struck := map[string]bool{}, map[string]bool{}
 	for _, member := range h.Members {
 		shards[shardOf(member)] = true
@@ -71,7 +74,7 @@ func (h History) cutsOffMostVoters(f Fault) bool {
 			struck[shardOf(w.Member)] = true
 		}
 	}
-	return h.Cluster && f.is(Cut, LongCut) && 2*len(struck) > len(shards)
+	return 2*len(struck) > len(shards)
 }
 
 // beforeCutWasNoticed covers a primary that was lost or fenced before it could tell anyone that its replica was behind.
