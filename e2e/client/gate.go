@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/tls"
+	"io"
 	"log"
 	"net"
 	"sync"
@@ -32,6 +33,11 @@ func (g *gate) serve(listener net.Listener) {
 }
 
 func (g *gate) relay(near net.Conn) {
+	if g.upstream == "" {
+		defer near.Close()
+		_, _ = io.Copy(io.Discard, near) // It ends when the caller gives up.
+		return
+	}
 	far, err := net.DialTimeout("tcp", g.upstream, commandTimeout)
 	if err != nil {
 		log.Printf("gate to %s: %v", g.upstream, err)

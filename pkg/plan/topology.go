@@ -26,7 +26,7 @@ func (p *planner) introduceNodes() {
 	for _, m := range nodes {
 		var unknownPeers []string
 		for _, other := range nodes {
-			if other.Name != m.Name && needsIntroduction(m.cluster(), other.cluster().Self.ID) {
+			if other.Name != m.Name && needsIntroduction(m.cluster(), other.cluster()) {
 				unknownPeers = append(unknownPeers, other.Name)
 			}
 		}
@@ -36,11 +36,17 @@ func (p *planner) introduceNodes() {
 	}
 }
 
-// needsIntroduction reports whether a node will not reach a peer by itself. One that is only between two dials will. A
-// needless MEET makes the peer drop the link that they have, which calls for the next MEET, and loses a vote that is on its way.
-func needsIntroduction(view *protocol.ClusterView, peerID string) bool {
-	peer, known := view.Peer(peerID)
-	return !known || peer.Failing || !peer.Connected && (peer.Unanswered || peer.Replaced)
+// needsIntroduction reports whether a node will not reach a peer by itself. One that is between two dials will, and so will
+// one that the peer reaches, since each ping tells it the peer's address.
+//
+// A needless MEET does harm. It breaks the link that the two have, and loses a vote that is on its way. It also passes for
+// a sign of life on a dial that hangs, which the server would otherwise give up.
+func needsIntroduction(node, peer *protocol.ClusterView) bool {
+	seen, known := node.Peer(peer.Self.ID)
+	seenBack, knownBack := peer.Peer(node.Self.ID)
+	isRefused := !seen.Connected && seen.Unanswered
+	isReached := knownBack && !seenBack.Failing
+	return !known || seen.Replaced || isRefused || seen.Failing && !isReached
 }
 
 // staleNodes returns, by member, the nodes that it lists and that are certainly no member.

@@ -7,19 +7,30 @@ import (
 )
 
 func TestNodesAreIntroducedOnlyIfTheyWillNotLinkByThemselves(t *testing.T) {
+	type node = protocol.ClusterNode
+	linked, failing := &node{Connected: true}, &node{Connected: true, Failing: true}
+	view := func(self, other string, sees *node) *protocol.ClusterView {
+		v := &protocol.ClusterView{Self: node{ID: self}}
+		if sees != nil {
+			v.Peers = []node{*sees}
+			v.Peers[0].ID = other
+		}
+		return v
+	}
 	for name, c := range map[string]struct {
-		peer protocol.ClusterNode
-		want bool
+		seen, seenBack *node
+		want           bool
 	}{
-		"it is unknown":                {protocol.ClusterNode{ID: "another", Connected: true}, true},
-		"it is linked":                 {protocol.ClusterNode{ID: "peer", Connected: true}, false},
-		"it is between two dials":      {protocol.ClusterNode{ID: "peer"}, false},
-		"its address refuses for long": {protocol.ClusterNode{ID: "peer", Unanswered: true}, true},
-		"another node has its address": {protocol.ClusterNode{ID: "peer", Replaced: true}, true},
-		"it counts as failed":          {protocol.ClusterNode{ID: "peer", Connected: true, Failing: true}, true},
+		"it is unknown":                          {nil, linked, true},
+		"it is linked":                           {linked, linked, false},
+		"it is between two dials":                {&node{}, linked, false},
+		"its address refuses for long":           {&node{Unanswered: true}, linked, true},
+		"another node has its address":           {&node{Replaced: true}, linked, true},
+		"a dial hangs, and it reaches this node": {&node{Connected: true, Failing: true, Unanswered: true}, linked, false},
+		"neither reaches the other":              {failing, failing, true},
+		"it fails, and does not know this node":  {failing, nil, true},
 	} {
-		view := &protocol.ClusterView{Peers: []protocol.ClusterNode{c.peer}}
-		if got := needsIntroduction(view, "peer"); got != c.want {
+		if got := needsIntroduction(view("a", "b", c.seen), view("b", "a", c.seenBack)); got != c.want {
 			t.Errorf("when %s, the peer is introduced: %v", name, got)
 		}
 	}

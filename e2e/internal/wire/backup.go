@@ -29,7 +29,8 @@ type Object struct {
 
 // Gate relays TCP connections, so that one test can disturb its way to a server that others share.
 type Gate struct {
-	ID       string
+	ID string
+	// Upstream is empty for a gate that takes connections, and neither answers nor closes them.
 	Upstream string
 	// Certificate and Key, in PEM, make the gate take TLS connections.
 	Certificate, Key []byte

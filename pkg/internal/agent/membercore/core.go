@@ -45,7 +45,7 @@ func New(identity Identity, bundle *protocol.Bundle, found volume.State, now tim
 	c := &Core{member: m}
 	c.election = elector{member: m}
 	c.handover = handover{member: m, election: &c.election}
-	c.orders = orders{member: m, election: &c.election, handover: &c.handover}
+	c.orders = orders{member: m, election: &c.election, handover: &c.handover, met: map[string]meeting{}}
 	c.process = process{member: m}
 	c.renewer = renewer{member: m}
 	c.witnesses = registrar{member: m}

@@ -17,6 +17,13 @@ type orders struct {
 	*member
 	election *elector
 	handover *handover
+	// met holds the latest MEET to each member, by name.
+	met map[string]meeting
+}
+
+type meeting struct {
+	id, ip string
+	at     time.Time
 }
 
 var errUnknownOrder = protocol.Refuse("this agent does not know the order")
@@ -80,12 +87,22 @@ func (o *orders) meet(names []string) effect.Task {
 	return o.withPeers(members, func(peers shard) effect.Task {
 		var ips []string
 		for i, peer := range peers {
-			if peer.Report != nil && peer.Report.State == protocol.Running {
-				ips = append(ips, members[i].IP)
+			if peer.Report == nil || peer.Report.State != protocol.Running || peer.Report.Cluster == nil {
+				continue
+			}
+			if next := (meeting{peer.Report.Cluster.Self.ID, members[i].IP, o.out.Now}); !o.repeats(o.met[peer.Name], next) {
+				o.met[peer.Name], ips = next, append(ips, next.ip)
 			}
 		}
 		return forEach(o.member, ips, func(ip string) Command { return with(Server.Meet, ip) })
 	})
+}
+
+// repeats reports whether a MEET would follow the last one too soon while the server is dialling the node. It gives up a
+// dial that hangs only after it has heard nothing from the node for a while, and it hears from it at each MEET.
+func (o *orders) repeats(last, next meeting) bool {
+	seen, _ := o.server.cluster.Peer(next.id)
+	return seen.Connected && last.id == next.id && last.ip == next.ip && o.out.Within(2*o.bundle.FailureTimeout, last.at)
 }
 
 // foundShard gives the first primary of a new cluster's shard its slots.
