@@ -36,17 +36,16 @@ func (p *planner) introduceNodes() {
 	}
 }
 
-// needsIntroduction reports whether a node will not reach a peer by itself. One that is between two dials will, and so will
-// one that the peer reaches, since each ping tells it the peer's address.
+// needsIntroduction reports whether a node will not reach a peer by itself. It will if the peer reaches it, since each
+// ping tells it the peer's address.
 //
 // A needless MEET does harm. It breaks the link that the two have, and loses a vote that is on its way. It also passes for
 // a sign of life on a dial that hangs, which the server would otherwise give up.
 func needsIntroduction(node, peer *protocol.ClusterView) bool {
 	seen, known := node.Peer(peer.Self.ID)
-	seenBack, knownBack := peer.Peer(node.Self.ID)
-	isRefused := !seen.Connected && seen.Unanswered
-	isReached := knownBack && !seenBack.Failing
-	return !known || seen.Replaced || isRefused || seen.Failing && !isReached
+	seenBack, _ := peer.Peer(node.Self.ID)
+	reaches, isReached := seen.Connected && !seen.Failing, seenBack.Heard() && !seenBack.Failing
+	return !known || seen.Replaced || !reaches && !isReached
 }
 
 // staleNodes returns, by member, the nodes that it lists and that are certainly no member.

@@ -85,24 +85,25 @@ func (o *orders) meet(names []string) effect.Task {
 		}
 	}
 	return o.withPeers(members, func(peers shard) effect.Task {
-		var ips []string
+		var tasks []effect.Task
 		for i, peer := range peers {
 			if peer.Report == nil || peer.Report.State != protocol.Running || peer.Report.Cluster == nil {
 				continue
 			}
-			if next := (meeting{peer.Report.Cluster.Self.ID, members[i].IP, o.out.Now}); !o.repeats(o.met[peer.Name], next) {
-				o.met[peer.Name], ips = next, append(ips, next.ip)
+			next := meeting{id: peer.Report.Cluster.Self.ID, ip: members[i].IP, at: o.out.Now}
+			if !o.isTooSoon(next, o.met[peer.Name]) {
+				tasks = append(tasks, effect.InOrder(o.command(with(Server.Meet, next.ip)), effect.Do(func() { o.met[peer.Name] = next })))
 			}
 		}
-		return forEach(o.member, ips, func(ip string) Command { return with(Server.Meet, ip) })
+		return effect.EachOf(tasks...)
 	})
 }
 
-// repeats reports whether a MEET would follow the last one too soon while the server is dialling the node. It gives up a
-// dial that hangs only after it has heard nothing from the node for a while, and it hears from it at each MEET.
-func (o *orders) repeats(last, next meeting) bool {
-	seen, _ := o.server.cluster.Peer(next.id)
-	return seen.Connected && last.id == next.id && last.ip == next.ip && o.out.Within(2*o.bundle.FailureTimeout, last.at)
+// isTooSoon reports whether a MEET to a known node would only disturb the last one. Each breaks the links that the two
+// have, which looks like a need for the next. Each also breaks the silence after which a server gives up a dial that hangs.
+func (o *orders) isTooSoon(next, last meeting) bool {
+	_, known := o.server.cluster.Peer(next.id)
+	return known && next.id == last.id && next.ip == last.ip && o.out.Within(2*o.bundle.FailureTimeout, last.at)
 }
 
 // foundShard gives the first primary of a new cluster's shard its slots.

@@ -9,7 +9,7 @@ import (
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
-func TestMeetIsRepeatedOnlyAfterADialThatHangsHasHadTimeToEnd(t *testing.T) {
+func TestKnownNodeIsMetAgainOnlyAfterAPause(t *testing.T) {
 	hangs := node{ID: "b", Connected: true, Failing: true}
 	for name, c := range map[string]struct {
 		seen    node
@@ -17,11 +17,11 @@ func TestMeetIsRepeatedOnlyAfterADialThatHangsHasHadTimeToEnd(t *testing.T) {
 		idThen  string
 		repeats bool
 	}{
-		"the dial has just begun":    {hangs, time.Second, "b", false},
-		"two timeouts have passed":   {hangs, 6 * time.Second, "b", true},
-		"its address refuses":        {node{ID: "b", Failing: true}, time.Second, "b", true},
-		"the node is unknown":        {node{ID: "other", Connected: true}, time.Second, "b", true},
-		"the member is another node": {hangs, time.Second, "new", true},
+		"the dial has just begun":      {hangs, time.Second, "b", false},
+		"two timeouts have passed":     {hangs, 6 * time.Second, "b", true},
+		"the MEET has broken the link": {node{ID: "b"}, time.Second, "b", false},
+		"the node is unknown":          {node{ID: "other", Connected: true}, time.Second, "b", true},
+		"the member is another node":   {hangs, time.Second, "new", true},
 	} {
 		bundle := quickPair(protocol.ByCluster)
 		bundle.Members[1].IP = "10.0.0.2"
