@@ -37,7 +37,8 @@ func (m *member) observeReplication(before valkey.Info, polled Polled) {
 	// A full sync from the same primary keeps the replication ID, and yet the append-only file is stale until it is rewritten.
 	// A short sync can fall between two polls, and then shows only as a rewrite that begins as the link returns.
 	isReloading := info.Loading || info.Syncing
-	rewritesOnReturn := info.LinkUp && !before.LinkUp && before.AOFWhole && !info.AOFWhole
+	beganRewrite := !info.AOFWhole && (before.AOFWhole || info.Rewrites > before.Rewrites)
+	rewritesOnReturn := info.LinkUp && !before.LinkUp && beganRewrite
 	m.copy.Unsaved = m.copy.Unsaved || isReloading || before.Syncing || rewritesOnReturn
 
 	wasReloading := before.Loading || before.Syncing && before.Keys > 0

@@ -50,11 +50,12 @@ func TestFullSyncLeavesTheVolumeStaleThoughNoPollSawItLoad(t *testing.T) {
 		"the last poll saw the transfer":         {valkey.Info{Syncing: true}, true},
 		"it saw only that the link was down":     {valkey.Info{AOFWhole: true}, true},
 		"the link was up all along":              {valkey.Info{LinkUp: true, AOFWhole: true}, false},
-		"the rewrite began before the link came": {valkey.Info{}, false},
+		"the rewrite began before the link came": {valkey.Info{Rewrites: 1}, false},
+		"the sync replaced an earlier rewrite":   {valkey.Info{}, true},
 	} {
 		m := liveReplica(pairUnder(protocol.ByOperator))
 		m.server.info = c.before
-		if m.recordPoll(Polled{Info: valkey.Info{LinkUp: true, AOFEnabled: true}}); m.copy.Unsaved != c.stale {
+		if m.recordPoll(Polled{Info: valkey.Info{LinkUp: true, AOFEnabled: true, Rewrites: 1}}); m.copy.Unsaved != c.stale {
 			t.Errorf("when %s, the volume counts as stale during a rewrite: %v", name, m.copy.Unsaved)
 		}
 	}
