@@ -24,7 +24,7 @@ func TestOverlapBusLinksThatHangAreDialledAgain(t *testing.T) {
 	}
 }
 
-// replaceMisrouted keeps the bus from reaching the new pods until the nodes count each of them as failing.
+// replaceMisrouted keeps the bus from reaching the new pods until they serve, and until one of several misses another.
 func replaceMisrouted(t *testing.T, in *fw.Instance, pods ...string) {
 	nodes, admin := map[string]string{}, in.Admin(t)
 	for _, pod := range pods {

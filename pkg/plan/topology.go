@@ -11,8 +11,8 @@ import (
 	"valkeeper.dev/valkeeper/pkg/slots"
 )
 
-// introduceNodes has every node meet every other that it has no link to. Both ways round, that takes a second; left to
-// gossip, it takes many.
+// introduceNodes has every node meet every other that it will not reach by itself. Both ways round, that takes a second;
+// left to gossip, it takes many.
 func (p *planner) introduceNodes() {
 	// The first primary of a new shard can set its epoch only while it knows no other node.
 	anyPrimary := slices.ContainsFunc(p.nodes(), func(m Member) bool { return m.Report.Primary })
@@ -24,14 +24,14 @@ func (p *planner) introduceNodes() {
 		return m.staying() && m.Report.Busy == "" && !mayYetFoundShard
 	})
 	for _, m := range nodes {
-		var unknownPeers []string
+		var unreached []string
 		for _, other := range nodes {
 			if other.Name != m.Name && needsIntroduction(m.cluster(), other.cluster()) {
-				unknownPeers = append(unknownPeers, other.Name)
+				unreached = append(unreached, other.Name)
 			}
 		}
-		if len(unknownPeers) > 0 {
-			p.routine(m, Order{Order: protocol.Order{Meet: unknownPeers}}, fmt.Sprintf("introducing %s to %s", m.Name, strings.Join(unknownPeers, ", ")))
+		if len(unreached) > 0 {
+			p.routine(m, Order{Order: protocol.Order{Meet: unreached}}, fmt.Sprintf("introducing %s to %s", m.Name, strings.Join(unreached, ", ")))
 		}
 	}
 }
@@ -43,9 +43,14 @@ func (p *planner) introduceNodes() {
 // a sign of life on a dial that hangs, which the server would otherwise give up.
 func needsIntroduction(node, peer *protocol.ClusterView) bool {
 	seen, known := node.Peer(peer.Self.ID)
+	if !known || seen.Replaced {
+		return true
+	}
+	if seen.Connected && !seen.Failing {
+		return false
+	}
 	seenBack, _ := peer.Peer(node.Self.ID)
-	reaches, isReached := seen.Connected && !seen.Failing, seenBack.Heard() && !seenBack.Failing
-	return !known || seen.Replaced || !reaches && !isReached
+	return !seenBack.Heard() || seenBack.Failing
 }
 
 // staleNodes returns, by member, the nodes that it lists and that are certainly no member.
