@@ -16,13 +16,16 @@ const (
 	BackupContainer   = "backup"
 )
 
+// FollowerContainer is the one that follows spec.source.
+const FollowerContainer = "follower"
+
 // AgentContainer is the init container that copies the agent in.
 const AgentContainer = "valkeeper-agent"
 
 // IsOwnContainer reports whether a container of an instance's pods is Valkeeper's. The logs of any other container may
 // hold secrets.
 func IsOwnContainer(name string) bool {
-	return name == ServerContainer || name == AgentContainer || name == ExporterContainer || name == BackupContainer
+	return name == ServerContainer || name == AgentContainer || name == ExporterContainer || name == BackupContainer || name == FollowerContainer
 }
 
 // The operator's pods have the label AppLabel with the value Operator.
@@ -52,6 +55,9 @@ func Claim(pod string) string { return DataVolume + "-" + pod }
 
 // Replicas names the Service that routes to replicas.
 func Replicas(instance string) string { return instance + "-replicas" }
+
+// Follower names the Deployment that follows spec.source.
+func Follower(instance string) string { return instance + "-follower" }
 
 // State names the ConfigMap that holds the instance's stored state.
 func State(instance string) string { return instance + "-state" }

@@ -76,6 +76,9 @@ type Bundle struct {
 	TLS *TLS `json:"tls,omitempty"`
 	// Restore is nil unless the instance is being restored.
 	Restore *Restore `json:"restore,omitempty"`
+	// Source is nil unless the instance has a follower.
+	Source *Source `json:"source,omitempty"`
+	Access Access  `json:"access,omitempty"`
 
 	Settings Settings  `json:"settings"`
 	Accounts []Account `json:"accounts,omitempty"`

@@ -108,6 +108,12 @@ type Report struct {
 
 	Copy    Copy          `json:"copy,omitzero"`
 	Restore RestoreReport `json:"restore,omitzero"`
+	// Access is that of the bundle, once the server enforces it. An agent that does not know of it never says so.
+	Access Access `json:"access,omitempty"`
+	// Superseded is true while the follower of another instance holds the server's writes after its cutover.
+	Superseded bool `json:"superseded,omitempty"`
+	// Follower is all that a follower reports, beside its name and the generation.
+	Follower FollowerReport `json:"follower,omitzero"`
 	// RejectedAccounts maps the accounts that the server refused to its words.
 	RejectedAccounts map[string]string `json:"rejectedAccounts,omitempty"`
 

@@ -38,6 +38,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.source.state
+      name: Source
+      priority: 1
+      type: string
     - jsonPath: .status.message
       name: Message
       priority: 1
@@ -301,7 +305,7 @@ spec:
                 default: replica
                 description: |-
                   Arch is `replica` (the operator fails over), `failover` (Sentinel does) or `cluster` (sharded). `replica` and
-                  `failover` convert into each other; nothing converts to or from `cluster`. Default `replica`.
+                  `failover` convert into each other; the way to or from `cluster` is a new instance with `source.instanceName`. Default `replica`.
                 enum:
                 - replica
                 - failover
@@ -939,6 +943,124 @@ spec:
                 maximum: 128
                 minimum: 3
                 type: integer
+              source:
+                description: |-
+                  Source is another Redis or Valkey to copy and then follow. Clients may only read until the cutover. It needs Valkey
+                  8.1 or later. Default: none.
+                properties:
+                  addresses:
+                    description: |-
+                      Addresses are one server, any nodes of a cluster, or Sentinels, each as `host:port`. Without a port it is 6379, or
+                      26379 for Sentinels. Default: none, so `instanceName` is required.
+                    items:
+                      maxLength: 300
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must be one host:port, such as redis.legacy.svc:6379:
+                          put the password in passwordSecret, and set tls in place
+                          of rediss://'
+                        rule: self.matches('^[^/@,[:space:]]+$')
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  cutover:
+                    description: |-
+                      Cutover ends the following for good, and lets clients write. `Safe` does so only once every write has arrived.
+                      `Force` is for a source that is gone. Default: none, so the instance goes on following.
+                    enum:
+                    - Safe
+                    - Force
+                    type: string
+                  instanceName:
+                    description: 'InstanceName is a Valkey in this namespace. Default:
+                      none, so `addresses` is required.'
+                    maxLength: 40
+                    type: string
+                  passwordSecret:
+                    description: 'PasswordSecret holds that account''s password. Default:
+                      no password.'
+                    properties:
+                      key:
+                        description: Key is the value's. Default `password`.
+                        maxLength: 253
+                        type: string
+                      name:
+                        description: Name is the Secret's.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  podTemplate:
+                    description: |-
+                      PodTemplate is a strategic-merge patch of the follower's pod template. The container is named `follower`. Default:
+                      none.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  sentinelGroup:
+                    description: |-
+                      SentinelGroup is the name under which the Sentinels at `addresses` know the source, such as `mymaster`. Default:
+                      none, so `addresses` are servers.
+                    maxLength: 256
+                    type: string
+                  sentinelPasswordSecret:
+                    description: 'SentinelPasswordSecret holds the password of the
+                      Sentinels'' default user. Default: no password.'
+                    properties:
+                      key:
+                        description: Key is the value's. Default `password`.
+                        maxLength: 253
+                        type: string
+                      name:
+                        description: Name is the Secret's.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  tls:
+                    description: 'TLS is set for a source that speaks it. `tls: {}`
+                      trusts the public CAs. Default: no TLS.'
+                    properties:
+                      caSecret:
+                        description: 'CASecret holds the source''s CA as `ca.crt`.
+                          Default: the `ca.crt` of `secretName`, or else the public
+                          CAs.'
+                        maxLength: 253
+                        type: string
+                      secretName:
+                        description: 'SecretName holds a client certificate as `tls.crt`
+                          and `tls.key`. Default: none is presented.'
+                        maxLength: 253
+                        type: string
+                      serverName:
+                        description: 'ServerName is a name on the servers'' certificates.
+                          Default: the host that is called, or any host in `addresses`.'
+                        maxLength: 253
+                        type: string
+                    type: object
+                  username:
+                    description: Username is the account on the source's servers.
+                      Default `default`.
+                    maxLength: 256
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set either instanceName or addresses
+                  rule: (self.?instanceName.orValue("") != "") != (size(self.?addresses.orValue([]))
+                    > 0)
+                - fieldPath: .instanceName
+                  message: 'the operator knows how to reach its own instance: remove
+                    sentinelGroup, username, passwordSecret and tls'
+                  rule: self.?instanceName.orValue("") == "" || self.?sentinelGroup.orValue("")
+                    + self.?username.orValue("") == "" && !has(self.passwordSecret)
+                    && !has(self.tls)
+                - fieldPath: .sentinelPasswordSecret
+                  message: 'only Sentinels take it: set sentinelGroup, or remove it'
+                  rule: '!has(self.sentinelPasswordSecret) || self.?sentinelGroup.orValue("")
+                    != ""'
               spread:
                 description: |-
                   Spread keeps a shard's members on different nodes and zones: `Preferred` (the default), `Required` (never
@@ -1051,8 +1173,8 @@ spec:
             type: object
             x-kubernetes-validations:
             - fieldPath: .arch
-              message: 'cannot change to or from cluster: create a new instance and
-                move the data'
+              message: 'cannot change to or from cluster: create a new instance whose
+                spec.source.instanceName names this one, and cut over'
               rule: (self.arch == 'cluster') == (oldSelf.arch == 'cluster')
             - fieldPath: .shards
               message: 'only a cluster has shards: remove shards, or set arch: cluster'
@@ -1284,6 +1406,47 @@ spec:
                   and in sync.
                 format: int32
                 type: integer
+              source:
+                description: Source is how following `spec.source` goes.
+                properties:
+                  copiedKeys:
+                    description: CopiedKeys and TotalKeys show the progress of a full
+                      copy.
+                    format: int64
+                    type: integer
+                  cutoverTime:
+                    description: CutoverTime is when the cutover happened.
+                    format: date-time
+                    type: string
+                  lagBytes:
+                    description: |-
+                      LagBytes is how much of the source's replication stream, as of a second ago, has yet to be applied. After a forced
+                      cutover it is what was given up, as far as that is known.
+                    format: int64
+                    type: integer
+                  lagSeconds:
+                    description: |-
+                      LagSeconds is how long ago the instance was last known to have every write. It grows while the source is out of
+                      reach.
+                    format: int64
+                    type: integer
+                  message:
+                    description: Message says what following or a cutover waits for,
+                      or after a cutover what to do about the old servers.
+                    type: string
+                  state:
+                    description: |-
+                      State is `Copying` (clients are shut out), `Following` or `Disconnected` (they may read), or `CutOver` (they may
+                      write). It is `Superseded` (they may read) once another instance has cut over from this one.
+                    type: string
+                  totalKeys:
+                    description: TotalKeys is how many keys the source had when the
+                      full copy began.
+                    format: int64
+                    type: integer
+                required:
+                - state
+                type: object
               version:
                 description: Version is the oldest Valkey version among the members.
                 type: string
@@ -1293,6 +1456,9 @@ spec:
         - message: 'metadata.name must be at most 40 characters of a-z, 0-9 and ''-'',
             and start with a letter: choose a shorter or plainer name'
           rule: size(self.metadata.name) <= 40 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+        - fieldPath: .spec.source.instanceName
+          message: 'an instance cannot follow itself: name another'
+          rule: self.?spec.?source.?instanceName.orValue("") != self.metadata.name
     served: true
     storage: true
     subresources:

@@ -22,8 +22,10 @@ import (
 // +kubebuilder:printcolumn:name="Desired",type=integer,JSONPath=`.status.desiredMembers`
 // +kubebuilder:printcolumn:name="Version",type=string,JSONPath=`.status.version`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Source",type=string,JSONPath=`.status.source.state`,priority=1
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.message`,priority=1
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 40 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')",message="metadata.name must be at most 40 characters of a-z, 0-9 and '-', and start with a letter: choose a shorter or plainer name"
+// +kubebuilder:validation:XValidation:rule="self.?spec.?source.?instanceName.orValue(\"\") != self.metadata.name",fieldPath=".spec.source.instanceName",message="an instance cannot follow itself: name another"
 type Valkey struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -100,7 +102,7 @@ func (f *Fencing) UnmarshalJSON(raw []byte) error {
 
 // ValkeySpec is what an instance should be.
 //
-// +kubebuilder:validation:XValidation:rule="(self.arch == 'cluster') == (oldSelf.arch == 'cluster')",fieldPath=".arch",message="cannot change to or from cluster: create a new instance and move the data"
+// +kubebuilder:validation:XValidation:rule="(self.arch == 'cluster') == (oldSelf.arch == 'cluster')",fieldPath=".arch",message="cannot change to or from cluster: create a new instance whose spec.source.instanceName names this one, and cut over"
 // +kubebuilder:validation:XValidation:rule="!has(self.shards) || self.arch == 'cluster'",fieldPath=".shards",message="only a cluster has shards: remove shards, or set arch: cluster"
 // +kubebuilder:validation:XValidation:rule="self.arch != 'failover' || !has(self.replicasPerShard) || self.replicasPerShard >= 1",fieldPath=".replicasPerShard",message="failover needs a replica to fail over to: set at least 1, or use arch: replica"
 // +kubebuilder:validation:XValidation:rule="!has(self.sentinel) || self.arch == 'failover'",fieldPath=".sentinel",message="only failover has Sentinels: remove sentinel, or set arch: failover"
@@ -112,7 +114,7 @@ func (f *Fencing) UnmarshalJSON(raw []byte) error {
 // +kubebuilder:validation:XValidation:rule="!has(self.access) || !has(self.access.nodePorts) || size(self.access.nodePorts) == 0 || size(self.access.nodePorts) >= (self.arch == 'cluster' ? self.?shards.orValue(3) : 1) * (1 + self.?replicasPerShard.orValue(1)) + (self.arch == 'failover' && self.?sentinel.?sharedName.orValue(\"\") == \"\" ? self.?sentinel.?replicas.orValue(3) : 0)",fieldPath=".access.nodePorts",message="too few: list one port for each member and each Sentinel, or none"
 type ValkeySpec struct {
 	// Arch is `replica` (the operator fails over), `failover` (Sentinel does) or `cluster` (sharded). `replica` and
-	// `failover` convert into each other; nothing converts to or from `cluster`. Default `replica`.
+	// `failover` convert into each other; the way to or from `cluster` is a new instance with `source.instanceName`. Default `replica`.
 	// +kubebuilder:default=replica
 	// +optional
 	Arch Arch `json:"arch,omitempty"`
@@ -222,6 +224,11 @@ type ValkeySpec struct {
 	// volumes, or has already started without this data, it has the condition `RestoreSkipped`. Default: it starts empty.
 	// +optional
 	RestoreFrom *RestoreFrom `json:"restoreFrom,omitempty"`
+
+	// Source is another Redis or Valkey to copy and then follow. Clients may only read until the cutover. It needs Valkey
+	// 8.1 or later. Default: none.
+	// +optional
+	Source *Source `json:"source,omitempty"`
 
 	// Stopped saves the data, stops every pod and keeps the volumes. It needs `storage`. Default false.
 	// +optional

@@ -62,6 +62,10 @@ type ValkeyStatus struct {
 	// Backup holds the last backup that completed and the last that failed.
 	// +optional
 	Backup *BackupStatus `json:"backup,omitempty"`
+
+	// Source is how following `spec.source` goes.
+	// +optional
+	Source *SourceStatus `json:"source,omitempty"`
 }
 
 // Binding names a connection Secret, as the Service Binding specification expects.

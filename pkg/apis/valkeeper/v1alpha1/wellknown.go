@@ -12,10 +12,11 @@ const (
 
 	// ManagedBy is the value of LabelManagedBy.
 	ManagedBy = "valkeeper"
-	// ComponentServer, ComponentSentinel and ComponentBackup are the values of LabelComponent on pods.
+	// ComponentServer, ComponentSentinel, ComponentBackup and ComponentFollower are the values of LabelComponent on pods.
 	ComponentServer   = "server"
 	ComponentSentinel = "sentinel"
 	ComponentBackup   = "backup"
+	ComponentFollower = "follower"
 )
 
 // AnnotationRefusedPromotion on an Event names the pod whose request for the primary role the operator has refused.
@@ -25,6 +26,9 @@ const AnnotationRefusedPromotion = "valkeeper.dev/refused-promotion"
 const (
 	// AnnotationAcceptDataLoss on a Valkey names a shard that should stop waiting for a lost copy.
 	AnnotationAcceptDataLoss = "valkeeper.dev/accept-data-loss"
+	// AnnotationConfirm on a Valkey answers a question that its status asks about a source. The status gives the value,
+	// which answers no other question.
+	AnnotationConfirm = "valkeeper.dev/confirm"
 	// AnnotationPromote on a member pod, set to "true", hands it the primary role.
 	AnnotationPromote = "valkeeper.dev/promote"
 	// AnnotationRotateInternalPasswords on a Valkey rotates the internal passwords whenever its value changes.
@@ -72,6 +76,11 @@ const (
 	ReasonHandoverFailed = "HandoverFailed"
 	ReasonNoProgress     = "NoProgress"
 	ReasonKeyTooBig      = "KeyTooBig"
+
+	ReasonSourceRefused   = "SourceRefused"
+	ReasonSourceChanged   = "SourceChanged"
+	ReasonInstanceHasData = "InstanceHasData"
+	ReasonCutoverBlocked  = "CutoverBlocked"
 )
 
 // Reasons of a ValkeyUser's Ready condition.
@@ -109,4 +118,9 @@ const (
 	EventMemoryPressure     = "MemoryPressure"
 	EventMemoryLimitLowered = "MemoryLimitLowered"
 	EventRiskyVersion       = "RiskyVersion"
+	EventCopyingSource      = "CopyingSource"
+	EventFollowing          = "Following"
+	EventCutOver            = "CutOver"
+	EventSuperseded         = "Superseded"
+	EventLeftOut            = "LeftOut"
 )
