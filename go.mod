@@ -4,6 +4,7 @@ go 1.26.8
 
 require (
 	github.com/go-logr/zapr v1.3.0
+	github.com/hdt3213/rdb v1.3.2
 	github.com/klauspost/compress v1.20.5
 	github.com/looplab/fsm v1.0.3
 	github.com/minio/minio-go/v7 v7.4.1
