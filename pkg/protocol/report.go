@@ -108,8 +108,10 @@ type Report struct {
 
 	Copy    Copy          `json:"copy,omitzero"`
 	Restore RestoreReport `json:"restore,omitzero"`
-	// Access is that of the bundle, once the server enforces it. An agent that does not know of it never says so.
-	Access Access `json:"access,omitempty"`
+	// Access is what the server enforces, and AdmitsFollower is true once it has the follower's account. An agent that is
+	// older than spec.source says neither.
+	Access         Access `json:"access,omitempty"`
+	AdmitsFollower bool   `json:"admitsFollower,omitempty"`
 	// Superseded is true while the follower of another instance holds the server's writes after its cutover.
 	Superseded bool `json:"superseded,omitempty"`
 	// Follower is all that a follower reports, beside its name and the generation.

@@ -24,8 +24,9 @@ type Source struct {
 	Cutover  Cutover   `json:"cutover,omitempty"`
 	// Confirmed is a person's word: the Token of the problem that they have answered.
 	Confirmed string `json:"confirmed,omitempty"`
-	// Yielded is true if the instance has handed its writes on, so that a source which has data may replace its own.
-	Yielded bool `json:"yielded,omitempty"`
+	// Yielded is set while the instance has given up data of its own, which a source that has any may replace. It tells
+	// this occasion from earlier ones.
+	Yielded int64 `json:"yielded,omitempty"`
 }
 
 // FollowerTask is how far a follower may go.
@@ -35,10 +36,8 @@ type FollowerTask string
 const (
 	// TaskInspect changes nothing. The follower only says what it would do.
 	TaskInspect FollowerTask = "Inspect"
-	// TaskFollow applies the source's writes, and asks before it makes a full copy.
+	// TaskFollow applies the source's writes. A full copy also waits until the members are Closed.
 	TaskFollow FollowerTask = "Follow"
-	// TaskCopy allows a full copy too. No client can log in.
-	TaskCopy FollowerTask = "Copy"
 	// TaskCleanUp removes the follower's bookkeeping after a cutover.
 	TaskCleanUp FollowerTask = "CleanUp"
 )
@@ -79,9 +78,7 @@ type Holding string
 const (
 	// HoldsOwnData is data that no follower put there, and that nothing allows it to replace.
 	HoldsOwnData Holding = "OwnData"
-	// HoldsReplaceable is anything that the follower is about to replace with a full copy.
-	HoldsReplaceable Holding = "Replaceable"
-	// HoldsPart is nothing, a copy that is not finished, or one of which a shard has been lost.
+	// HoldsPart is nothing, data that has been yielded, or a copy that is unfinished or has lost a shard.
 	HoldsPart Holding = "Part"
 	HoldsCopy Holding = "Copy"
 	// HoldsFinalCopy is a copy to which nothing more will be applied.
@@ -96,6 +93,8 @@ type FollowerReport struct {
 	// Linked is true while the writes of every shard of the source arrive and are applied.
 	Linked bool `json:"linked,omitempty"`
 	Lag    Lag  `json:"lag,omitzero"`
+	// WantsCopy says why a full copy is needed, from when its snapshots have arrived until they are loaded.
+	WantsCopy string `json:"wantsCopy,omitempty"`
 	// CopiedKeys of TotalKeys have been written by the full copy that is under way.
 	CopiedKeys int64 `json:"copiedKeys,omitempty"`
 	TotalKeys  int64 `json:"totalKeys,omitempty"`
@@ -136,6 +135,8 @@ const (
 	// CannotHold is a type, a command or a database that the instance lacks.
 	CannotHold FollowerCause = "CannotHold"
 	DoesNotFit FollowerCause = "DoesNotFit"
+	// CountsDiffer keeps a safe cutover from ending.
+	CountsDiffer FollowerCause = "CountsDiffer"
 )
 
 // CutoverOutcome is how following ended.

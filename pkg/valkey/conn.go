@@ -32,17 +32,32 @@ var (
 	ErrInProgress = errors.New("a failover is already in progress")
 	ErrLockedOut  = errors.New("the server refuses the password")
 
+	// ErrNotPermitted is for a command that the account lacks, and ErrNeedsLogin for a connection that has given no password.
+	ErrNotPermitted   = errors.New("the account may not run the command")
+	ErrNeedsLogin     = errors.New("the server wants a password")
+	ErrUnknownCommand = errors.New("the server does not know the command")
+	ErrOutOfMemory    = errors.New("the server is at its maxmemory")
+	// ErrOtherNode is a script's error for a key whose slot has moved, or is moving.
+	ErrOtherNode = errors.New("the key belongs to another node")
+
+	errNoLibrary     = errors.New("there is no such library")
 	errNeedsKeyByKey = errors.New("a module rules out atomic moves")
 	errNoSuchGroup   = errors.New("the Sentinel does not watch the group")
 	errUnknownNode   = errors.New("the node is unknown")
 
 	phrases = map[error]string{
-		ErrImmutable:     "can't set immutable config",
-		ErrInProgress:    "INPROG",
-		ErrLockedOut:     "WRONGPASS",
-		errNeedsKeyByKey: "does not support atomic slot migrations",
-		errNoSuchGroup:   "No such master",
-		errUnknownNode:   "Unknown node",
+		ErrImmutable:      "can't set immutable config",
+		ErrInProgress:     "INPROG",
+		ErrLockedOut:      "WRONGPASS",
+		ErrNotPermitted:   "NOPERM",
+		ErrNeedsLogin:     "NOAUTH",
+		ErrUnknownCommand: "unknown command",
+		ErrOutOfMemory:    "OOM command not allowed",
+		ErrOtherNode:      "non local key",
+		errNoLibrary:      "Library not found",
+		errNeedsKeyByKey:  "does not support atomic slot migrations",
+		errNoSuchGroup:    "No such master",
+		errUnknownNode:    "Unknown node",
 	}
 )
 

@@ -38,6 +38,9 @@ type Info struct {
 	Rewrites, Saves int64
 	Forked          bool
 
+	// Superseded is true while writes are held for SupersededHold.
+	Superseded bool
+
 	Keys int64
 	// Databases is one more than the highest database that has keys.
 	Databases int32
@@ -58,7 +61,7 @@ type Replica struct {
 
 // Info describes the server. It answers while the server loads its data.
 func (c *Conn) Info(ctx context.Context) (Info, error) {
-	text, err := c.text(ctx, "INFO", "replication", "persistence", "memory", "stats", "errorstats", "keyspace")
+	text, err := c.text(ctx, "INFO", "clients", "replication", "persistence", "memory", "stats", "errorstats", "keyspace")
 	return parseInfo(text), err
 }
 
@@ -85,6 +88,7 @@ func parseInfo(text string) Info {
 	info.ReplicaBuffers, info.PeakMemory = f.number("mem_total_replication_buffers"), f.number("used_memory_peak")
 	info.RefusedWrites = parseFields(f["errorstat_READONLY"], ",", "=").number("count")
 	info.Refusals = info.RefusedWrites + parseFields(f["errorstat_ERR"], ",", "=").number("count")
+	info.Superseded = f.number("paused_timeout_milliseconds") > (SupersededHold / 10 * 9).Milliseconds()
 	info.Rewrites, info.Saves = f.number("aof_rewrites"), f.number("rdb_saves")
 	info.Forked = info.Saving || f.flag("aof_rewrite_in_progress") || f.flag("aof_rewrite_scheduled")
 	info.AOFWriteFailed, info.SaveFailed = f["aof_last_write_status"] == "err", f["rdb_last_bgsave_status"] == "err"
