@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -26,6 +27,12 @@ func (e *ReplyError) Is(target error) bool {
 	return ok && strings.Contains(e.Text, phrase)
 }
 
+// IsPassing reports whether the reply is about the server's state of the moment.
+func (e *ReplyError) IsPassing() bool {
+	passing := []string{"LOADING", "BUSY ", "MASTERDOWN", "NOMASTERLINK", "CLUSTERDOWN", "ERR max number of clients", "ERR Can't SYNC while"}
+	return slices.ContainsFunc(passing, func(start string) bool { return strings.HasPrefix(e.Text, start) })
+}
+
 // Replies that callers act on.
 var (
 	ErrImmutable  = errors.New("the option cannot change while the server runs")
@@ -35,6 +42,7 @@ var (
 	// ErrNotPermitted is for a command that the account lacks, and ErrNeedsLogin for a connection that has given no password.
 	ErrNotPermitted   = errors.New("the account may not run the command")
 	ErrNeedsLogin     = errors.New("the server wants a password")
+	ErrNoPassword     = errors.New("the server has no password")
 	ErrUnknownCommand = errors.New("the server does not know the command")
 	ErrOutOfMemory    = errors.New("the server is at its maxmemory")
 	// ErrOtherNode is a script's error for a key whose slot has moved, or is moving.
@@ -51,6 +59,7 @@ var (
 		ErrLockedOut:      "WRONGPASS",
 		ErrNotPermitted:   "NOPERM",
 		ErrNeedsLogin:     "NOAUTH",
+		ErrNoPassword:     "without any password configured",
 		ErrUnknownCommand: "unknown command",
 		ErrOutOfMemory:    "OOM command not allowed",
 		ErrOtherNode:      "non local key",
