@@ -33,6 +33,9 @@ func (e *ReplyError) IsPassing() bool {
 	return slices.ContainsFunc(passing, func(start string) bool { return strings.HasPrefix(e.Text, start) })
 }
 
+// IsAboutArguments reports whether the server has tried the command and found fault with it, whoever sends it when.
+func (e *ReplyError) IsAboutArguments() bool { return strings.HasPrefix(e.Text, "ERR ") && !e.IsPassing() }
+
 // Replies that callers act on.
 var (
 	ErrImmutable  = errors.New("the option cannot change while the server runs")

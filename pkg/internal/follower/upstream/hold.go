@@ -1,0 +1,65 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"valkeeper.dev/valkeeper/pkg/valkey"
+)
+
+// ErrMayNotHold is for a source whose account lacks CLIENT PAUSE, or that has no such command.
+var ErrMayNotHold = errors.New("the source's account may not hold writes")
+
+// Primaries returns one server for each shard.
+func (s Survey) Primaries() (servers []Server) {
+	for _, shard := range s.Shards {
+		servers = append(servers, shard.Primary)
+	}
+	return servers
+}
+
+// Replicas returns those of all shards.
+func (s Survey) Replicas() (servers []Server) {
+	for _, shard := range s.Shards {
+		servers = append(servers, shard.Replicas...)
+	}
+	return servers
+}
+
+// HoldWrites has servers hold their clients' writes for a time. It may fail after it has held some.
+func (s *Source) HoldWrites(ctx context.Context, servers []Server, length time.Duration) error {
+	return s.onEach(ctx, servers, func(session *valkey.Session) error { return session.PauseWrites(length) })
+}
+
+// ReleaseWrites ends HoldWrites, and any pause that someone else has begun.
+func (s *Source) ReleaseWrites(ctx context.Context, servers []Server) error {
+	return s.onEach(ctx, servers, (*valkey.Session).ResumeWrites)
+}
+
+func (s *Source) onEach(ctx context.Context, servers []Server, run func(*valkey.Session) error) error {
+	errs := make([]error, len(servers))
+	var running sync.WaitGroup
+	for i, server := range servers {
+		running.Go(func() {
+			session, err := s.Open(ctx, server.Address, 2*patience)
+			if errs[i] = err; err != nil {
+				return
+			}
+			defer session.Close()
+			// A Service may lead to another pod than it did.
+			if node, err := session.Node(); err != nil || node.RunID != server.RunID {
+				errs[i] = fmt.Errorf("%s: %w", server.Address, cmp.Or(err, errors.New("another server answers there now")))
+			} else if err := run(session); errors.Is(err, valkey.ErrNotPermitted) || errors.Is(err, valkey.ErrUnknownCommand) {
+				errs[i] = ErrMayNotHold
+			} else if err != nil {
+				errs[i] = fmt.Errorf("%s: %w", server.Address, err)
+			}
+		})
+	}
+	running.Wait()
+	return cmp.Or(errs...)
+}
