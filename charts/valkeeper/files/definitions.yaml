@@ -1055,7 +1055,7 @@ spec:
                   message: 'the operator knows how to reach its own instance: remove
                     sentinelGroup, username, passwordSecret and tls'
                   rule: self.?instanceName.orValue("") == "" || self.?sentinelGroup.orValue("")
-                    + self.?username.orValue("") == "" && !has(self.passwordSecret)
+                    == "" && self.?username.orValue("") == "" && !has(self.passwordSecret)
                     && !has(self.tls)
                 - fieldPath: .sentinelPasswordSecret
                   message: 'only Sentinels take it: set sentinelGroup, or remove it'

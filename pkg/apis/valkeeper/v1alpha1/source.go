@@ -8,7 +8,7 @@ import (
 // Source is another Redis or Valkey that an instance follows.
 //
 // +kubebuilder:validation:XValidation:rule="(self.?instanceName.orValue(\"\") != \"\") != (size(self.?addresses.orValue([])) > 0)",message="set either instanceName or addresses"
-// +kubebuilder:validation:XValidation:rule="self.?instanceName.orValue(\"\") == \"\" || self.?sentinelGroup.orValue(\"\") + self.?username.orValue(\"\") == \"\" && !has(self.passwordSecret) && !has(self.tls)",fieldPath=".instanceName",message="the operator knows how to reach its own instance: remove sentinelGroup, username, passwordSecret and tls"
+// +kubebuilder:validation:XValidation:rule="self.?instanceName.orValue(\"\") == \"\" || self.?sentinelGroup.orValue(\"\") == \"\" && self.?username.orValue(\"\") == \"\" && !has(self.passwordSecret) && !has(self.tls)",fieldPath=".instanceName",message="the operator knows how to reach its own instance: remove sentinelGroup, username, passwordSecret and tls"
 // +kubebuilder:validation:XValidation:rule="!has(self.sentinelPasswordSecret) || self.?sentinelGroup.orValue(\"\") != \"\"",fieldPath=".sentinelPasswordSecret",message="only Sentinels take it: set sentinelGroup, or remove it"
 type Source struct {
 	// InstanceName is a Valkey in this namespace. Default: none, so `addresses` is required.
