@@ -70,7 +70,10 @@ vuln: testcluster ## Run govulncheck, which needs the Go vulnerability database
 # lint runs go vet. With the race detector's flags, go test would vet every dependency a second time.
 unit: testcluster ## Run the unit tests, all but the simulator's with the race detector
 	VALKEY_SERVER=$$($(TOOL) valkey-server) && PROMTOOL=$$($(TOOL) promtool) && HELM=$$($(TOOL) helm) && \
-		KUBECTL=$$($(TOOL) kubectl) && export VALKEY_SERVER PROMTOOL HELM KUBECTL && packages=$$(go list ./...) && \
+		REDIS_SERVERS=$$(for release in $(or $(REDIS_SERVERS),8); do $(TOOL) redis-server-$$release || exit; done) && \
+		REDIS_SERVERS=$$(echo "$$REDIS_SERVERS" | paste -s -d : -) && \
+		VALKEY_8_SERVER=$$($(TOOL) valkey-server-8.1) && KUBECTL=$$($(TOOL) kubectl) && \
+		export VALKEY_SERVER VALKEY_8_SERVER REDIS_SERVERS PROMTOOL HELM KUBECTL && packages=$$(go list ./...) && \
 		CGO_ENABLED=1 go test -race -vet=off $$(echo "$$packages" | grep -Ev '/e2e$$|$(SIM_PACKAGES)') && \
 		CGO_ENABLED=1 go -C hack test -race -vet=off -count=1 ./... && \
 		if simulator=$$(echo "$$packages" | grep -E '$(SIM_PACKAGES)'); then go test -vet=off $$simulator; fi
@@ -82,6 +85,7 @@ ifeq ($(shell uname),Linux)
 	"$(IMAGE_TOOL)" s3
 	"$(IMAGE_TOOL)" exporter
 	"$(TESTCLUSTER)" load dist/e2e-s3.tar dist/e2e-exporter.tar
+	"$(TESTCLUSTER)" load-redis 8.8.0
 endif
 	"$(TESTCLUSTER)" load-valkey 9.1.2 9.1.0 8.0.1
 	hack/install-operator.sh

@@ -18,8 +18,8 @@ import (
 )
 
 // digest reads everything through ordinary commands. A key on two shards, or shards with different functions, is an error.
-func digest(ctx context.Context, target wire.Target) (wire.Digest, error) {
-	client := connect(target, commandTimeout)
+func digest(ctx context.Context, request wire.DigestRequest) (wire.Digest, error) {
+	client := connect(request.Target, commandTimeout)
 	defer client.Close()
 	var (
 		mu        sync.Mutex
@@ -37,10 +37,15 @@ func digest(ctx context.Context, target wire.Target) (wire.Digest, error) {
 			return fmt.Errorf("one shard has the functions %v and another %v", libraries, own)
 		}
 		libraries = own
-		return digestKeys(ctx, primary, keys)
+		return digestKeys(ctx, primary, request.NoStreamCounters, keys)
 	})
 	maps.Copy(keys, libraries)
 	return keys, err
+}
+
+// isUnknownCommand tells that a server is too old for a feature, and so holds none of its data.
+func isUnknownCommand(err error) bool {
+	return err != nil && strings.HasPrefix(err.Error(), "ERR unknown command")
 }
 
 func checksum(words ...string) string {
@@ -51,6 +56,9 @@ func checksum(words ...string) string {
 func digestLibraries(ctx context.Context, primary *redis.Client) (wire.Digest, error) {
 	libraries, err := primary.FunctionList(ctx, redis.FunctionListQuery{WithCode: true}).Result()
 	sums := wire.Digest{}
+	if isUnknownCommand(err) {
+		return sums, nil
+	}
 	for _, library := range libraries {
 		sums["library "+library.Name] = checksum(library.Code)
 	}
@@ -59,14 +67,15 @@ func digestLibraries(ctx context.Context, primary *redis.Client) (wire.Digest, e
 
 var databaseInInfo = regexp.MustCompile(`(?m)^db(\d+):`)
 
-func digestKeys(ctx context.Context, primary *redis.Client, into wire.Digest) error {
+func digestKeys(ctx context.Context, primary *redis.Client, noStreamCounters bool, into wire.Digest) error {
 	conn := primary.Conn()
 	defer conn.Close()
-	keyspace, err := conn.Info(ctx, "keyspace").Result()
+	info, err := conn.Info(ctx).Result()
 	if err != nil {
 		return err
 	}
-	for _, match := range databaseInInfo.FindAllStringSubmatch(keyspace, -1) {
+	noStreamCounters = noStreamCounters || strings.Contains(info, "redis_version:6.")
+	for _, match := range databaseInInfo.FindAllStringSubmatch(info, -1) {
 		database := match[1]
 		if _, err := run(ctx, conn.Process, []string{"SELECT", database}); err != nil {
 			return err
@@ -80,7 +89,7 @@ func digestKeys(ctx context.Context, primary *redis.Client, into wire.Digest) er
 			if _, found := into[name]; found {
 				return fmt.Errorf("%s is on two shards", name)
 			}
-			if into[name], err = digestKey(ctx, conn, key); err != nil {
+			if into[name], err = digestKey(ctx, conn, key, noStreamCounters); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 		}
@@ -88,16 +97,24 @@ func digestKeys(ctx context.Context, primary *redis.Client, into wire.Digest) er
 	return nil
 }
 
-func digestKey(ctx context.Context, conn *redis.Conn, key string) (string, error) {
+func digestKey(ctx context.Context, conn *redis.Conn, key string, noStreamCounters bool) (string, error) {
 	kind, err := conn.Type(ctx, key).Result()
 	if err != nil {
 		return "", err
+	}
+	if kind == "stream" && noStreamCounters {
+		kind = wire.StreamWithoutCounters
 	}
 	words, err := contents(ctx, conn, kind, key)
 	if err != nil {
 		return "", err
 	}
 	at, err := conn.Do(ctx, "PEXPIRETIME", key).Int64()
+	if isUnknownCommand(err) {
+		if at, err = conn.Do(ctx, "PTTL", key).Int64(); at >= 0 {
+			at += time.Now().UnixMilli()
+		}
+	}
 	return kind + " " + checksum(words...) + expiry(at), err
 }
 
@@ -129,8 +146,8 @@ func contents(ctx context.Context, conn *redis.Conn, kind, key string) ([]string
 		return words, err
 	case "hash":
 		return hashContents(ctx, conn, key)
-	case "stream":
-		return streamContents(ctx, conn, key)
+	case "stream", wire.StreamWithoutCounters:
+		return streamContents(ctx, conn, key, kind == "stream")
 	default:
 		return nil, fmt.Errorf("unknown type %s", kind)
 	}
@@ -143,7 +160,7 @@ func hashContents(ctx context.Context, conn *redis.Conn, key string) ([]string, 
 	}
 	fields := slices.Sorted(maps.Keys(values))
 	expiries, err := conn.HPExpireTime(ctx, key, fields...).Result()
-	if err != nil && strings.HasPrefix(err.Error(), "ERR unknown command") {
+	if isUnknownCommand(err) {
 		expiries, err = slices.Repeat([]int64{-1}, len(fields)), nil
 	}
 	if err != nil {
@@ -157,7 +174,7 @@ func hashContents(ctx context.Context, conn *redis.Conn, key string) ([]string, 
 }
 
 // streamContents leaves out idle times, which grow.
-func streamContents(ctx context.Context, conn *redis.Conn, key string) ([]string, error) {
+func streamContents(ctx context.Context, conn *redis.Conn, key string, counters bool) ([]string, error) {
 	words, err := run(ctx, conn.Process, []string{"XRANGE", key, "-", "+"})
 	if err != nil {
 		return nil, err
@@ -166,7 +183,10 @@ func streamContents(ctx context.Context, conn *redis.Conn, key string) ([]string
 	if err != nil {
 		return nil, err
 	}
-	words = append(words, stream.LastGeneratedID, stream.MaxDeletedEntryID, strconv.FormatInt(stream.EntriesAdded, 10))
+	words = append(words, stream.LastGeneratedID)
+	if counters {
+		words = append(words, stream.MaxDeletedEntryID, strconv.FormatInt(stream.EntriesAdded, 10))
+	}
 	for _, group := range stream.Groups {
 		words = append(words, "group", group.Name, group.LastDeliveredID)
 		for _, consumer := range group.Consumers {

@@ -98,14 +98,7 @@ func (l *ledger) write(ctx context.Context, client redis.UniversalClient, number
 func (l *ledger) recordAck(replicated bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	now := time.Now()
-	if l.progress.Acknowledged == 0 {
-		l.progress.FirstAck = now
-	} else {
-		l.progress.LongestStall = max(l.progress.LongestStall, now.Sub(l.progress.LastAck))
-	}
-	l.progress.LastAck = now
-	l.progress.Acknowledged++
+	l.progress.Acknowledge(time.Now())
 	l.replicated = append(l.replicated, replicated)
 	if replicated {
 		l.progress.Replicated++

@@ -35,6 +35,7 @@ func routes(kept *journals) http.Handler {
 		running ledgers
 		relays  gates
 		working loads
+		counted tallies
 	)
 	mux := http.NewServeMux()
 	handle(mux, wire.PathPing, func(context.Context, nothing) (nothing, error) { return nothing{}, nil })
@@ -48,6 +49,10 @@ func routes(kept *journals) http.Handler {
 	handle(mux, wire.PathLedgerRead, running.read)
 	handle(mux, wire.PathLedgerStop, running.stop)
 	handle(mux, wire.PathLedgerAudit, running.audit)
+	handle(mux, wire.PathTallyStart, counted.start)
+	handle(mux, wire.PathTallyRead, counted.read)
+	handle(mux, wire.PathTallyStop, counted.stop)
+	handle(mux, wire.PathTallyAudit, counted.audit)
 	handle(mux, wire.PathLoadStart, working.start)
 	handle(mux, wire.PathLoadStop, working.stop)
 	handle(mux, wire.PathJournalStart, kept.start)

@@ -101,7 +101,10 @@ func writeSample(ctx context.Context, sample wire.Sample) (nothing, error) {
 		}
 	}
 	return nothing{}, forEachPrimary(ctx, client, func(ctx context.Context, primary *redis.Client) error {
-		return primary.FunctionLoad(ctx, sampleLibrary).Err()
+		if err := primary.FunctionLoad(ctx, sampleLibrary).Err(); !isUnknownCommand(err) {
+			return err
+		}
+		return nil
 	})
 }
 

@@ -32,14 +32,19 @@ func (in *Instance) ExpectDigest(t testing.TB, want wire.Digest) {
 		t.Fatal("an empty digest proves nothing")
 	}
 	in.AwaitWhole(t)
-	got := in.Digest(t)
+	request := wire.DigestRequest{Target: in.Service(t, in.DefaultLogin(t)), NoStreamCounters: want.LacksStreamCounters()}
+	Require(t, SameDigest(Must(Call[wire.Digest](in.NS.Client(t), wire.PathDigest, request))(t), want))
+}
+
+// SameDigest names each key and library that differs.
+func SameDigest(got, want wire.Digest) error {
 	both := maps.Clone(want)
 	maps.Copy(both, got)
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(both)) {
 		errs = append(errs, Equal(name, strconv.Quote(got[name]), strconv.Quote(want[name])))
 	}
-	Require(t, errors.Join(errs...))
+	return errors.Join(errs...)
 }
 
 // Bulk is data that stays large in a bucket, at about half its size.

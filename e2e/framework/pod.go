@@ -25,7 +25,8 @@ func (in *Instance) Pod(name string) (*corev1.Pod, error) {
 // Pods returns the members and the Sentinels.
 func (in *Instance) Pods(t testing.TB) []corev1.Pod {
 	t.Helper()
-	options := metav1.ListOptions{LabelSelector: v1alpha1.LabelInstance + "=" + in.Name}
+	options := metav1.ListOptions{LabelSelector: fmt.Sprintf("%s=%s,%s!=%s",
+		v1alpha1.LabelInstance, in.Name, v1alpha1.LabelComponent, v1alpha1.ComponentFollower)}
 	return Must(Kube.CoreV1().Pods(in.NS.Name).List(ctx, options))(t).Items
 }
 

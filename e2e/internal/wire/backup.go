@@ -1,9 +1,11 @@
 package wire
 
+import "strings"
+
 // Sample is a set of keys of every type and encoding, with a library of functions. It is the same each time.
 type Sample struct {
 	Target Target
-	// FieldTTLs adds hash fields that expire, which takes Valkey 9.
+	// FieldTTLs adds hash fields that expire, which takes Valkey 9 or Redis 7.4.
 	FieldTTLs bool
 	// SecondDatabase adds a key to database 3.
 	SecondDatabase bool
@@ -12,6 +14,27 @@ type Sample struct {
 // Digest has a checksum for each key of each database and for each library of functions.
 // It does not depend on encodings, on the server's version or on how the keys are sharded.
 type Digest map[string]string
+
+// StreamWithoutCounters is the type of a stream in a digest of Redis 6, which does not record how many entries a stream
+// has had or which was deleted last.
+const StreamWithoutCounters = "stream without counters"
+
+// LacksStreamCounters tells that only a digest with NoStreamCounters can equal this one.
+func (d Digest) LacksStreamCounters() bool {
+	for _, sum := range d {
+		if strings.HasPrefix(sum, StreamWithoutCounters) {
+			return true
+		}
+	}
+	return false
+}
+
+// DigestRequest asks for a Digest. A bare Target decodes as one.
+type DigestRequest struct {
+	Target
+	// NoStreamCounters leaves out what Redis 6 does not record.
+	NoStreamCounters bool
+}
 
 // Bucket is on an S3 server that speaks plain HTTP.
 type Bucket struct {

@@ -25,7 +25,7 @@ const (
 	PathLoadStop  = "/load/stop"  // the load's ID, the number of rounds that succeeded
 
 	PathSample = "/sample" // Sample, nothing
-	PathDigest = "/digest" // Target, Digest
+	PathDigest = "/digest" // DigestRequest, Digest
 	PathSync   = "/sync"   // Target, the time that it took to read a snapshot and throw it away
 
 	PathBucketCreate = "/bucket/create" // Bucket, nothing
@@ -149,7 +149,18 @@ type Progress struct {
 	LongestStall time.Duration
 }
 
-// Audit reads the acknowledged keys of a stopped ledger back from Target.
+// Acknowledge counts a write that succeeded at that time.
+func (p *Progress) Acknowledge(now time.Time) {
+	if p.Acknowledged == 0 {
+		p.FirstAck = now
+	} else {
+		p.LongestStall = max(p.LongestStall, now.Sub(p.LastAck))
+	}
+	p.LastAck = now
+	p.Acknowledged++
+}
+
+// Audit reads the acknowledged writes of a stopped ledger or tally back from Target.
 type Audit struct {
 	ID     string
 	Target Target

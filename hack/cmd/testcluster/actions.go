@@ -11,6 +11,7 @@ import (
 	"valkeeper.dev/valkeeper/hack/internal/cache"
 	"valkeeper.dev/valkeeper/hack/internal/cluster"
 	"valkeeper.dev/valkeeper/hack/internal/kube"
+	"valkeeper.dev/valkeeper/hack/internal/nodeimage"
 	"valkeeper.dev/valkeeper/hack/internal/partition"
 	"valkeeper.dev/valkeeper/hack/internal/toolchain"
 )
@@ -50,6 +51,8 @@ func parseAction(name string, args []string) (action, error) {
 		return forEach(args, liveCluster.Load), nil
 	case name == "load-valkey" && len(args) > 0:
 		return forEach(args, liveCluster.LoadValkey), nil
+	case name == "load-redis" && len(args) > 0:
+		return forEach(args, liveCluster.loadRedis), nil
 	case name == "power-off" && len(args) == 1:
 		return forEach(args, exclusively(liveCluster.PowerOff)), nil
 	case name == "power-on" && len(args) == 1:
@@ -133,6 +136,14 @@ func (c liveCluster) partition(ctx context.Context, node string, peers []string,
 		return err
 	}
 	return c.Filter(ctx, node, partition.Script(addresses, cut))
+}
+
+func (c liveCluster) loadRedis(ctx context.Context, version string) error {
+	archive, err := nodeimage.Redis(ctx, c.state.Store, version)
+	if err != nil {
+		return err
+	}
+	return c.Load(ctx, archive)
 }
 
 func (c liveCluster) heal(ctx context.Context, node string) error {

@@ -24,6 +24,7 @@ const usage = `Usage: testcluster COMMAND
   kubectl-path             print the path of a kubectl for the cluster; on kind it runs in the control plane
   load ARCHIVE...          import OCI archives into every node
   load-valkey VERSION...   put the stock Valkey image on every node
+  load-redis VERSION...    put a stand-in for the stock Redis image on every node
   power-off NODE           end everything on a node, with no packet getting out
   power-on NODE            start it again, with its volumes
   partition NODE [--from all|control-plane|NODE...] [--one-way[=out|in]] [--reject]

@@ -46,6 +46,20 @@ func Valkey(ctx context.Context, store cache.Dir, version string) (string, error
 	if err != nil {
 		return "", err
 	}
+	return serverImage(ctx, store, bundle, "valkey", version, cluster.ValkeyImage(version))
+}
+
+// Redis returns the archive of an image with the name and the layout of the stock Redis image, without its modules.
+func Redis(ctx context.Context, store cache.Dir, version string) (string, error) {
+	bundle, err := toolchain.Redis(version)
+	if err != nil {
+		return "", err
+	}
+	return serverImage(ctx, store, bundle, "redis", version, "docker.io/library/redis:"+version)
+}
+
+// serverImage builds the image of Valkey or Redis, whose programs differ only in the brand that begins their names.
+func serverImage(ctx context.Context, store cache.Dir, bundle toolchain.Bundle, brand, version, name string) (string, error) {
 	root, err := bundle.Install(ctx, store)
 	if err != nil {
 		return "", err
@@ -55,19 +69,19 @@ func Valkey(ctx context.Context, store cache.Dir, version string) (string, error
 		return "", err
 	}
 	// One build can stand in for two versions, and the archive holds the name.
-	return cached(ctx, store, root+"-"+version, cluster.ValkeyImage(version), func() (oci.Spec, error) {
+	return cached(ctx, store, root+"-"+version, name, func() (oci.Spec, error) {
 		shell, err := shellLayer(ctx, filepath.Join(base, "bin/busybox"))
 		if err != nil {
 			return oci.Spec{}, err
 		}
-		valkey, err := valkeyLayer(root, base)
+		server, err := serverLayer(brand, root, base)
 		return oci.Spec{
 			Config: v1.Config{
-				Cmd:        []string{"valkey-server"},
+				Cmd:        []string{brand + "-server"},
 				Env:        []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
 				WorkingDir: "/data",
 			},
-			Layers: [][]oci.Entry{shell, valkey},
+			Layers: [][]oci.Entry{shell, server},
 		}, err
 	})
 }
@@ -101,24 +115,24 @@ func shellLayer(ctx context.Context, busybox string) ([]oci.Entry, error) {
 	return entries, nil
 }
 
-// valkeyLayer takes from base the libraries that the bundle in root lacks: conda-forge leaves glibc to the system.
-func valkeyLayer(root, base string) ([]oci.Entry, error) {
-	const bin = "/usr/local/bin/"
+// serverLayer takes from base the libraries that the bundle in root lacks: conda-forge leaves glibc to the system.
+func serverLayer(brand, root, base string) ([]oci.Entry, error) {
+	bin := "/usr/local/bin/" + brand
 	var entries []oci.Entry
 	var programs []string
 	// The server picks its role from the name it is run by, and Debian's valkey-tools has it only as a checker.
 	for _, program := range []struct{ target, source string }{
-		{"valkey-server", "valkey-check-rdb"}, {"valkey-cli", "valkey-cli"}, {"valkey-benchmark", "valkey-benchmark"},
+		{"-server", "-check-rdb"}, {"-cli", "-cli"}, {"-benchmark", "-benchmark"},
 	} {
-		source, err := findFile([]string{filepath.Join(root, "bin"), filepath.Join(root, "usr/bin")}, program.source)
+		source, err := findFile([]string{filepath.Join(root, "bin"), filepath.Join(root, "usr/bin")}, brand+program.source)
 		if err != nil {
 			return nil, err
 		}
 		programs = append(programs, source)
 		entries = append(entries, oci.Entry{Path: bin + program.target, Source: source})
 	}
-	for _, role := range []string{"valkey-sentinel", "valkey-check-aof", "valkey-check-rdb"} {
-		entries = append(entries, oci.Entry{Path: bin + role, Link: "valkey-server"})
+	for _, role := range []string{"-sentinel", "-check-aof", "-check-rdb"} {
+		entries = append(entries, oci.Entry{Path: bin + role, Link: brand + "-server"})
 	}
 	libraries, err := sharedLibraries(programs, slices.Concat(toolchain.LibraryDirs(root), toolchain.LibraryDirs(base)))
 	return append(entries, libraries...), err

@@ -46,6 +46,14 @@ var valkeys = map[string]Bundle{
 	"8.0.1": Debian{Name: "valkey", Suites: []string{"bookworm", "bookworm-backports"}, Packages: []string{"valkey-tools=8.0.1*"}},
 }
 
+// redises are the servers that instances move in from.
+var redises = map[string]Bundle{
+	"6.2.6":  Conda{Name: "redis", Packages: []string{"redis-server=6.2.6"}},
+	"7.2.11": Conda{Name: "redis", Packages: []string{"redis-server=7.2.11"}},
+	"7.4.7":  Conda{Name: "redis", Packages: []string{"redis-server=7.4.7"}},
+	"8.8.0":  Conda{Name: "redis", Packages: []string{"redis-server=8.8.0"}},
+}
+
 var tools = map[string]Bundle{
 	"kubectl":       Conda{Name: "kubectl", Packages: []string{"kubernetes-client=1.34.3"}},
 	"golangci-lint": Conda{Name: "golangci-lint", Packages: []string{"golangci-lint=2.12.2"}},
@@ -56,11 +64,23 @@ var tools = map[string]Bundle{
 	"prometheus":    Prometheus,
 	"promtool":      Prometheus,
 	"valkey-server": valkeys["9.1.0"],
+
+	// Debian's valkey-tools has the server only as a checker, which picks its role from the name that it is run by.
+	"valkey-server-8.1": launcher{Name: "valkey-server-8.1", Bundle: valkeys["8.1.1"], Program: "usr/bin/valkey-check-rdb", As: "valkey-server"},
+	"redis-server-6.2":  renamed{redises["6.2.6"], "redis-server"},
+	"redis-server-7.2":  renamed{redises["7.2.11"], "redis-server"},
+	"redis-server-7.4":  renamed{redises["7.4.7"], "redis-server"},
+	"redis-server-8":    renamed{redises["8.8.0"], "redis-server"},
 }
 
 // Valkey returns the bundle that holds a version of Valkey.
 func Valkey(version string) (Bundle, error) {
 	return lookUp("Valkey version", version, valkeys)
+}
+
+// Redis returns the bundle that holds a version of Redis.
+func Redis(version string) (Bundle, error) {
+	return lookUp("Redis version", version, redises)
 }
 
 func lookUp(what, name string, bundles map[string]Bundle) (Bundle, error) {

@@ -61,7 +61,16 @@ func Tool(ctx context.Context, store cache.Dir, name string) (string, error) {
 	if _, debian := bundle.(Debian); debian {
 		dir = filepath.Join(dir, "usr")
 	}
+	if tool, ok := bundle.(renamed); ok {
+		name = tool.Program
+	}
 	return filepath.Join(dir, "bin", name), nil
+}
+
+// renamed is a tool whose name is not that of its program.
+type renamed struct {
+	Bundle
+	Program string
 }
 
 // folderName changes with the pins, so that a new pin never meets an old install.
