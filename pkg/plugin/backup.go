@@ -106,7 +106,7 @@ func (o backupOptions) request(ctx context.Context, t target) (job, error) {
 	run := &backupRun{t, backup}
 	return job{
 		asked: "created ValkeyBackup " + backup.Name, finished: run.summary,
-		afterwards: fmt.Sprintf("The backup goes on. Follow it with: kubectl get vkb %s -o wide --watch %s", backup.Name, t.Flags),
+		afterwards: always(fmt.Sprintf("The backup goes on. Follow it with: kubectl get vkb %s -o wide --watch %s", backup.Name, t.Flags)),
 		kind:       backups, name: backup.Name, poll: run.poll,
 	}, nil
 }

@@ -130,7 +130,7 @@ func (e edit) request(ctx context.Context, t target) (job, error) {
 	}
 	requested := job{
 		asked: fmt.Sprintf("asked %s to %s", name, e.verb), finished: always(name + " " + e.past),
-		afterwards: "The request stands. Follow it with: " + t.suggest("status --watch"),
+		afterwards: always("The request stands. Follow it with: " + t.suggest("status --watch")),
 		kind:       valkeys, name: name,
 		poll: func(ctx context.Context) (pollResult, error) { return e.poll(ctx, t, oldPods) },
 	}

@@ -84,7 +84,7 @@ func (a *app) root() *cobra.Command {
 	}{
 		{"Look:", []*cobra.Command{a.status(), a.cli(), a.report()}},
 		{"Change:", []*cobra.Command{a.promote(), a.edit(restart), a.edit(stop), a.edit(start), a.edit(pause), a.edit(resume), a.backup()}},
-		{"Move in:", []*cobra.Command{a.convertConfig()}},
+		{"Move in:", []*cobra.Command{a.convertConfig(), a.cutover()}},
 		{"After uninstalling:", []*cobra.Command{a.release()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

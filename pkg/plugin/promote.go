@@ -112,7 +112,7 @@ func requestPromotion(ctx context.Context, t target, pod corev1.Pod) (job, error
 	}
 	return job{
 		asked: "asked for " + pod.Name + " to be " + role, finished: always(pod.Name + " is " + role),
-		afterwards: fmt.Sprintf("The request stands. Withdraw it with: kubectl annotate pod %s %s- %s", pod.Name, api.AnnotationPromote, t.Flags),
+		afterwards: always(fmt.Sprintf("The request stands. Withdraw it with: kubectl annotate pod %s %s- %s", pod.Name, api.AnnotationPromote, t.Flags)),
 		kind:       t.Valkeeper.Valkeys(t.Namespace), name: t.valkey.Name, poll: p.poll,
 	}, nil
 }

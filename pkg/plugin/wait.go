@@ -52,7 +52,7 @@ type job struct {
 	asked    string
 	finished func() string
 	// afterwards tells someone who stops waiting what happens to the request.
-	afterwards string
+	afterwards func() string
 
 	kind cluster.Watchable
 	name string
@@ -89,9 +89,9 @@ func (a *app) await(ctx context.Context, o waitOptions, j job) error {
 	case err == nil:
 		fmt.Fprintln(a.Out, j.finished())
 	case ctx.Err() != nil:
-		return errors.New("no longer waiting\n" + j.afterwards)
+		return errors.New("no longer waiting\n" + j.afterwards())
 	case waiting.Err() != nil:
-		return fmt.Errorf("not done within the --timeout of %s; last seen: %s\n%s", o.timeout, lines.last, j.afterwards)
+		return fmt.Errorf("not done within the --timeout of %s; last seen: %s\n%s", o.timeout, lines.last, j.afterwards())
 	}
 	return err
 }

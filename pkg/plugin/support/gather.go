@@ -41,6 +41,8 @@ type Options struct {
 
 var children = []schema.GroupVersionResource{
 	appsv1.SchemeGroupVersion.WithResource("statefulsets"),
+	appsv1.SchemeGroupVersion.WithResource("deployments"),
+	appsv1.SchemeGroupVersion.WithResource("replicasets"),
 	batchv1.SchemeGroupVersion.WithResource("jobs"),
 	corev1.SchemeGroupVersion.WithResource("services"),
 	corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims"),
@@ -57,7 +59,7 @@ type gatherer struct {
 
 	users   []api.ValkeyUser
 	backups []api.ValkeyBackup
-	// pods include those of Jobs.
+	// pods include the follower and those of Jobs.
 	pods []corev1.Pod
 	// subjects are the names of the objects whose Events belong in the bundle.
 	subjects []string

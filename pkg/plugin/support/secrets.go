@@ -13,6 +13,7 @@ import (
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/names"
+	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
 // secrets reads every Secret that the instance has to do with, so that its values can be looked for in everything else.
@@ -25,10 +26,26 @@ func (g *gatherer) secrets(ctx context.Context) {
 			lines = append(lines, name+"  does not exist\n")
 		} else if !g.missingSecretsOf("secrets/"+name, err) {
 			g.redactor.LearnSecret(secret.Data)
+			g.redactor.LearnSecret(upstreamSecrets(secret.Data[protocol.BundleFile]))
 			lines = append(lines, fmt.Sprintf("%s  has %s\n", name, strings.Join(slices.Sorted(maps.Keys(secret.Data)), ", ")))
 		}
 	}
 	g.addText("secrets.txt", strings.Join(lines, ""))
+}
+
+// upstreamSecrets takes the source's secrets out of the agents' bundle. The follower may still use some that their own
+// Secrets no longer hold, and those for a source that is an instance are in no other Secret.
+func upstreamSecrets(content []byte) map[string][]byte {
+	bundle, err := protocol.DecodeBundle(content)
+	if err != nil || bundle.Source == nil || bundle.Source.Upstream == nil {
+		return nil
+	}
+	upstream := bundle.Source.Upstream
+	found := map[string][]byte{"password": []byte(upstream.Password), "sentinelPassword": []byte(upstream.SentinelPassword)}
+	if upstream.TLS != nil {
+		found[corev1.TLSPrivateKeyKey] = []byte(upstream.TLS.Key)
+	}
+	return found
 }
 
 // missingSecretsOf is missing for something without which a secret may go unrecognised.
@@ -52,6 +69,16 @@ func (g *gatherer) secretNames() []string {
 	}
 	if sentinel := wanted.Sentinel; sentinel != nil && sentinel.SharedName != "" {
 		found = append(found, names.Internal(names.Shared(sentinel.SharedName)))
+	}
+	if source := wanted.Source; source != nil {
+		for _, password := range []*api.SecretKey{source.PasswordSecret, source.SentinelPasswordSecret} {
+			if password != nil {
+				found = append(found, password.Name)
+			}
+		}
+		if source.TLS != nil {
+			found = append(found, source.TLS.SecretName)
+		}
 	}
 	for _, bucket := range g.buckets() {
 		found = append(found, bucket.CredentialsSecret)

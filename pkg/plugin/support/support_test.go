@@ -45,6 +45,9 @@ func TestEverySecretThatTheInstanceUsesIsSearchedFor(t *testing.T) {
 	named := func(name string) corev1.LocalObjectReference { return corev1.LocalObjectReference{Name: name} }
 	g := newGatherer()
 	g.valkey.Spec = api.ValkeySpec{TLS: &api.TLS{SecretName: "tls"}, Backup: &api.Backup{S3: api.S3{CredentialsSecret: "bucket"}}}
+	g.valkey.Spec.Source = &api.Source{
+		PasswordSecret: &api.SecretKey{Name: "source"}, SentinelPasswordSecret: &api.SecretKey{Name: "sentinels"}, TLS: &api.SourceTLS{SecretName: "client"},
+	}
 	g.users = []api.ValkeyUser{{ObjectMeta: metav1.ObjectMeta{Name: "app"}, Spec: api.ValkeyUserSpec{PasswordSecrets: []string{"password"}}}}
 	g.backups = []api.ValkeyBackup{{Spec: api.ValkeyBackupSpec{S3: &api.S3{CredentialsSecret: "other-bucket"}}}, {Spec: api.ValkeyBackupSpec{S3: &api.S3{}}}}
 	g.pods = []corev1.Pod{{Spec: corev1.PodSpec{
@@ -61,7 +64,7 @@ func TestEverySecretThatTheInstanceUsesIsSearchedFor(t *testing.T) {
 	}}}
 	want := []string{
 		names.Internal("cache"), names.Config("cache"), names.Connection("cache"), names.UserBinding("app"),
-		"tls", "bucket", "other-bucket", "password", "env-from", "env", "projected",
+		"tls", "bucket", "other-bucket", "password", "env-from", "env", "projected", "source", "sentinels", "client",
 	}
 	slices.Sort(want)
 	if got := g.secretNames(); !slices.Equal(got, want) {

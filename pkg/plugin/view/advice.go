@@ -32,6 +32,7 @@ const (
 	podLog      = "kubectl logs {pod}"
 	events      = "kubectl events --for vk/{name}"
 	watch       = "kubectl valkey status {name} --watch"
+	followerLog = "kubectl logs deployment/{follower}"
 )
 
 var stallRemedies = map[string]remedy{
@@ -63,6 +64,12 @@ var stallRemedies = map[string]remedy{
 	api.ReasonKeyTooBig:       {"Split or delete the key that the message names, or raise the option that it names. The move then goes on.", events},
 	api.ReasonRestoreFailed: {
 		"Put right the backup, the way to its bucket or spec.restoreFrom. Clients stay out until a restore has succeeded.", events},
+	api.ReasonSourceRefused: {"Correct spec.source or its Secrets, or give the source's account what it lacks. The follower keeps trying.", followerLog},
+	api.ReasonSourceChanged: {
+		"The instance keeps its data. Bring the right source back, or force a cutover. Only to replace the data, set the annotation, which cannot be undone.",
+		followerLog},
+	api.ReasonInstanceHasData: {"Remove spec.source to keep this instance's data. Only to replace the data, set the annotation, which cannot be undone.", edit},
+	api.ReasonCutoverBlocked:  {"Put right what the message names, or remove spec.source.cutover to go on following.", followerLog},
 }
 
 var unknownStall = remedy{"A person has to act. This reason is newer than the plugin, so read the instance's Events.", events}
@@ -157,6 +164,9 @@ func (a adviser) instance() (Problem, bool) {
 	if problem, found := a.member(); found {
 		return problem, true
 	}
+	if problem, found := a.source(); found {
+		return problem, true
+	}
 	switch s.Phase {
 	case api.PhaseDegraded:
 		return a.problem(string(s.Phase), s.Message, a.suspect(), remedy{
@@ -224,7 +234,8 @@ func (a adviser) problem(reason, cause, pod string, r remedy) Problem {
 		set = strings.TrimSuffix(pod, fmt.Sprint("-", ordinal))
 	}
 	if r.command != "" {
-		r.command = strings.NewReplacer("{name}", a.status.Name, "{pod}", pod, "{set}", set).Replace(r.command) + " " + a.facts.Flags
+		filled := strings.NewReplacer("{name}", a.status.Name, "{pod}", pod, "{set}", set, "{follower}", names.Follower(a.status.Name))
+		r.command = filled.Replace(r.command) + " " + a.facts.Flags
 	}
 	return Problem{Reason: reason, Cause: cause, Next: r.next, Command: r.command}
 }

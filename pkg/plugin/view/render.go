@@ -56,21 +56,22 @@ func (s Style) summary(status Status) string {
 		text += s.field(cell{}, cell{text: message})
 	}
 	if len(status.Conditions) > 0 {
-		text += s.labelled(cell{"Conditions", faint}, s.conditions(status.Conditions))
+		text += s.labelled(cell{"Conditions", faint}, s.conditions(status))
 	}
 	if status.Secret != "" {
 		text += s.field(cell{"Secret", faint}, cell{text: status.Secret})
 	}
-	return text + s.field(cell{"Backup", faint}, cell{text: status.backups()})
+	return text + s.source(status) + s.field(cell{"Backup", faint}, cell{text: status.backups()})
 }
 
-func (s Style) conditions(conditions []metav1.Condition) string {
+func (s Style) conditions(status Status) string {
 	var words []string
-	for _, condition := range conditions {
+	for _, condition := range status.Conditions {
 		holds, tint := condition.Status == metav1.ConditionTrue, faint
 		switch wanted := condition.Type == api.ConditionReady || condition.Type == api.ConditionAvailable; {
 		case wanted && holds:
 			tint = green
+		case condition.Type == api.ConditionAvailable && status.Source.refusesWrites():
 		case condition.Type == api.ConditionAvailable, condition.Type == api.ConditionStalled && holds:
 			tint = red
 		case wanted || holds:

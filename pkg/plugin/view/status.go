@@ -58,6 +58,7 @@ type Status struct {
 	UnownedSlots       slots.Set          `json:"unownedSlots,omitempty"`
 	Users              []User             `json:"users"`
 	Backup             *Backup            `json:"backup,omitempty"`
+	Source             *Source            `json:"source,omitempty"`
 	Problems           []Problem          `json:"problems"`
 	Notes              []string           `json:"notes,omitempty"`
 }
@@ -101,6 +102,7 @@ func Build(facts Facts) Status {
 		Generation: valkey.Generation, ObservedGeneration: reported.ObservedGeneration,
 		ReadyMembers: reported.ReadyMembers, DesiredMembers: reported.DesiredMembers,
 		SharedSentinels: wanted.SharedSentinels(), Shards: []Shard{}, Users: []User{}, Backup: backupOf(valkey), Notes: facts.Notes,
+		Source: sourceOf(valkey),
 	}
 	if wanted.Storage != nil {
 		status.Storage = wanted.Storage.Size.String()
@@ -192,6 +194,10 @@ func (s Status) WithoutGauges() Status {
 		for j := range s.Shards[i].Members {
 			s.Shards[i].Members[j].Live = nil
 		}
+	}
+	if s.Source != nil {
+		s.Source = new(*s.Source)
+		s.Source.LagBytes, s.Source.LagSeconds, s.Source.CopiedKeys = 0, 0, 0
 	}
 	return s
 }
