@@ -225,6 +225,8 @@ func TestInteropPrometheus(t *testing.T) {
 	in := ns.CreateInstance(t, "cache", fw.WithExporter, "tls: {}", "config: {maxmemory: 64Mi}", store.BackupSpec())
 	// This one has no exporter, and is there to be Stalled.
 	ns.CreateInstance(t, "stalled", fw.OnePod, "config: {no-such-option: 1}")
+	standby := ns.CreateInstance(t, "standby", fw.OnePod, ns.StartForeign(t, "old", fw.ForeignOptions{}).SourceSpec())
+	standby.AwaitReady(t)
 	cluster.AwaitWhole(t)
 	seeded := in.Seed(t)
 	p, ours := runPrometheus(t, ns), ns.SeriesLabel()
@@ -250,7 +252,7 @@ func TestInteropPrometheus(t *testing.T) {
 	fw.Require(t, in.Answers(t, in.DefaultLogin(t), in.Primary(t, 0), "CONFIG GET hz", fw.NoPermission))
 
 	fw.Step(t, "every query of the dashboard gives data", func(t *testing.T) {
-		p.awaitData(t, slices.Concat(dashboardQueries(t, ".+", ".+"), dashboardQueries(t, ns.Name, in.Name))...)
+		p.awaitData(t, slices.Concat(dashboardQueries(t, ".+", ".+"), dashboardQueries(t, ns.Name, in.Name+"|"+standby.Name))...)
 	})
 	fw.Step(t, "every rule runs on metrics that exist", func(t *testing.T) {
 		for _, rule := range p.rules(t) {
@@ -263,6 +265,6 @@ func TestInteropPrometheus(t *testing.T) {
 			return fmt.Sprintf(`ALERTS{alertname=%q, namespace=%q, valkey=%q}`, name, ns.Name, valkey)
 		}
 		p.awaitData(t, alert("ValkeyFailedOver", "cache"), alert("ValkeyBackupFailed", "cache"), alert("ValkeyStalled", "stalled"),
-			alert("ValkeyUserFailed", "cache"), `absent(ALERTS{valkey="cluster", `+ours+`})`, `absent(ALERTS{alertname="ValkeeperHasNoLeader"})`)
+			alert("ValkeyUserFailed", "cache"), `absent(ALERTS{valkey=~"cluster|standby", `+ours+`})`, `absent(ALERTS{alertname="ValkeeperHasNoLeader"})`)
 	})
 }

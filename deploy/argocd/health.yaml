@@ -20,13 +20,17 @@ data:
     for _, condition in ipairs(status.conditions or {}) do
       holds[condition.type] = condition.status == "True"
     end
+    local state = (status.source or {}).state
+    local follows = state == "Copying" or state == "Following" or state == "Disconnected"
+    local takesNoWritesByDesign = follows or state == "Superseded"
+    local cuttingOver = follows and ((obj.spec or {}).source or {}).cutover
     local health = "Progressing"
     -- Degraded fails a sync, so it is not used for a repair during which every shard takes writes.
-    if holds.Stalled or (status.phase == "Degraded" and not holds.Available) then
+    if holds.Stalled or (status.phase == "Degraded" and not holds.Available and not takesNoWritesByDesign) then
       health = "Degraded"
     elseif status.phase == "Stopped" or (obj.spec or {}).paused then
       health = "Suspended"
-    elseif holds.Ready then
+    elseif holds.Ready and not cuttingOver then
       health = "Healthy"
     end
     return {status = health, message = status.message}

@@ -177,6 +177,34 @@ func TestInstances(t *testing.T) {
 	}
 }
 
+func TestStandbys(t *testing.T) {
+	const ready, reconciling, stalled = api.ConditionReady, api.ConditionReconciling, api.ConditionStalled
+	check := checker(t)
+	for name, c := range map[string]struct {
+		state      api.SourceState
+		cutover    api.Cutover
+		phase      api.Phase
+		conditions []metav1.Condition
+		want       string
+	}{
+		"copying":               {api.SourceCopying, "", api.PhaseInitializing, conditions(reconciling), "Progressing"},
+		"following":             {api.SourceFollowing, "", api.PhaseReady, conditions(ready), "Healthy"},
+		"repairing a replica":   {api.SourceFollowing, "", api.PhaseDegraded, conditions(reconciling), "Progressing"},
+		"refused":               {api.SourceDisconnected, "", api.PhaseReady, conditions(stalled), "Degraded"},
+		"cutting over":          {api.SourceFollowing, api.CutoverSafe, api.PhaseReady, conditions(ready), "Progressing"},
+		"cut over":              {api.SourceCutOver, api.CutoverSafe, api.PhaseReady, conditions(ready, api.ConditionAvailable), "Healthy"},
+		"cut over, and down":    {api.SourceCutOver, api.CutoverSafe, api.PhaseDegraded, conditions(reconciling), "Degraded"},
+		"superseded":            {api.SourceSuperseded, api.CutoverSafe, api.PhaseReady, conditions(ready), "Healthy"},
+		"superseded, in repair": {api.SourceSuperseded, "", api.PhaseDegraded, conditions(reconciling), "Progressing"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			expectHealth(t, check, "Valkey", &api.Valkey{Spec: api.ValkeySpec{Source: &api.Source{Cutover: c.cutover}}, Status: api.ValkeyStatus{
+				ObservedGeneration: 2, Phase: c.phase, Conditions: c.conditions, Message: reported, Source: &api.SourceStatus{State: c.state},
+			}}, c.want)
+		})
+	}
+}
+
 func TestUsers(t *testing.T) {
 	check := checker(t)
 	for phase, want := range map[api.UserPhase]string{api.UserPending: "Progressing", api.UserReady: "Healthy", api.UserFailed: "Degraded"} {

@@ -123,6 +123,7 @@ func (c *instances) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		leaderDesc, infoDesc, createdDesc, phaseDesc, conditionDesc, stallDesc, readyDesc, desiredDesc, changesDesc,
 		expiryDesc, scheduledDesc, successDesc, failureDesc,
+		sourceStateDesc, lagBytesDesc, lagSecondsDesc, copiedKeysDesc, totalKeysDesc,
 	} {
 		out <- desc
 	}
@@ -138,6 +139,7 @@ func (c *instances) Collect(out chan<- prometheus.Metric) {
 		s := series{out: out, Instance: instance}
 		s.health()
 		s.dates()
+		s.source()
 		changes := c.changesOf(instance)
 		s.add(changesDesc, prometheus.CounterValue, float64(changes.failovers), kindFailover)
 		s.add(changesDesc, prometheus.CounterValue, float64(changes.handovers), kindHandover)

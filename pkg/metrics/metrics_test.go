@@ -65,6 +65,7 @@ func troubled() Instance {
 			Backup: &api.BackupStatus{
 				LastSuccess: &api.BackupOutcome{Time: metav1.Unix(200, 0)}, LastFailure: &api.BackupOutcome{Time: metav1.Unix(300, 0)},
 			},
+			Source: &api.SourceStatus{State: api.SourceCopying, LagBytes: 2048, LagSeconds: 7, CopiedKeys: 30, TotalKeys: 40},
 		},
 	}
 }
@@ -91,14 +92,30 @@ func TestAnInstanceIsDescribed(t *testing.T) {
 		`valkeeper_instance_backup_scheduled{`+cacheLabels+`} 1`,
 		`valkeeper_instance_backup_last_success_timestamp_seconds{`+cacheLabels+`} 200`,
 		`valkeeper_instance_backup_last_failure_timestamp_seconds{`+cacheLabels+`} 300`,
+		`valkeeper_instance_source_state{state="Copying",`+cacheLabels+`} 1`,
+		`valkeeper_instance_source_state{state="Following",`+cacheLabels+`} 0`,
+		`valkeeper_instance_source_lag_bytes{`+cacheLabels+`} 2048`,
+		`valkeeper_instance_source_lag_seconds{`+cacheLabels+`} 7`,
+		`valkeeper_instance_source_copied_keys{`+cacheLabels+`} 30`,
+		`valkeeper_instance_source_total_keys{`+cacheLabels+`} 40`,
 	)
+}
+
+func TestTheLagEndsWithTheFollowing(t *testing.T) {
+	for _, state := range []api.SourceState{api.SourceCutOver, api.SourceSuperseded} {
+		m, instance := New(), troubled()
+		instance.Status.Source.State = state
+		m.Observe(only(instance))
+		wantLines(t, m, `valkeeper_instance_source_state{state="`+string(state)+`",`+cacheLabels+`} 1`)
+		wantNo(t, m, "_source_lag_", "_keys{")
+	}
 }
 
 func TestWhatHasNotHappenedHasNoSeries(t *testing.T) {
 	m := New()
 	m.Observe(only(Instance{Namespace: "shop", Name: "cache", Status: api.ValkeyStatus{Backup: &api.BackupStatus{}}}))
 	wantLines(t, m, `valkeeper_instance_phase{phase="Pending",`+cacheLabels+`} 1`)
-	wantNo(t, m, "_timestamp_seconds{", "stall_info")
+	wantNo(t, m, "_timestamp_seconds{", "stall_info", "_source_")
 }
 
 func TestOnlyTheLeaderReportsInstances(t *testing.T) {

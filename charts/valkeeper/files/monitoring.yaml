@@ -46,9 +46,11 @@ spec:
     - name: valkeeper-instances
       rules:
         - alert: ValkeyUnavailable
+          # A standby takes no writes by design, and nor does an instance that another has cut over from.
           expr: |
             max by (namespace, valkey_namespace, valkey) (valkeeper_instance_condition{condition="Available"}) == 0
               and on (valkey_namespace, valkey) valkeeper_instance_phase{phase=~"Ready|Updating|Degraded"} == 1
+              unless on (valkey_namespace, valkey) valkeeper_instance_source_state{state!="CutOver"} == 1
           for: 1m
           labels: {severity: critical}
           annotations:
@@ -83,7 +85,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "{{ $labels.valkey_namespace }}/{{ $labels.valkey }} has been {{ $labels.phase }} for an hour."
-            description: status.message says what it waits for. A large reshard or restore may only be slow.
+            description: status.message says what it waits for. A large reshard, restore or copy of a source may only be slow.
         - alert: ValkeyFailedOver
           expr: sum by (namespace, valkey_namespace, valkey) (increase(valkeeper_instance_primary_changes_total{kind="failover"}[10m])) > 0
           labels: {severity: info}
@@ -98,6 +100,28 @@ spec:
           annotations:
             summary: "{{ $labels.valkey_namespace }}/{{ $labels.valkey }} fails over again and again."
             description: Look for servers killed for lack of memory, commands that run longer than failureTimeout, or a bad node.
+        - alert: ValkeyStandbyDisconnected
+          expr: |
+            max by (namespace, valkey_namespace, valkey) (valkeeper_instance_source_state{state="Disconnected"}) == 1
+              unless on (valkey_namespace, valkey) valkeeper_instance_phase{phase="Stopped"} == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.valkey_namespace }}/{{ $labels.valkey }} gets no writes from its source."
+            description: >-
+              Its data is growing old. status.source.message gives the cause. If the source is gone for good,
+              `kubectl valkey cutover --force` opens the standby.
+        - alert: ValkeyStandbyLags
+          # Only a lasting break is left to the alert above, which a link that comes and goes never sets off.
+          expr: |
+            max by (namespace, valkey_namespace, valkey) (valkeeper_instance_source_lag_seconds) > 30
+              unless on (valkey_namespace, valkey) min_over_time(valkeeper_instance_source_state{state="Disconnected"}[5m]) == 1
+              unless on (valkey_namespace, valkey) valkeeper_instance_phase{phase=~"Pending|Initializing|Stopped"} == 1
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.valkey_namespace }}/{{ $labels.valkey }} is {{ $value | humanizeDuration }} behind its source."
+            description: A forced cutover would lose those writes. Look at the link to the source, and at the CPU of the follower and the primaries.
         - alert: ValkeyCertificateExpiresSoon
           expr: max by (namespace, valkey_namespace, valkey) (valkeeper_instance_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
           for: 10m

@@ -69,6 +69,50 @@ tests:
           - exp_labels: {namespace: shop, valkey_namespace: shop, valkey: cache, severity: critical}
             exp_annotations: {summary: "shop/cache has a shard that takes no writes."}
 
+  - name: a standby is unavailable by design, until its cutover
+    interval: 1m
+    input_series:
+      - {series: 'valkeeper_instance_condition{namespace="shop",valkey_namespace="shop",valkey="cache",condition="Available"}', values: 0x10}
+      - {series: 'valkeeper_instance_phase{namespace="shop",valkey_namespace="shop",valkey="cache",phase="Ready"}', values: 1x10}
+      - {series: 'valkeeper_instance_source_state{namespace="shop",valkey_namespace="shop",valkey="cache",state="Following"}', values: 1x4 0x5}
+      - {series: 'valkeeper_instance_source_state{namespace="shop",valkey_namespace="shop",valkey="cache",state="CutOver"}', values: 0x4 1x5}
+      - {series: 'valkeeper_instance_condition{namespace="shop",valkey_namespace="shop",valkey="old",condition="Available"}', values: 0x10}
+      - {series: 'valkeeper_instance_phase{namespace="shop",valkey_namespace="shop",valkey="old",phase="Ready"}', values: 1x10}
+      - {series: 'valkeeper_instance_source_state{namespace="shop",valkey_namespace="shop",valkey="old",state="Superseded"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: ValkeyUnavailable, eval_time: 5m}
+      - alertname: ValkeyUnavailable
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {namespace: shop, valkey_namespace: shop, valkey: cache, severity: critical}
+            exp_annotations: {summary: "shop/cache has a shard that takes no writes."}
+
+  - name: a standby is disconnected or lags, but not both
+    interval: 1m
+    input_series:
+      - {series: 'valkeeper_instance_source_state{namespace="shop",valkey_namespace="shop",valkey="cut",state="Disconnected"}', values: 0 1x20}
+      - {series: 'valkeeper_instance_source_lag_seconds{namespace="shop",valkey_namespace="shop",valkey="cut"}', values: 0+60x20}
+      - {series: 'valkeeper_instance_source_state{namespace="shop",valkey_namespace="shop",valkey="flaky",state="Disconnected"}', values: 1 1 0 1 1 0 1 1 0 1 1 0 1 1 0}
+      - {series: 'valkeeper_instance_source_lag_seconds{namespace="shop",valkey_namespace="shop",valkey="flaky"}', values: 90x14}
+      - {series: 'valkeeper_instance_source_lag_seconds{namespace="shop",valkey_namespace="shop",valkey="fine"}', values: 2x20}
+      - {series: 'valkeeper_instance_source_lag_seconds{namespace="shop",valkey_namespace="shop",valkey="new"}', values: 90x20}
+      - {series: 'valkeeper_instance_phase{namespace="shop",valkey_namespace="shop",valkey="new",phase="Initializing"}', values: 1x20}
+      - {series: 'valkeeper_instance_source_state{namespace="shop",valkey_namespace="shop",valkey="off",state="Disconnected"}', values: 1x20}
+      - {series: 'valkeeper_instance_phase{namespace="shop",valkey_namespace="shop",valkey="off",phase="Stopped"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: ValkeyStandbyDisconnected, eval_time: 5m}
+      - alertname: ValkeyStandbyDisconnected
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {namespace: shop, valkey_namespace: shop, valkey: cut, severity: warning}
+            exp_annotations: {summary: "shop/cut gets no writes from its source."}
+      - {alertname: ValkeyStandbyLags, eval_time: 9m}
+      - alertname: ValkeyStandbyLags
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {namespace: shop, valkey_namespace: shop, valkey: flaky, severity: warning}
+            exp_annotations: {summary: "shop/flaky is 1m 30s behind its source."}
+
   - name: an alert outlasts a change of leader
     interval: 1m
     input_series:
