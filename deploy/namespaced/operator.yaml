@@ -27,7 +27,7 @@ rules:
     resources: [services, persistentvolumeclaims]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [apps]
-    resources: [statefulsets]
+    resources: [statefulsets, deployments]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]

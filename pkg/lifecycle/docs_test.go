@@ -11,7 +11,7 @@ func TestArchitecturePageShowsTheMachines(t *testing.T) {
 	if err != nil {
 		t.Error(err)
 	}
-	for _, draw := range []func() (string, error){Diagram, UserDiagram, BackupDiagram} {
+	for _, draw := range []func() (string, error){Diagram, UserDiagram, BackupDiagram, SourceDiagram} {
 		diagram, err := draw()
 		if err != nil {
 			t.Fatal(err)

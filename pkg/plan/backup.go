@@ -35,7 +35,7 @@ func ClearBackup(r BackupRequest) (lifecycle.BackupEvent, string) {
 		obstacle = "the instance " + r.InstanceName + " does not exist"
 	case !r.HasBucket:
 		obstacle = "there is no bucket: set spec.s3, or spec.backup.s3 on the instance"
-	case !meta.IsStatusConditionTrue(r.Instance.Status.Conditions, api.ConditionAvailable):
+	case !meta.IsStatusConditionTrue(r.Instance.Status.Conditions, api.ConditionAvailable) && !servesReads(r.Instance.Status):
 		obstacle = fmt.Sprintf("the instance %s is not available; it is %s", r.InstanceName, cmp.Or(r.Instance.Status.Phase, api.PhasePending))
 		// One that has queued for long must not fail for a moment's failover.
 		if available := meta.FindStatusCondition(r.Instance.Status.Conditions, api.ConditionAvailable); available != nil && available.LastTransitionTime.After(since) {
@@ -49,6 +49,12 @@ func ClearBackup(r BackupRequest) (lifecycle.BackupEvent, string) {
 		return lifecycle.BackupGivenUp, obstacle
 	}
 	return lifecycle.BackupWaiting, obstacle
+}
+
+// servesReads is for a standby, which is never Available.
+func servesReads(status api.ValkeyStatus) bool {
+	isReadOnly := status.Source != nil && status.Source.State != api.SourceCopying && status.Source.State != api.SourceCutOver
+	return isReadOnly && status.ReadyMembers > 0 && lifecycle.Allowed(status.Phase).Exposure == lifecycle.RouteToHealthy
 }
 
 const saving = "saving the snapshots"

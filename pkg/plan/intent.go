@@ -157,6 +157,9 @@ func (s *Snapshot) accept(wanted spec.Spec, dryRun DryRun) (state.State, []Stall
 	if wanted.Stopped && !before.Stopped && slices.ContainsFunc(s.Members(), Member.claimDeleted) {
 		wanted.Stopped = false // The volume would go with the pod. The stop follows once the member has a new one.
 	}
+	if wanted.Source == nil && before.Source != nil && s.State.SourceAllows().Follower == protocol.TaskFollow {
+		wanted.Source = before.Source // Only a cutover ends following.
+	}
 	next := s.State.Clone()
 	next.Accepted, next.Measured = wanted, s.measured(wanted, tooSmall)
 	next.RestoreSkipped = whyRestoreIsSkipped(s.State, wanted)

@@ -24,9 +24,10 @@ type Source struct {
 	Cutover  Cutover   `json:"cutover,omitempty"`
 	// Confirmed is a person's word: the Token of the problem that they have answered.
 	Confirmed string `json:"confirmed,omitempty"`
-	// Yielded is set while the instance has given up data of its own, which a source that has any may replace. It tells
-	// this occasion from earlier ones.
+	// Yielded is when the instance last gave up data of its own. Bookmarks from before that count for nothing.
 	Yielded int64 `json:"yielded,omitempty"`
+	// MayReplace is true from then until that data has been replaced.
+	MayReplace bool `json:"mayReplace,omitempty"`
 }
 
 // FollowerTask is how far a follower may go.
@@ -93,6 +94,8 @@ type FollowerReport struct {
 	// Linked is true while the writes of every shard of the source arrive and are applied.
 	Linked bool `json:"linked,omitempty"`
 	Lag    Lag  `json:"lag,omitzero"`
+	// Fetching is true while snapshots arrive.
+	Fetching bool `json:"fetching,omitempty"`
 	// WantsCopy says why a full copy is needed, from when its snapshots have arrived until they are loaded.
 	WantsCopy string `json:"wantsCopy,omitempty"`
 	// CopiedKeys of TotalKeys have been written by the full copy that is under way.

@@ -77,7 +77,7 @@ func nodeAddress(node *corev1.Node, like string) string {
 
 // NetworkPolicy opens the client ports to spec.access.allowFrom, the agents' port to the operator, and the exporter's
 // port to everyone. Other ports are open only to the instance's own pods and to related pods. For an instance those are
-// its shared Sentinels, and for shared Sentinels the instances that they watch.
+// its shared Sentinels and its standbys, and for shared Sentinels the instances that they watch.
 func (in Instance) NetworkPolicy(operatorNamespace string, related []string) *networkingv1.NetworkPolicy {
 	ports := func(numbers ...int32) []networkingv1.NetworkPolicyPort {
 		var list []networkingv1.NetworkPolicyPort

@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
@@ -135,15 +134,6 @@ func (in Instance) server(set Set) corev1.Container {
 	var ports []corev1.ContainerPort
 	for _, port := range in.memberPorts(set) {
 		ports = append(ports, corev1.ContainerPort{Name: port.Name, ContainerPort: port.Port, Protocol: port.Protocol})
-	}
-	fromPod := func(name, path string) corev1.EnvVar {
-		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: path}}}
-	}
-	probe := func(path string, period, failures int32) *corev1.Probe {
-		return &corev1.Probe{
-			ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt32(protocol.ProbePort)}},
-			PeriodSeconds: period, TimeoutSeconds: 5, FailureThreshold: failures,
-		}
 	}
 	return corev1.Container{
 		Name: names.ServerContainer, Image: set.Shape.Image, ImagePullPolicy: set.Shape.PullPolicy,

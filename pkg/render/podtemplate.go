@@ -26,6 +26,10 @@ func (in Instance) ValidatePods() field.ErrorList {
 		_, sentinelErrs := in.pod(Set{Sentinel: true, Shape: in.Spec.SentinelShape()})
 		errs = append(errs, sentinelErrs...)
 	}
+	if in.Spec.Source != nil {
+		_, followerErrs := in.Follower()
+		errs = append(errs, followerErrs...)
+	}
 	for _, t := range []Transfer{
 		{PodTemplate: in.Spec.Backups().PodTemplate, TemplatePath: field.NewPath("spec", "backup", "podTemplate")},
 		{PodTemplate: ptr.Deref(in.Spec.RestoreFrom, api.RestoreFrom{}).PodTemplate, TemplatePath: field.NewPath("spec", "restoreFrom", "podTemplate")},

@@ -24,7 +24,7 @@ var alternatives = []struct {
 	{regexp.MustCompile(`^(requirepass)$`), "use the generated password, or give yours to a ValkeyUser with username: default"},
 	{regexp.MustCompile(`^(user|aclfile)$`), "create a ValkeyUser for each account"},
 	{regexp.MustCompile(`^(rename-command)$`), "deny the command in the aclRules of a ValkeyUser, such as -flushall"},
-	{regexp.MustCompile(`^(replicaof|slaveof)$`), "set spec.replicasPerShard for replicas, or spec.restoreFrom to start with the data of another server"},
+	{regexp.MustCompile(`^(replicaof|slaveof)$`), "set spec.replicasPerShard for replicas, or spec.source to follow another server"},
 	{regexp.MustCompile(`^(loadmodule)$`), "list the module in spec.modules"},
 	{regexp.MustCompile(`^(include)$`), "put the options of that file in spec.config"},
 	{regexp.MustCompile(`^(sentinel)$`), "set spec.arch to failover"},

@@ -26,13 +26,14 @@ type Checkpoint struct {
 	Shards               []Shard     `json:"shards,omitempty"`
 	Retired              []types.UID `json:"retired,omitempty"`
 	RestoreSkipped       string      `json:"restoreSkipped,omitempty"`
+	Source               Source      `json:"source,omitzero"`
 }
 
 // Checkpoint returns the state's.
 func (s State) Checkpoint() Checkpoint {
 	return Checkpoint{
 		s.Revision, s.DefaultImage, s.DefaultExporterImage, s.Accepted, s.ProvenServer, s.ProvenSentinel, s.Measured,
-		slices.Clone(s.Shards), s.Retired, s.RestoreSkipped,
+		slices.Clone(s.Shards), s.Retired, s.RestoreSkipped, s.Source,
 	}
 }
 
@@ -41,7 +42,7 @@ func (s State) From(c Checkpoint) State {
 	if c.Revision > s.Revision {
 		s.Revision, s.DefaultImage, s.DefaultExporterImage = c.Revision, c.DefaultImage, c.DefaultExporterImage
 		s.Accepted, s.ProvenServer, s.ProvenSentinel, s.Measured = c.Accepted, c.ProvenServer, c.ProvenSentinel, c.Measured
-		s.Shards, s.Retired, s.RestoreSkipped = slices.Clone(c.Shards), c.Retired, c.RestoreSkipped
+		s.Shards, s.Retired, s.RestoreSkipped, s.Source = slices.Clone(c.Shards), c.Retired, c.RestoreSkipped, c.Source
 	}
 	return s
 }

@@ -44,6 +44,7 @@ type State struct {
 	Restore *Restore `json:"restore,omitempty"`
 	// RestoreSkipped says why the accepted spec's restoreFrom is ignored, or is empty.
 	RestoreSkipped string `json:"restoreSkipped,omitempty"`
+	Source         Source `json:"source,omitzero"`
 	// ScheduledAt is when spec.backup.schedule was set, or last made a backup.
 	ScheduledAt time.Time `json:"scheduledAt,omitzero"`
 	// Revision rises with every change to what a Checkpoint holds, and so shows a state that was put back.

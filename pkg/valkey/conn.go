@@ -34,7 +34,9 @@ func (e *ReplyError) IsPassing() bool {
 }
 
 // IsAboutArguments reports whether the server has tried the command and found fault with it, whoever sends it when.
-func (e *ReplyError) IsAboutArguments() bool { return strings.HasPrefix(e.Text, "ERR ") && !e.IsPassing() }
+func (e *ReplyError) IsAboutArguments() bool {
+	return strings.HasPrefix(e.Text, "ERR ") && !e.IsPassing()
+}
 
 // Replies that callers act on.
 var (

@@ -88,7 +88,7 @@ func parseInfo(text string) Info {
 	info.ReplicaBuffers, info.PeakMemory = f.number("mem_total_replication_buffers"), f.number("used_memory_peak")
 	info.RefusedWrites = parseFields(f["errorstat_READONLY"], ",", "=").number("count")
 	info.Refusals = info.RefusedWrites + parseFields(f["errorstat_ERR"], ",", "=").number("count")
-	info.Superseded = f.number("paused_timeout_milliseconds") > (SupersededHold / 10 * 9).Milliseconds()
+	info.Superseded = f.isSuperseded()
 	info.Rewrites, info.Saves = f.number("aof_rewrites"), f.number("rdb_saves")
 	info.Forked = info.Saving || f.flag("aof_rewrite_in_progress") || f.flag("aof_rewrite_scheduled")
 	info.AOFWriteFailed, info.SaveFailed = f["aof_last_write_status"] == "err", f["rdb_last_bgsave_status"] == "err"

@@ -32,6 +32,9 @@ type Node struct {
 	BacklogFrom int64
 	HasBacklog  bool
 
+	// MayBeHeld is false if the server says that it has no SupersededHold. Redis does not say.
+	MayBeHeld bool
+
 	// Keys counts them by database.
 	Keys                  map[int]int64
 	DataMemory, MaxMemory int64
@@ -69,6 +72,7 @@ func parseNode(text string) Node {
 		HasBacklog: f.flag("repl_backlog_active"), Keys: map[int]int64{},
 		DataMemory: f.number("used_memory_dataset"), MaxMemory: f.number("maxmemory"),
 	}
+	n.MayBeHeld = f[pauseLeft] == "" || f.isSuperseded()
 	if upstream := f.endpoint("master_host", "master_port"); upstream.Host != "" {
 		n.Upstream = upstream.String()
 	}
@@ -135,6 +139,12 @@ func (s *Session) PrimaryOf(group string) (string, error) {
 // SupersededHold is how long a source's writes are held after a cutover. No one else pauses for years, so an agent that
 // finds such a pause knows what it means.
 const SupersededHold = 10 * 365 * 24 * time.Hour
+
+const pauseLeft = "paused_timeout_milliseconds"
+
+func (f fields) isSuperseded() bool {
+	return f.number(pauseLeft) > (SupersededHold / 10 * 9).Milliseconds()
+}
 
 // PauseWrites holds clients' writes for at least the given time.
 func (s *Session) PauseWrites(length time.Duration) error {

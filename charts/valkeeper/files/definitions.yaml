@@ -2672,7 +2672,7 @@ spec:
         ['^(requirepass)$', 'use the generated password, or give yours to a ValkeyUser with username: default'],
         ['^(user|aclfile)$', 'create a ValkeyUser for each account'],
         ['^(rename-command)$', 'deny the command in the aclRules of a ValkeyUser, such as -flushall'],
-        ['^(replicaof|slaveof)$', 'set spec.replicasPerShard for replicas, or spec.restoreFrom to start with the data of another server'],
+        ['^(replicaof|slaveof)$', 'set spec.replicasPerShard for replicas, or spec.source to follow another server'],
         ['^(loadmodule)$', 'list the module in spec.modules'],
         ['^(include)$', 'put the options of that file in spec.config'],
         ['^(sentinel)$', 'set spec.arch to failover'],

@@ -27,7 +27,7 @@ type Recipe struct {
 
 // The images that are built from this checkout.
 var (
-	Operator  = Recipe{Name: "valkeeper", Packages: []string{"./cmd/valkeeper", "./cmd/valkeeper-agent", "./cmd/valkeeper-backup"}}
+	Operator  = Recipe{Name: "valkeeper", Packages: []string{"./cmd/valkeeper", "./cmd/valkeeper-agent", "./cmd/valkeeper-backup", "./cmd/valkeeper-follower"}}
 	E2EClient = Recipe{Name: "e2e-client", Packages: []string{"./e2e/client"}}
 )
 

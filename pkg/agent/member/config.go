@@ -92,7 +92,7 @@ func (c *configurator) configure(ctx context.Context, bundle *protocol.Bundle) m
 	if revertErr == nil && bundle.Authority == protocol.ByCluster {
 		revertErr = c.restoreClientAddress(ctx)
 	}
-	err := c.accounts.sync(ctx, c.server, slices.Concat(bundle.Accounts, []protocol.Account{c.server.account}, setup.Accounts))
+	err := c.accounts.sync(ctx, c.server, slices.Concat([]protocol.Account{c.server.account}, setup.Accounts, membercore.ClientAccounts(bundle)))
 	// A refused option is not tried again until the bundle changes.
 	if _, listed := bundle.Member(c.identity.Name); err == nil && listed && c.result.Generation != bundle.Generation {
 		err = c.apply(ctx, bundle, setup)
@@ -131,6 +131,7 @@ func (c *configurator) apply(ctx context.Context, bundle *protocol.Bundle, setup
 	savesOnSchedule := !hasOwnSchedule || schedule != ""
 	c.result = membercore.Configured{
 		Generation: bundle.Generation, Problem: problem, SavesOnSchedule: schedule != "",
+		Access: bundle.Access, AdmitsFollower: setup.AdmitsFollower,
 		RestartNeeded:         len(c.running.pending) > 0 || !reflect.DeepEqual(c.running.modules, modules),
 		FailedSaveStopsWrites: savesOnSchedule && c.running.tunable["stop-writes-on-bgsave-error"] != "no",
 	}

@@ -72,8 +72,13 @@ func New(options Options, cluster *kube.Cluster, directory *accounts.Directory, 
 		if before.Generation != after.Generation {
 			c.addSentinelsOf(after.Namespace)
 		}
+		if before.Generation != after.Generation || kube.HasFinalizer(before) != kube.HasFinalizer(after) {
+			c.addPartnersOf(before)
+			c.addPartnersOf(after)
+		}
 	}, func(valkey *api.Valkey) {
 		c.addSentinelsOf(valkey.Namespace)
+		c.addPartnersOf(valkey)
 		c.addNamesakesOf(valkey)
 	})
 	cluster.LimitRanges.OnChange(func(limits *corev1.LimitRange) { c.addAllOf(limits.Namespace) })
@@ -83,8 +88,9 @@ func New(options Options, cluster *kube.Cluster, directory *accounts.Directory, 
 		}
 	}, func(quota *corev1.ResourceQuota) { c.addAllOf(quota.Namespace) })
 	cluster.Secrets.OnChange(func(secret *corev1.Secret) {
-		if secret.Name == names.Config(secret.Labels[api.LabelInstance]) {
+		if instance, _ := kube.InstanceOf(secret); secret.Name == names.Config(instance.Name) {
 			c.addSentinelsOf(secret.Namespace)
+			c.addStandbysOf(instance)
 		}
 	})
 	follow(c, cluster.Sentinels)
@@ -105,6 +111,7 @@ func New(options Options, cluster *kube.Cluster, directory *accounts.Directory, 
 	cluster.Users.OnChange(func(user *api.ValkeyUser) { c.addForUser(user) })
 	follow(c, cluster.Backups)
 	follow(c, cluster.Jobs)
+	follow(c, cluster.Deployments)
 	cluster.Backups.OnChange(func(backup *api.ValkeyBackup) {
 		for _, valkey := range cluster.Valkeys.InNamespace(backup.Namespace) {
 			if from := valkey.Spec.RestoreFrom; from != nil && from.BackupName == backup.Name {
@@ -160,6 +167,20 @@ func (c *Controller) addForUser(object metav1.Object) {
 func (c *Controller) addSentinelsOf(namespace string) {
 	for _, sentinel := range c.cluster.Sentinels.InNamespace(namespace) {
 		c.sentinels.Add(cache.NewObjectName(namespace, names.Shared(sentinel.Name)))
+	}
+}
+
+// addPartnersOf is for an instance's standbys, which log in to it, and for its source, whose network policy admits it.
+func (c *Controller) addPartnersOf(valkey *api.Valkey) {
+	c.addStandbysOf(cache.MetaObjectToName(valkey))
+	if source := valkey.Spec.Source; source != nil && source.InstanceName != "" {
+		c.valkeys.Add(cache.NewObjectName(valkey.Namespace, source.InstanceName))
+	}
+}
+
+func (c *Controller) addStandbysOf(source cache.ObjectName) {
+	for _, name := range standbysOf(c.cluster, source) {
+		c.valkeys.Add(cache.NewObjectName(source.Namespace, name))
 	}
 }
 

@@ -39,7 +39,7 @@ func (c *Controller) env(key cache.ObjectName, s subject, cached *instanceCache)
 		DefaultImage: c.options.DefaultImage, DefaultExporterImage: c.options.DefaultExporterImage,
 
 		Users: users{k, c.directory, c.board}, Certificates: certificates{k, &cached.requested}, Access: access{k},
-		Sharing: sharing{k}, Restores: restores{k}, Backups: backups{k},
+		Sharing: sharing{k}, Restores: restores{k}, Backups: backups{k}, Sources: sources{k},
 	}
 }
 

@@ -178,6 +178,9 @@ func (w workloads) Surplus(desired reconcile.Desired) []reconcile.Ref {
 		wanted[reconcile.Ref{Kind: o.kind.Name(), Name: o.wanted.GetName()}] = true
 	}
 	surplus := slices.Concat(owned(w.client, w.cluster.Services), owned(w.client, w.cluster.Budgets), owned(w.client, w.cluster.Policies))
+	if !desired.Follower {
+		surplus = append(surplus, owned(w.client, w.cluster.Deployments)...)
+	}
 	if !desired.Restoring {
 		surplus = append(surplus, owned(w.client, w.cluster.Jobs)...)
 	}
@@ -196,7 +199,7 @@ func owned[T kube.Object](c *client, objects kube.Cache[T]) []reconcile.Ref {
 
 func (w workloads) Delete(ctx context.Context, object reconcile.Ref) error {
 	c := w.cluster
-	for _, kind := range []*kube.Kind{c.StatefulSets.Kind, c.Claims.Kind, c.Services.Kind, c.Budgets.Kind, c.Policies.Kind, c.Jobs.Kind} {
+	for _, kind := range []*kube.Kind{c.StatefulSets.Kind, c.Claims.Kind, c.Services.Kind, c.Budgets.Kind, c.Policies.Kind, c.Jobs.Kind, c.Deployments.Kind} {
 		if kind.Name() == object.Kind {
 			return w.writer.Delete(ctx, kind, w.key.Namespace, object.Name, object.UID, nil)
 		}

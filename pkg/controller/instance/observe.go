@@ -24,6 +24,7 @@ func (w workloads) Observe(ctx context.Context) reconcile.Objects {
 	// A second repair in one reconcile must see the role labels that the first has moved.
 	w.writer.Await(ctx, w.cluster.Pods.Kind)
 	objects := reconcile.Objects{Pods: observePods(w.cluster, w.key), ServiceIPs: map[string]string{}}
+	objects.Followers, objects.FollowerRefusal = observeFollowers(w.cluster, w.key)
 
 	// An object that has lost the instance's label is still a member's. A claim that was overlooked would pass for no data.
 	var setNames, claimNames []string

@@ -105,11 +105,13 @@ func (c *Controller) describe(key cache.ObjectName, s subject) reconcile.Resourc
 		Spec: s.spec(), Status: s.status(), NodesHidden: !c.cluster.ReadsNodes,
 		AcceptDataLoss:  object.GetAnnotations()[api.AnnotationAcceptDataLoss],
 		RotatePasswords: object.GetAnnotations()[api.AnnotationRotateInternalPasswords],
+		Confirm:         object.GetAnnotations()[api.AnnotationConfirm],
 	}
 	if resource.Spec.SentinelsOnly {
 		resource.Sharers = sharersOf(c.cluster, key)
 	} else {
 		resource.Users, resource.Backups = c.cluster.Users.OfInstance(key), c.cluster.Backups.OfInstance(key)
+		resource.Standbys = standbysOf(c.cluster, key)
 	}
 	return resource
 }

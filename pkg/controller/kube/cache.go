@@ -105,6 +105,9 @@ func (c Cache[T]) All() []T { return sorted[T](c.informer.GetStore().List()) }
 // Restoring returns the cached instances that name a backup to start from, and have not formed yet.
 func (c Cache[T]) Restoring() []T { return c.indexed(byRestore, byRestore) }
 
+// Following returns the instances whose spec.source names one.
+func (c Cache[T]) Following(source cache.ObjectName) []T { return c.indexed(bySource, source.String()) }
+
 // OnNode returns the cached pods of a node.
 func (c Cache[T]) OnNode(node string) []T { return c.indexed(byNode, node) }
 

@@ -57,6 +57,8 @@ type Cluster struct {
 	Jobs         Cache[*batchv1.Job]
 	Budgets      Cache[*policyv1.PodDisruptionBudget]
 	Policies     Cache[*networkingv1.NetworkPolicy]
+	// Deployments stays empty under the roles of the first release, which may not read them.
+	Deployments Cache[*appsv1.Deployment]
 
 	// AllSecrets holds the name and version of every Secret, and none of its data.
 	AllSecrets Cache[*metav1.PartialObjectMetadata]
@@ -110,6 +112,8 @@ func Connect(config *rest.Config, scope Scope) (*Cluster, error) {
 	c.ConfigMaps = managed[*corev1.ConfigMap](c, core.RESTClient(), "configmaps", namespace)
 	c.Secrets = managed[*corev1.Secret](c, core.RESTClient(), "secrets", namespace)
 	c.StatefulSets = managed[*appsv1.StatefulSet](c, apps.RESTClient(), "statefulsets", namespace)
+	c.Deployments = managed[*appsv1.Deployment](c, apps.RESTClient(), "deployments", namespace)
+	c.Deployments.optional = true
 	c.Budgets = managed[*policyv1.PodDisruptionBudget](c, policy.RESTClient(), "poddisruptionbudgets", namespace)
 	secrets := meta.Resource(v1.WithResource("secrets")).Namespace(namespace)
 	c.AllSecrets = foreign[*metav1.PartialObjectMetadata](c, v1.WithResource("secrets"), &cache.ListWatch{

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/names"
@@ -16,6 +17,7 @@ const (
 	byInstance = "instance"
 	bySecret   = "secret"
 	byNode     = "node"
+	bySource   = "source"
 	// byUsername adds the username to the instance's key.
 	byUsername = "username"
 	// byRestore has one key, which is its own name.
@@ -23,7 +25,10 @@ const (
 )
 
 func indexers() cache.Indexers {
-	return cache.Indexers{byInstance: instanceIndex, bySecret: secretIndex, byNode: nodeIndex, byRestore: restoreIndex, byUsername: usernameIndex}
+	return cache.Indexers{
+		byInstance: instanceIndex, bySecret: secretIndex, byNode: nodeIndex, byRestore: restoreIndex, byUsername: usernameIndex,
+		bySource: sourceIndex,
+	}
 }
 
 // InstanceOf returns the instance that an object belongs to or refers to, and false if there is none. Shared
@@ -76,11 +81,26 @@ func secretsNamedBy(object metav1.Object) []string {
 	case *api.ValkeyUser:
 		return object.Spec.PasswordSecrets
 	case *api.Valkey:
-		return ofTLS(object.Name, object.Spec.TLS)
+		return append(ofTLS(object.Name, object.Spec.TLS), secretsOfSource(object.Spec.Source)...)
 	case *api.ValkeySentinel:
 		return ofTLS(names.Shared(object.Name), object.Spec.TLS)
 	}
 	return nil
+}
+
+func secretsOfSource(source *api.Source) []string {
+	if source == nil {
+		return nil
+	}
+	tls, none := ptr.Deref(source.TLS, api.SourceTLS{}), api.SecretKey{}
+	return []string{ptr.Deref(source.PasswordSecret, none).Name, ptr.Deref(source.SentinelPasswordSecret, none).Name, tls.CASecret, tls.SecretName}
+}
+
+func sourceIndex(item any) ([]string, error) {
+	if valkey, ok := item.(*api.Valkey); ok && valkey.Spec.Source != nil {
+		return []string{cache.NewObjectName(valkey.Namespace, valkey.Spec.Source.InstanceName).String()}, nil
+	}
+	return nil, nil
 }
 
 func usernameIndex(item any) ([]string, error) {

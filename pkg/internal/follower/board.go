@@ -57,12 +57,16 @@ func (b *Board) found(given premise, contents apply.Contents) {
 
 // linked says that writes are applied, and what a cutover waits for, if anything.
 func (b *Board) linked(obstacle error) {
-	b.post(func(r *protocol.FollowerReport) { r.Linked, r.Problem, r.Waiting = true, problemIn(obstacle), waitingFor(obstacle) })
+	b.post(func(r *protocol.FollowerReport) {
+		r.Linked, r.Problem, r.Waiting = true, problemIn(obstacle), waitingFor(obstacle)
+	})
 }
 
 // hindered says that writes are not applied, and why if that is known.
 func (b *Board) hindered(why error) {
-	b.post(func(r *protocol.FollowerReport) { r.Linked, r.Problem, r.Waiting = false, problemIn(why), waitingFor(why) })
+	b.post(func(r *protocol.FollowerReport) {
+		r.Linked, r.Problem, r.Waiting = false, problemIn(why), waitingFor(why)
+	})
 }
 
 func problemIn(err error) protocol.FollowerProblem {

@@ -76,7 +76,9 @@ func (c *copier) replace(ctx context.Context, writer *apply.Writer, contents app
 			return err
 		}
 	}
-	c.board.post(func(r *protocol.FollowerReport) { r.WantsCopy, r.CopiedKeys, r.TotalKeys = why.Error(), 0, c.staged.keys })
+	c.board.post(func(r *protocol.FollowerReport) {
+		r.WantsCopy, r.CopiedKeys, r.TotalKeys = why.Error(), 0, c.staged.keys
+	})
 	c.board.hindered(errors.New("shutting clients out for a full copy"))
 	for ; !c.isClosed(); upstream.Sleep(ctx, retryInterval/2) {
 		if ctx.Err() != nil || c.isForestalled(contents) {
@@ -107,6 +109,8 @@ func (c *copier) stage(ctx context.Context, writer *apply.Writer, contents apply
 		return err
 	}
 	c.board.hindered(errors.New("fetching the source's snapshots, since " + why.Error()))
+	c.board.post(func(r *protocol.FollowerReport) { r.Fetching = true })
+	defer c.board.post(func(r *protocol.FollowerReport) { r.Fetching = false })
 	snapshots, err := c.download(ctx, contents, before)
 	if err != nil {
 		return c.giveUp(err)
@@ -201,7 +205,9 @@ func isSourceOf(survey upstream.Survey, snapshots []upstream.Snapshot) error {
 
 func (c *copier) load(writer *apply.Writer, feeds *feeds) error {
 	feeds.close()
-	c.board.post(func(r *protocol.FollowerReport) { r.Holding, r.Waiting = protocol.HoldsPart, "loading the source's snapshots" })
+	c.board.post(func(r *protocol.FollowerReport) {
+		r.Holding, r.Waiting = protocol.HoldsPart, "loading the source's snapshots"
+	})
 	id, snapshots := time.Now().UnixNano(), c.staged.snapshots
 	if err := writer.StartOver(id, c.staged.yielded, positionsOf(snapshots), c.staged.takenAt); err != nil {
 		return err

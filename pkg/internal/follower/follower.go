@@ -79,12 +79,13 @@ func ordersOf(bundle *protocol.Bundle) protocol.Source {
 type premise struct {
 	task         protocol.FollowerTask
 	yielded      int64
+	mayReplace   bool
 	clientsWrite bool
 }
 
 func premiseOf(bundle *protocol.Bundle) premise {
 	orders := ordersOf(bundle)
-	return premise{orders.Task, orders.Yielded, bundle.Access == ""}
+	return premise{orders.Task, orders.Yielded, orders.MayReplace, bundle.Access == ""}
 }
 
 var errOutdated = errors.New("the instance has changed")
@@ -135,7 +136,7 @@ func (f *Follower) work(ctx context.Context, writer *apply.Writer, given premise
 			return err
 		}
 	}
-	contents, err := writer.Assess(given.clientsWrite, given.yielded)
+	contents, err := writer.Assess(given.clientsWrite, given.yielded, given.mayReplace)
 	if err != nil {
 		return err
 	}
@@ -153,7 +154,7 @@ func (f *Follower) work(ctx context.Context, writer *apply.Writer, given premise
 			return err
 		}
 	}
-	return f.follow(ctx, writer, contents)
+	return f.follow(ctx, writer, given, contents)
 }
 
 // rest reports that there is no more to do under this premise.
@@ -181,7 +182,7 @@ func (f *Follower) inspect(ctx context.Context, writer *apply.Writer) error {
 func (f *Follower) isForced() bool { return ordersOf(f.env.Bundle()).Cutover == protocol.CutoverForce }
 
 // follow applies the source's writes for as long as that can be done, and then makes a full copy.
-func (f *Follower) follow(ctx context.Context, writer *apply.Writer, contents apply.Contents) error {
+func (f *Follower) follow(ctx context.Context, writer *apply.Writer, given premise, contents apply.Contents) error {
 	why := contents.Flaw
 	if why == nil {
 		f.feeds.resume(f.source, contents)
@@ -196,7 +197,7 @@ func (f *Follower) follow(ctx context.Context, writer *apply.Writer, contents ap
 	} else if contents.Flaw == nil {
 		// The instance has come further since it was assessed.
 		var err error
-		if contents, err = writer.Assess(false, ordersOf(f.env.Bundle()).Yielded); err != nil {
+		if contents, err = writer.Assess(false, given.yielded, given.mayReplace); err != nil {
 			return err
 		}
 	}

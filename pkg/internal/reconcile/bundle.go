@@ -64,7 +64,7 @@ func syncBundle(ctx context.Context, env *Env, seen observation) publication {
 	bundle := secrets.bundle
 	result = result.And(remount(ctx, env.Pods, seen))
 
-	behind := slices.DeleteFunc(seen.snapshot.Own(), func(m plan.Member) bool {
+	behind := slices.DeleteFunc(slices.Concat(seen.snapshot.Own(), seen.followers()), func(m plan.Member) bool {
 		return m.Report == nil || m.Report.Generation >= bundle.Generation
 	})
 	env.Parallel(len(behind), func(i int) {
@@ -105,6 +105,9 @@ func storeBundle(ctx context.Context, env *Env, seen observation, accounts []pro
 	bundle = new(*seen.secrets.bundle)
 	before, _ := bundle.Account(acl.DefaultUser)
 	bundle.Accounts = render.Accounts(accounts, before.Anonymous)
+	if !seen.paused() {
+		result = result.And(admitFollower(ctx, env.Sources, seen, bundle)) // Nor may a cutover leave both sides without writes.
+	}
 	joinShared(bundle, seen) // A lease counts on knowing how many Sentinels there are.
 	seen.secrets, err = saveBundle(ctx, env, seen, bundle)
 	return seen.secrets, result, err
@@ -156,7 +159,7 @@ func renderBundle(ctx context.Context, env *Env, seen observation, accounts []pr
 	}
 	result.Await(stageTimeouts(bundle, seen))
 	joinShared(bundle, seen)
-	return bundle, result
+	return bundle, result.And(admitFollower(ctx, env.Sources, seen, bundle))
 }
 
 // stageTimeouts lets a new failure timeout into the bundle step by step, each once every pod has the one before. It says

@@ -46,6 +46,7 @@ type Cache struct {
 
 	// The assessment and the status use these.
 
+	silence         silence
 	wholeSince      time.Time
 	statusChangedAt time.Time
 	// dipSince is when a change began to leave no member ready, or zero.

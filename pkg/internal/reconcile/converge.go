@@ -28,6 +28,10 @@ type convergence struct {
 func converge(ctx context.Context, env *Env, seen observation, observed Result, repairs *repairer) (convergence, error) {
 	adopted := seen.objects
 	seen, intended, err := acceptSpec(ctx, env, seen, repairs)
+	var followed Result
+	if err == nil {
+		seen, followed, err = followSource(ctx, env, seen)
+	}
 	result := observed.And(intended)
 	if err != nil {
 		return convergence{seen: seen, result: result}, err
@@ -40,7 +44,7 @@ func converge(ctx context.Context, env *Env, seen observation, observed Result, 
 		applied = syncObjects(ctx, env, accepted, desired, adopted)
 		published = syncBundle(ctx, env, accepted)
 	})
-	seen.secrets, result = published.secrets, result.And(applied).And(published.result)
+	seen.secrets, result = published.secrets, result.And(applied).And(published.result).And(followed)
 	if err == nil && (repairs.outdated || published.changed) {
 		// The rules of converge count on those of repair having seen the same members.
 		seen, err = repairs.run(ctx, refresh(ctx, env, seen))

@@ -9,6 +9,7 @@ import (
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
 	"valkeeper.dev/valkeeper/pkg/lifecycle"
+	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
 // This file executes the lifecycle's effects. No other may change the finalizer or open a Service.
@@ -135,7 +136,7 @@ func transit(ctx context.Context, env *Env, c convergence, repairs *repairer) ar
 	}
 
 	var scheduled Result
-	seen, scheduled = syncSchedule(ctx, env, seen, c.desired, c.assessed.Available && routes(phase))
+	seen, scheduled = syncSchedule(ctx, env, seen, c.desired, c.assessed.Available && routes(phase) && seen.state.SourceAllows().Clients != protocol.Closed)
 	result = result.And(scheduled)
 	// A client that sees Ready must be able to connect.
 	if phase == api.PhaseReady && seen.resource.Status.Phase != api.PhaseReady && !seen.resource.Deleting {

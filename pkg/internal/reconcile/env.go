@@ -46,6 +46,7 @@ type Env struct {
 	Sharing      Sharing
 	Restores     Restores
 	Backups      Backups
+	Sources      Sources
 }
 
 // Runtime is time, randomness and concurrency.
@@ -178,6 +179,13 @@ type Restores interface {
 	// SyncJob returns how an attempt's Job is doing, and deletes the instance's other Jobs.
 	SyncJob(ctx context.Context, restore state.Restore) (plan.Job, Result)
 	StartJob(ctx context.Context, restore state.Restore) error
+}
+
+// Sources reads what spec.source refers to, and runs the follower.
+type Sources interface {
+	// Reach returns how to connect to a source, or nil and why if that is known.
+	Reach(ctx context.Context, source api.Source) (*protocol.Upstream, Result)
+	ApplyFollower(ctx context.Context, desired Desired) error
 }
 
 // Backups are the ValkeyBackups of the instance.

@@ -23,12 +23,14 @@ type Resource struct {
 	HasFinalizer    bool
 	Spec            spec.Spec
 	Status          Status
-	// AcceptDataLoss and RotatePasswords are the values of those annotations.
-	AcceptDataLoss, RotatePasswords string
+	// AcceptDataLoss, RotatePasswords and Confirm are the values of those annotations.
+	AcceptDataLoss, RotatePasswords, Confirm string
 
 	// Users and Backups are those that name the instance.
 	Users   []*api.ValkeyUser
 	Backups []*api.ValkeyBackup
+	// Standbys name the instances whose source this one is.
+	Standbys []string
 	// Sharers are the instances that use this ValkeySentinel.
 	Sharers []Sharer
 	// NodesHidden is true when the operator may not read Nodes.
@@ -83,6 +85,9 @@ type Objects struct {
 	Sets   []StatefulSet
 	Pods   []Pod
 	Claims []Claim
+	// Followers are the follower's pods that are not on their way out. FollowerRefusal is why Kubernetes makes none, or "".
+	Followers       []Pod
+	FollowerRefusal string
 	// ServiceIPs holds the IP of each member's Service, by pod.
 	ServiceIPs map[string]string
 	// ServicesOpen is true if any client Service routes.
@@ -161,6 +166,7 @@ type Desired struct {
 	// Spec is the accepted one, which may be behind the resource's.
 	Spec      spec.Spec
 	Restoring bool
+	Follower  bool
 	Sets      []render.Set
 	// Related names the other resources whose pods talk to this one's.
 	Related []string

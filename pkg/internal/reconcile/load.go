@@ -8,6 +8,7 @@ import (
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
+	"valkeeper.dev/valkeeper/pkg/internal/standby"
 	"valkeeper.dev/valkeeper/pkg/lifecycle"
 	"valkeeper.dev/valkeeper/pkg/plan"
 	"valkeeper.dev/valkeeper/pkg/render"
@@ -76,6 +77,7 @@ func load(ctx context.Context, env *Env, resource Resource) (seen observation, i
 // adopt returns the state with all that runs. What runs outranks what is stored, for the lifecycle's effects too.
 func adopt(seen observation) state.State {
 	s := plan.Adopt(seen.state, running(seen))
+	s.Source = standby.Recover(s.Source, seen.secrets.bundle, seen.resource.Status.Source)
 	switch {
 	case !s.Formed:
 	case seen.secrets.bundle.Restore != nil && len(s.PendingEffects) == 0:

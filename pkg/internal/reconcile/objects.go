@@ -42,6 +42,9 @@ func syncObjects(ctx context.Context, env *Env, seen observation, desired Desire
 		})
 		result.Fail(errs...)
 	}
+	if desired.Follower && len(seen.secrets.bundle.Members) > 0 {
+		result.Fail(env.Sources.ApplyFollower(ctx, desired))
+	}
 	return result.And(prune(ctx, env, seen, desired, adopted))
 }
 

@@ -52,7 +52,8 @@ func (o observation) instance() render.Instance {
 // desired returns what should exist by the state.
 func (o observation) desired() Desired {
 	s := o.snapshot
-	desired := Desired{Spec: o.state.Accepted, Restoring: o.state.Restore != nil, Related: o.resource.sharerNames(), Inherited: s.Inherited}
+	desired := Desired{Spec: o.state.Accepted, Restoring: o.state.Restore != nil, Inherited: s.Inherited}
+	desired.Follower, desired.Related = o.runsFollower() && !desired.Spec.Stopped, slices.Concat(o.resource.sharerNames(), o.resource.Standbys)
 	if name := desired.Spec.SharedSentinels(); name != "" {
 		desired.Related = append(desired.Related, names.Shared(name))
 	}
@@ -102,7 +103,11 @@ func refresh(ctx context.Context, env *Env, seen observation) observation {
 
 func poll(ctx context.Context, env *Env, seen observation) observation {
 	targets := make([]agents.Target, 0, len(seen.objects.Pods)+len(seen.shared.pods))
-	for _, pods := range [][]Pod{seen.objects.Pods, seen.shared.pods} {
+	followers := seen.objects.Followers
+	if seen.paused() {
+		followers = nil // One that is polled holds the source's writes for a cutover, and counts on the instance to open.
+	}
+	for _, pods := range [][]Pod{seen.objects.Pods, seen.shared.pods, followers} {
 		for _, pod := range pods {
 			if pod.IP != "" {
 				targets = append(targets, agents.Target{Name: pod.Name, IP: pod.IP, UID: pod.UID, Ready: pod.ServerReady})

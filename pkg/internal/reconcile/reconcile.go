@@ -42,7 +42,8 @@ func Run(ctx context.Context, env *Env, resource Resource) Result {
 	entered := transit(ctx, env, converged, repairs)
 	result := converged.result.And(repairs.result).And(entered.result)
 	postAccounts(env, entered.seen, converged.accounts, lifecycle.Allowed(converged.transition.To).Users)
-	return report(ctx, env, entered.seen, outcome{entered.phase, converged.assessed, converged.planned, result})
+	source := judgeSource(env, entered.seen, entered.phase)
+	return report(ctx, env, entered.seen, outcome{entered.phase, converged.assessed, converged.planned, result, source})
 }
 
 // giveUp ends a reconcile that could not store its state, or whose view is stale. If that needs a person, such as for a quota, the status says so.

@@ -40,6 +40,7 @@ type outcome struct {
 	assessed plan.Assessment
 	planned  plan.Plan
 	result   Result
+	source   sourceVerdict
 }
 
 func (o outcome) message() string {
@@ -56,6 +57,7 @@ type verdict struct {
 	unfinished bool
 	// restoreSkipped says why spec.restoreFrom is ignored, or is empty.
 	restoreSkipped string
+	source         *api.SourceStatus
 }
 
 func firstStall(result Result) *plan.Stall {
@@ -71,7 +73,7 @@ func reportUnusable(ctx context.Context, env *Env, seen observation, result Resu
 		return result
 	}
 	postUnusable(env, seen)
-	v := verdict{phase: seen.phase, message: result.Waiting, stall: firstStall(result)}
+	v := verdict{phase: seen.phase, message: result.Waiting, stall: firstStall(result), source: seen.resource.Status.Source}
 	v.assessed.Desired, v.restoreSkipped = seen.resource.Spec.MemberCount(), seen.state.RestoreSkipped
 	if v.phase == api.PhaseReady {
 		v.phase = lifecycle.Next(v.phase, lifecycle.Broken)
@@ -84,6 +86,7 @@ func reportUnusable(ctx context.Context, env *Env, seen observation, result Resu
 func report(ctx context.Context, env *Env, seen observation, o outcome) Result {
 	cache, now, result := env.Cache, env.Now(), o.result
 	o.assessed = cache.overDip(o, seen.resource.Status, now)
+	o.assessed.Busy = o.assessed.Busy || o.source.isBusy
 	if message := o.message(); message != cache.message || o.assessed.Busy {
 		cache.message, cache.messageSince = message, now
 	}
@@ -91,7 +94,7 @@ func report(ctx context.Context, env *Env, seen observation, o outcome) Result {
 
 	sinceStatus := now.Sub(cache.statusChangedAt)
 	atRest := o.assessed.Event == lifecycle.Whole || o.assessed.Event == lifecycle.Halted
-	if !atRest || result.acted {
+	if !atRest || result.acted || o.source.isDue {
 		result.Requeue(patientRequeue)
 		if sinceStatus < eagerFor {
 			result.Requeue(eagerRequeue)
@@ -135,8 +138,9 @@ func (c *Cache) overDip(o outcome, reported Status, now time.Time) plan.Assessme
 func judge(seen observation, o outcome, unchanged time.Duration) verdict {
 	v := verdict{
 		phase: o.phase, assessed: o.assessed, message: o.message(), unfinished: o.result.Waiting != "", restoreSkipped: seen.state.RestoreSkipped,
-		stall: cmp.Or(o.planned.Stall, firstStall(o.result), o.assessed.Stall),
+		stall: cmp.Or(o.planned.Stall, firstStall(o.result), o.assessed.Stall), source: o.source.status,
 	}
+	v.unfinished = v.unfinished || o.source.isDue
 	if seen.paused() {
 		wanted := plan.Complete(seen.resource.Spec, seen.state)
 		v.unfinished = !sameWhenStored(&wanted, new(seen.state.Accepted))
@@ -160,6 +164,9 @@ func statusOf(resource Resource, v verdict, now time.Time) Status {
 	if v.stall != nil {
 		reason, stallMessage, message = v.stall.Reason, v.stall.Message, v.stall.Message
 	}
+	if v.stall == nil && v.source != nil && sourceRemarks[v.source.State] != "" {
+		message += "; " + sourceRemarks[v.source.State]
+	}
 	if v.restoreSkipped != "" {
 		message += "; " + v.restoreSkipped
 	}
@@ -167,7 +174,7 @@ func statusOf(resource Resource, v verdict, now time.Time) Status {
 		message = "paused; " + message
 	}
 	status := resource.Status
-	status.Phase, status.ObservedGeneration, status.Message = v.phase, resource.Generation, message
+	status.Phase, status.ObservedGeneration, status.Message, status.Source = v.phase, resource.Generation, message, v.source
 	status.ReadyMembers, status.DesiredMembers = int32(v.assessed.Ready), int32(v.assessed.Desired) // The CRD bounds them.
 
 	status.Conditions = slices.Clone(status.Conditions)
@@ -184,7 +191,7 @@ func statusOf(resource Resource, v verdict, now time.Time) Status {
 	ready := v.phase == api.PhaseReady && v.stall == nil && !v.unfinished
 	idle := v.stall != nil || v.phase == api.PhaseStopped || resource.Spec.Paused
 	set(api.ConditionReady, ready, reason, message)
-	set(api.ConditionAvailable, v.assessed.Available && routes(v.phase), string(v.phase), "")
+	set(api.ConditionAvailable, v.assessed.Available && routes(v.phase) && takesWrites(v.source), string(v.phase), "")
 	set(api.ConditionReconciling, !ready && !idle, string(v.phase), "")
 	set(api.ConditionStalled, v.stall != nil, reason, stallMessage)
 	if resource.NodesHidden {

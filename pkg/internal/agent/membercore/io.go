@@ -159,6 +159,9 @@ type Configured struct {
 	// Problem is the server's reason to refuse an option.
 	Problem       string
 	RestartNeeded bool
+	// Access and AdmitsFollower are as of Generation.
+	Access         protocol.Access
+	AdmitsFollower bool
 	// SavesOnSchedule is true unless the option save is empty, and FailedSaveStopsWrites follows from that and another option.
 	SavesOnSchedule, FailedSaveStopsWrites bool
 	// RejectedAccounts maps the accounts that the server refused to its words.

@@ -130,7 +130,10 @@ func (c *Core) converge(pollErr error) effect.Task {
 	if pollErr != nil || c.server.state != protocol.Running {
 		return effect.Nothing
 	}
-	return effect.EachOf(c.upkeep.configure, c.election.syncRole, c.syncRecord, c.applyGates, c.upkeep.compact, c.upkeep.dropHungClients, c.upkeep.dropStrandedClients)
+	return effect.EachOf(
+		c.upkeep.configure, c.election.syncRole, c.syncRecord, c.applyGates,
+		c.upkeep.endSupersededHold, c.upkeep.compact, c.upkeep.dropHungClients, c.upkeep.dropStrandedClients,
+	)
 }
 
 // resyncOr restarts a server whose copy has holes, since only a restart makes sure of a full sync. It needs a primary to

@@ -87,7 +87,7 @@ func (m *member) expirePause() {
 
 // endPause lets paused writes go on once the pause is over, but only to meet the gates as they now are.
 func (m *member) endPause(done func(error)) {
-	if !m.server.paused || m.primary.pause.active() {
+	if !m.server.paused || m.primary.pause.active() || m.isHeldForGood() {
 		done(nil)
 		return
 	}

@@ -32,6 +32,7 @@ func (m *member) report() *protocol.Report {
 		Member: m.Name, Generation: m.configured.Generation, State: m.server.state, Version: m.Version,
 		Problem: cmp.Or(m.server.startProblem, m.configured.Problem), DiskProblem: m.volume.problem,
 		RestartNeeded: m.configured.RestartNeeded, RejectedAccounts: m.configured.RejectedAccounts,
+		Access: m.configured.Access, AdmitsFollower: m.configured.AdmitsFollower,
 		Stopping: m.stopping(), Demoted: m.replica.demotion.unacknowledged(),
 		Copy: m.copy, Restore: m.restore, Notices: m.notices, Groups: m.witnessed,
 		Gauges: protocol.Gauges{
@@ -63,7 +64,7 @@ func (m *member) describeServer(r *protocol.Report) {
 		r.Busy, r.Overdue = m.stall.cause, m.stall.overdue
 	}
 	r.HoldsWrites = m.hold.length(m.out.Now) > m.bundle.FailureTimeout
-	r.Compacting, r.Open = m.compacting(), m.gates.open
+	r.Compacting, r.Open, r.Superseded = m.compacting(), m.gates.open, m.isHeldForGood()
 
 	// A loader starts from the snapshot, and writes its append-only file afterwards.
 	loaderIsSaving := m.restore.Load == protocol.Loaded && info.AOFEnabled && !info.AOFWhole

@@ -23,7 +23,9 @@ type Setup struct {
 	// Directives are the lines of the configuration file that are no options.
 	Directives [][]string
 	// Accounts are Valkeeper's own, but for that of the agent.
-	Accounts         []protocol.Account
+	Accounts []protocol.Account
+	// AdmitsFollower is true if they include the follower's.
+	AdmitsFollower   bool
 	replicationRules []string
 }
 
@@ -46,6 +48,7 @@ func (id Identity) Setup(bundle *protocol.Bundle) Setup {
 		s.Identity["availability-zone"] = self.Zone
 	}
 	authorityOf(bundle).addToSetup(&s, id, bundle)
+	id.addFollower(&s, bundle)
 
 	maps.Copy(s.Tunable, bundle.Settings.Options)
 	if self.MaxMemory != 0 && !SetsReplicaBuffer(s.Tunable) {

@@ -70,8 +70,8 @@ var (
 	errLaterFormat = errors.New("a later release has written the instance's bookmark")
 )
 
-// assess is given whether the instance has yielded data of its own.
-func assess(findings []finding, hasYielded bool) Contents {
+// assess is given whether data of the instance's own may be replaced.
+func assess(findings []finding, mayReplace bool) Contents {
 	var c Contents
 	var libraries int
 	for _, f := range findings {
@@ -79,7 +79,7 @@ func assess(findings []finding, hasYielded bool) Contents {
 			c.ID = max(c.ID, f.mark.Copy)
 		}
 	}
-	if c.ID == 0 && !hasYielded && c.Keys+int64(libraries) > 0 {
+	if c.ID == 0 && !mayReplace && c.Keys+int64(libraries) > 0 {
 		return Contents{Holding: protocol.HoldsOwnData}
 	} else if c.Holding, c.Flaw = protocol.HoldsPart, errNoCopy; c.ID == 0 {
 		return c

@@ -118,7 +118,7 @@ func (w *Writer) TakeOver() error {
 
 // Assess reads the bookmarks. They count for nothing while clients can write, or if they are older than the yielding of
 // the instance's data.
-func (w *Writer) Assess(clientsWrite bool, yielded int64) (Contents, error) {
+func (w *Writer) Assess(clientsWrite bool, yielded int64, mayReplace bool) (Contents, error) {
 	findings := make([]finding, len(w.nodes))
 	err := w.each(func(n *node) (err error) {
 		f := &findings[slices.Index(w.nodes, n)]
@@ -130,7 +130,7 @@ func (w *Writer) Assess(clientsWrite bool, yielded int64) (Contents, error) {
 	if err == nil {
 		w.limits, err = w.nodes[0].session.Limits(w.isCluster)
 	}
-	return assess(findings, yielded != 0), err
+	return assess(findings, mayReplace), err
 }
 
 func (n *node) inspect() (finding, error) {

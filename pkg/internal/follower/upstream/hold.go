@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -35,9 +36,11 @@ func (s *Source) HoldWrites(ctx context.Context, servers []Server, length time.D
 	return s.onEach(ctx, servers, func(session *valkey.Session) error { return session.PauseWrites(length) })
 }
 
-// ReleaseWrites ends HoldWrites, and any pause that someone else has begun.
+// ReleaseWrites ends a hold for good. That ends any other pause too, such as a handover's, so it spares the servers that
+// are known to have none.
 func (s *Source) ReleaseWrites(ctx context.Context, servers []Server) error {
-	return s.onEach(ctx, servers, (*valkey.Session).ResumeWrites)
+	held := slices.DeleteFunc(slices.Clone(servers), func(server Server) bool { return !server.MayBeHeld })
+	return s.onEach(ctx, held, (*valkey.Session).ResumeWrites)
 }
 
 func (s *Source) onEach(ctx context.Context, servers []Server, run func(*valkey.Session) error) error {
