@@ -8,7 +8,6 @@ import (
 
 	fw "valkeeper.dev/valkeeper/e2e/framework"
 	"valkeeper.dev/valkeeper/e2e/internal/wire"
-	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
 // The sample arrives in the snapshot, and then once more in the stream.
@@ -42,8 +41,7 @@ func TestMatrixSources(t *testing.T) {
 			}
 			digest := old.WriteSample(t, sample)
 			in := ns.CreateInstance(t, "new", c.target, old.SourceSpec())
-			in.AwaitSource(t, v1alpha1.SourceFollowing)
-			in.ExpectDigest(t, digest)
+			in.ExpectCopy(t, digest)
 
 			old.Empty(t)
 			tally := old.StartTally(t)

@@ -121,7 +121,7 @@ func TestStandbyOutlivesItsSource(t *testing.T) {
 	digest := old.WriteSample(t, wire.Sample{SecondDatabase: true})
 	in := ns.CreateInstance(t, "standby", fw.OnePod, old.SourceSpec())
 	in.AwaitSource(t, v1alpha1.SourceFollowing)
-	isKept := func() error { return fw.SameDigest(in.Digest(t), digest) }
+	isKept := func() error { return fw.SameDigest(in.CopyDigest(t, digest), digest) }
 
 	fw.Step(t, "that comes back empty", func(t *testing.T) {
 		old.Kill(t, server)
@@ -139,8 +139,7 @@ func TestStandbyOutlivesItsSource(t *testing.T) {
 	fw.Step(t, "until a person's word, which counts once", func(t *testing.T) {
 		in.Confirm(t, "copy")
 		digest = old.Digest(t)
-		in.AwaitSource(t, v1alpha1.SourceFollowing)
-		in.ExpectDigest(t, digest)
+		in.ExpectCopy(t, digest)
 		old.Kill(t, server)
 		old.StartEmpty(t, server)
 		in.AwaitStalled(t, v1alpha1.ReasonSourceChanged, "the source is empty")
@@ -181,8 +180,7 @@ func TestSourceNeverReplacesOwnData(t *testing.T) {
 		})
 		in.Edit(t, old.SourceSpec())
 		in.Confirm(t, "replace")
-		in.AwaitSource(t, v1alpha1.SourceFollowing)
-		in.ExpectDigest(t, old.Digest(t))
+		in.ExpectCopy(t, old.Digest(t))
 	})
 	in.CutOver(t)
 	fw.Require(t, in.Says(t, "SET later 1", fw.OK))

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"valkeeper.dev/valkeeper/e2e/internal/wire"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
@@ -132,4 +133,20 @@ func (f *Foreign) Empty(t testing.TB) {
 			Must(f.Ask(t, pod, "FUNCTION", "FLUSH"))(t)
 		}
 	}
+}
+
+// CopyDigest is Digest without the library in which a standby keeps its place in the source's writes.
+func (in *Instance) CopyDigest(t testing.TB, like wire.Digest) wire.Digest {
+	t.Helper()
+	request := wire.DigestRequest{Target: in.Service(t, in.DefaultLogin(t)), NoStreamCounters: like.LacksStreamCounters()}
+	digest := Must(Call[wire.Digest](in.NS.Client(t), wire.PathDigest, request))(t)
+	delete(digest, "library valkeeper_source")
+	return digest
+}
+
+// ExpectCopy waits until the instance follows, and then compares its data once.
+func (in *Instance) ExpectCopy(t testing.TB, want wire.Digest) {
+	t.Helper()
+	in.AwaitSource(t, v1alpha1.SourceFollowing)
+	Require(t, SameDigest(in.CopyDigest(t, want), want))
 }
