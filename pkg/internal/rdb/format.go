@@ -3,7 +3,7 @@
 //
 // Values are not decoded. The reader walks their framing and keeps the bytes, so the server's own loader decodes them
 // and memory is bounded by the largest value. Only what Valkey cannot load is converted: Redis's hashes with field
-// expiry, and the streams of Redis 8.6 and later.
+// expiry, and the streams of Redis 8.6 and later. What depends on the version of Valkey is left to Entry.Repack.
 //
 // What must be decoded is left to github.com/hdt3213/rdb: LZF, the listpacks of hashes with field expiry, and the
 // checksum. Its decoder cannot be the whole reader, because it refuses formats 13 and 14 and Redis's slot information,

@@ -101,8 +101,8 @@ func (v *values) redisListpack(valueType byte, entry *Entry) {
 
 // decodeListpack wraps the listpack in a snapshot of one key, which is the only form in which the library takes it.
 func (v *values) decodeListpack(listpack []byte) *model.HashObject {
-	const headerSize, uncounted = 6, math.MaxUint16
-	if len(listpack) <= headerSize || int(binary.LittleEndian.Uint32(listpack)) != len(listpack) {
+	const uncounted = math.MaxUint16
+	if len(listpack) <= listpackHeaderSize || int(binary.LittleEndian.Uint32(listpack)) != len(listpack) {
 		v.corrupt("a hash's listpack has the wrong size")
 		return nil
 	}
@@ -111,6 +111,9 @@ func (v *values) decodeListpack(listpack []byte) *model.HashObject {
 		// The library would take that for the count, and lose the other fields.
 		v.unsupported("a hash with field expiry that packs over 21,844 fields in one listpack")
 		return nil
+	}
+	if padded := repack(listpack, Padded); padded != nil {
+		listpack = padded // The library knows no other packing.
 	}
 	snapshot := appendString(append([]byte("REDIS0012"), typeRedisListpackDraft, 0), listpack)
 	snapshot = append(snapshot, opEnd, 0, 0, 0, 0, 0, 0, 0, 0)
