@@ -705,22 +705,34 @@ spec:
                 properties:
                   backupName:
                     description: 'BackupName is a ValkeyBackup in this namespace.
-                      Default: none, so `s3` and `path` are required.'
+                      Default: none, so `s3` is required.'
                     maxLength: 253
                     type: string
                   path:
                     description: 'Path is a backup''s folder or one `.rdb` file, below
-                      `s3.prefix`. Default: none. It is required with `s3`.'
+                      `s3.prefix`. Default: none. `s3` requires it or `paths`.'
                     maxLength: 1000
                     type: string
+                  paths:
+                    description: |-
+                      Paths are the `.rdb` files of a Redis or Valkey cluster, one for each shard, in any order, below `s3.prefix`. The
+                      instance may have any architecture and any number of shards. Default: none.
+                    items:
+                      maxLength: 200
+                      minLength: 1
+                      type: string
+                    maxItems: 500
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
                   podTemplate:
                     description: 'PodTemplate patches the pods of the restore''s Jobs.
                       Default: `spec.backup.podTemplate`, or else the ValkeyBackup''s.'
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   s3:
-                    description: 'S3 is the bucket that holds `path`. Default: none,
-                      so `backupName` is required.'
+                    description: 'S3 is the bucket that holds `path` or `paths`. Default:
+                      none, so `backupName` is required.'
                     properties:
                       addressing:
                         description: |-
@@ -802,11 +814,16 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-validations:
-                - message: set either backupName, or s3 and path
+                - message: set either backupName, or s3 with path or paths
                   rule: (self.?backupName.orValue("") != "") != has(self.s3)
                 - fieldPath: .path
-                  message: 's3 and path go together: set both, or backupName alone'
-                  rule: has(self.s3) == (self.?path.orValue("") != "")
+                  message: 's3 goes together with path or paths: set both, or backupName
+                    alone'
+                  rule: has(self.s3) == (self.?path.orValue("") != "" || has(self.paths))
+                - fieldPath: .paths
+                  message: set either path, for a backup or one file, or paths, for
+                    the files of a cluster
+                  rule: self.?path.orValue("") == "" || !has(self.paths)
               sentinel:
                 description: 'Sentinel configures the Sentinels of a `failover` instance.
                   Default: three Sentinels of the instance''s own.'

@@ -44,11 +44,11 @@ func TestChaosBackupRestoreMidway(t *testing.T) {
 	t.Parallel()
 	d := newDisturbed(t, 40, "{arch: cluster, shards: 4}", fw.OnePod)
 	made := d.CreateBackup(t, "first", d.store.S3Spec())
-	made.AwaitCompleted(t)
+	folder, from := made.AwaitCompleted(t).Location.Path, made.RestoreSpec()
 	d.NS.Delete(t, fw.Valkeys, d.Name)
 	restoreAcross := func(t *testing.T, name string, happen func(in *fw.Instance), spec ...string) (in *fw.Instance) {
 		d.gate.HoldMidway(t, func() {
-			in = d.NS.CreateInstance(t, name, append(spec, "arch: cluster", fw.OnePod, made.RestoreSpec())...)
+			in = d.NS.CreateInstance(t, name, append(spec, "arch: cluster", fw.OnePod, from)...)
 		})
 		fw.Require(t, fw.Equal("the phase", in.Get(t).Status.Phase, v1alpha1.PhaseInitializing))
 		happen(in)
@@ -74,6 +74,19 @@ func TestChaosBackupRestoreMidway(t *testing.T) {
 	})
 	fw.Step(t, "the Job's pod is killed", func(t *testing.T) {
 		watchOpening(t, restoreAcross(t, "resumed", func(in *fw.Instance) { killJobPod(t, in) }, "shards: 4"), d.data, 4)
+	})
+
+	// A conversion feeds all members from one pass over the files, so it recovers in a way of its own.
+	for shard := range 4 {
+		d.store.Put(t, fmt.Sprintf("%d.rdb", shard), d.store.Snapshot(t, folder, shard))
+	}
+	from = fmt.Sprintf("restoreFrom: {%s, paths: [0.rdb, 1.rdb, 2.rdb, 3.rdb]}", d.store.S3Spec())
+	fw.Step(t, "a member is lost during a conversion", func(t *testing.T) {
+		in := restoreAcross(t, "reconverted", func(in *fw.Instance) { in.DeletePods(t, fw.ByForce, in.Name+"-1-0") }, "shards: 3", fw.WithStorage)
+		watchOpening(t, in, d.data, 3)
+	})
+	fw.Step(t, "the Job's pod is killed during a conversion", func(t *testing.T) {
+		watchOpening(t, restoreAcross(t, "respread", func(in *fw.Instance) { killJobPod(t, in) }, "shards: 3"), d.data, 3)
 	})
 }
 

@@ -99,9 +99,9 @@ func TestRestoreOfFile(t *testing.T) {
 	store.Put(t, "valkey.rdb", store.Snapshot(t, folder, 0))
 	ns.Delete(t, fw.Valkeys, source.Name)
 
-	fw.Step(t, "of Redis 7.4 is refused", func(t *testing.T) {
-		store.Put(t, "newer.rdb", bytes.Replace(store.Get(t, "redis-7.2/dump.rdb"), []byte("REDIS0011"), []byte("REDIS0012"), 1))
-		ns.CreateInstance(t, "newer", store.RestoreSpec("newer.rdb")).ExpectRefused(t, `7\.4`)
+	fw.Step(t, "of an unknown format is refused", func(t *testing.T) {
+		store.Put(t, "newer.rdb", bytes.Replace(store.Get(t, "redis-7.2/dump.rdb"), []byte("REDIS0011"), []byte("REDIS0042"), 1))
+		ns.CreateInstance(t, "newer", store.RestoreSpec("newer.rdb")).ExpectRefused(t, "REDIS0042.*newer")
 	})
 	fw.Step(t, "of Valkey, into failover", func(t *testing.T) {
 		in := ns.CreateInstance(t, "failover", fw.ArchSpec(v1alpha1.ArchFailover), store.RestoreSpec("valkey.rdb"))

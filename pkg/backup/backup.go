@@ -37,20 +37,21 @@ func Run(ctx context.Context, t task.Task, bundleFile string, log *zap.Logger) (
 		return task.Contents{}, err
 	}
 	j := &job{Task: t, bucket: opened, bundleFile: bundleFile, log: log}
-	var manifest Manifest
+	var found source
+	var leftOut string
 	switch t.Verb {
 	case task.Save:
-		manifest, err = j.save(ctx)
+		found.Manifest, err = j.save(ctx)
 	case task.Inspect:
-		var found source
 		found, err = j.find(ctx)
-		manifest = found.Manifest
 	case task.Restore:
-		err = j.restore(ctx)
+		leftOut, err = j.restore(ctx)
 	case task.Delete:
 		err = j.bucket.empty(ctx, t.Key)
 	default:
 		err = permanentError("this image does not know the task %q", t.Verb)
 	}
-	return manifest.contents(), err
+	contents := found.contents()
+	contents.Converted, contents.LeftOut = len(found.toConvert) > 0, leftOut
+	return contents, err
 }

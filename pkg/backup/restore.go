@@ -25,28 +25,35 @@ const (
 	largestWindow = 8 << 20
 )
 
-// restore streams each shard to the member that waits for it.
-func (j *job) restore(ctx context.Context) error {
+// restore streams each shard to the member that waits for it. It returns what a conversion left out, or "".
+func (j *job) restore(ctx context.Context) (string, error) {
 	from, err := j.find(ctx)
 	if err != nil {
-		return err
+		return "", err
 	}
 	bundle, err := protocol.ReadBundle(j.bundleFile)
-	switch {
-	case err != nil:
-		return err
-	case bundle.Restore == nil || bundle.Restore.Attempt != j.Attempt:
-		return errors.New("the mounted bundle is not that of this restore")
-	case len(bundle.Restore.Loaders) != len(from.Shards):
-		return permanentError("%s has %d shard(s), and had %d when the restore began", j.bucket.url(j.Key), len(from.Shards), len(bundle.Restore.Loaders))
+	if err != nil {
+		return "", err
+	} else if bundle.Restore == nil || bundle.Restore.Attempt != j.Attempt {
+		return "", errors.New("the mounted bundle is not that of this restore")
+	}
+	var loaders []*protocol.Link
+	for _, name := range bundle.Restore.Loaders {
+		loader, _ := bundle.Member(name)
+		loaders = append(loaders, j.peers.Link(loader, bundle.Keys))
+	}
+	if len(from.toConvert) > 0 {
+		return j.spread(ctx, from.toConvert, loaders)
+	}
+	if len(loaders) != len(from.Shards) {
+		return "", permanentError("%s has %d shard(s), and had %d when the restore began", j.bucket.url(j.Key), len(from.Shards), len(loaders))
 	}
 	loading, ctx := errgroup.WithContext(ctx)
 	loading.SetLimit(shardsAtOnce)
-	for i, name := range bundle.Restore.Loaders {
-		loader, _ := bundle.Member(name)
-		loading.Go(func() error { return j.restoreShard(ctx, from, from.Shards[i], j.peers.Link(loader, bundle.Keys)) })
+	for i, loader := range loaders {
+		loading.Go(func() error { return j.restoreShard(ctx, from, from.Shards[i], loader) })
 	}
-	return loading.Wait()
+	return "", loading.Wait()
 }
 
 func (j *job) restoreShard(ctx context.Context, from source, shard Shard, loader *protocol.Link) error {
@@ -151,6 +158,8 @@ func copySnapshot(to io.Writer, snapshot io.Reader, server protocol.ServerVersio
 	header, err := valkey.ParseSnapshotHeader(start)
 	if err != nil {
 		return permanentError("%v", err)
+	} else if header.Foreign {
+		return permanentError("its format, %s, is that of Redis 7.4 or later, which is converted only from a plain file: name one in spec.restoreFrom.path", header.Format)
 	} else if !server.AtLeast(header.OldestReader) {
 		return permanentError("Valkey %s cannot read the format %s, which %s wrote: set spec.image to Valkey %s or later", server, header.Format, header.Writer, header.OldestReader)
 	}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/backup/task"
 )
 
 // Job is how one of the Jobs that talk to S3 is doing.
@@ -15,4 +16,6 @@ type Job struct {
 	Message string
 	// Contents is its answer, once it has succeeded.
 	Contents api.Contents
+	// Conversion is the rest of its answer.
+	Conversion task.Conversion
 }

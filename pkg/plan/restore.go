@@ -50,7 +50,8 @@ func whyRestoreIsSkipped(s state.State, wanted spec.Spec) string {
 		if from == nil {
 			return ""
 		}
-		return from.BackupName + " " + spec.URL(api.Location{S3: ptr.Deref(from.S3, api.S3{}), Path: from.Path})
+		location := api.Location{S3: ptr.Deref(from.S3, api.S3{}), Path: from.Path}
+		return fmt.Sprintf("%s %s %q", from.BackupName, spec.URL(location), slices.Sorted(slices.Values(ptr.Deref(from.Paths, nil))))
 	}
 	switch {
 	case wanted.RestoreFrom == nil || s.Restore != nil:
@@ -74,6 +75,13 @@ func RestoresFrom(valkey *api.Valkey, backup *api.ValkeyBackup) bool {
 		return valkey.Namespace == backup.Namespace && from.BackupName == backup.Name
 	}
 	return from.S3.Bucket == at.S3.Bucket && strings.HasPrefix(task.Key(from.S3.Prefix, from.Path), task.Key(at.S3.Prefix, at.Path))
+}
+
+// Spread returns the contents of converted files as the members get them: already divided among the wanted shards.
+func Spread(wanted spec.Spec, contents api.Contents) api.Contents {
+	contents.Shards = int32(wanted.ShardCount())
+	contents.ShardMemory = contents.Memory / int64(contents.Shards)
+	return contents
 }
 
 // Unrestorable says why a spec cannot take a backup's contents, or "" if it can.
@@ -131,7 +139,12 @@ func (s *Snapshot) loaded(m Member) bool {
 // restoreBroken says what may have cost the restore a key, or "". No repair is trusted with that: the bucket still has
 // everything and no client has written, so starting over loses nothing.
 func (s *Snapshot) restoreBroken() string {
+	// Plain files have no manifest to pin them. If they were replaced, a new Job would mix old shards with new ones.
+	unattended := s.State.Restore.Converted && !s.State.Restore.Loaded && !s.RestoreJob.Exists
 	for _, loader := range s.Loaders() {
+		if unattended && s.inAttempt(loader) && (s.loaded(loader) || loader.Report.Restore.Load == protocol.Loading) {
+			return "the Job that sent " + loader.Name + " its shard is gone"
+		}
 		if !s.inAttempt(loader) || s.loaded(loader) {
 			continue
 		}
@@ -211,7 +224,12 @@ func (p *planner) superviseRestore() bool {
 	if len(p.disrupted) > 0 || !all(members, p.inAttempt) {
 		return false
 	}
-	if restore.Loaded || all(p.Loaders(), p.loaded) {
+	// Only the Job knows what a conversion left out, and the Job is deleted when the restore ends.
+	answered := !restore.Converted || p.RestoreJob.Succeeded
+	if restore.Loaded || answered && all(p.Loaders(), p.loaded) {
+		if leftOut := p.RestoreJob.Conversion.LeftOut; leftOut != "" && !restore.Loaded {
+			p.add(Step{Member: members[0], Action: Announce{}, Reason: api.EventLeftOut, Warning: true, Why: "restoring: " + leftOut})
+		}
 		restore.Loaded = true
 		p.plan.State.Restore = &restore
 		return true

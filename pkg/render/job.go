@@ -33,6 +33,8 @@ type Transfer struct {
 	Name     string
 	Verb     task.Verb
 	Location api.Location
+	// Paths are files below Location. Left out when there are none, they change no digest that a Job is named by.
+	Paths *[]string `json:",omitempty"`
 	// Attempt is that of a restore.
 	Attempt int64
 	// PodTemplate is the user's patch, and TemplatePath the field that it came from.
@@ -101,7 +103,7 @@ func jobEnv(t Transfer) []corev1.EnvVar {
 	encryption := ptr.Deref(s3.Encryption, api.Encryption{})
 	encoded, _ := json.Marshal(task.Task{ // Strings and numbers always encode.
 		Verb: t.Verb, Endpoint: s3.Endpoint, Region: s3.Region, Bucket: s3.Bucket, Key: task.Key(s3.Prefix, t.Location.Path),
-		CredentialsSecret: s3.CredentialsSecret, Attempt: t.Attempt,
+		Files: t.Paths, CredentialsSecret: s3.CredentialsSecret, Attempt: t.Attempt,
 		Addressing: string(s3.Addressing), Encryption: string(encryption.Type), KMSKey: encryption.KeyID,
 	})
 	// The kubelet would expand $(NAME) in a path.

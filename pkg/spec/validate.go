@@ -39,7 +39,7 @@ func (s Spec) Validate(previous *Spec) field.ErrorList {
 		errs = append(errs, field.Invalid(field.NewPath("spec", "backup", "schedule"), s.Backups().Schedule,
 			fmt.Sprintf(`%v: write five cron fields, such as "0 3 * * *", or a word such as @daily`, err)))
 	}
-	forbid(s.RestoreFrom != nil && s.RestoreFrom.BackupName == "" && s.RestoreFrom.S3 == nil, "restoreFrom", "set either backupName, or s3 and path")
+	forbid(s.RestoreFrom != nil && s.RestoreFrom.BackupName == "" && s.RestoreFrom.S3 == nil, "restoreFrom", "set either backupName, or s3 with path or paths")
 	forbid(s.IsCluster() && !s.Fencing.Enabled(), "fencing", "a cluster always fences itself: remove fencing")
 	errs = slices.Concat(errs, s.ValidateCommon(), s.validateMemoryLimits(), s.validateSource())
 	if previous != nil {

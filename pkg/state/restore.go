@@ -10,7 +10,11 @@ import (
 type Restore struct {
 	From        api.Location          `json:"from"`
 	PodTemplate *runtime.RawExtension `json:"podTemplate,omitempty"`
-	// Shards is the number that the backup has.
+	// Paths are files below From, which then has no path of its own. The pointer keeps Restore comparable.
+	Paths *[]string `json:"paths,omitempty"`
+	// Converted is true if the Job rewrites the files, and so may have to tell of something that it left out.
+	Converted bool `json:"converted,omitempty"`
+	// Shards is the number that the backup has, or that converted files are spread over.
 	Shards int `json:"shards"`
 	// Asked is the digest of the spec that the backup was found fit for.
 	Asked   string `json:"asked"`

@@ -83,6 +83,16 @@ var missingModule = regexp.MustCompile(`no matching module (?:type )?'[^']*'`)
 // MissingModule returns the words in which a server says that its snapshot needs a module that is not loaded, or "".
 func MissingModule(output string) string { return missingModule.FindString(output) }
 
+// NeedsModuleType reports whether a server says that it has no module for the type of that name.
+func NeedsModuleType(output, name string) bool {
+	return strings.HasSuffix(MissingModule(output), "'"+name+"'")
+}
+
+var tooFewDatabases = regexp.MustCompile(`configured to handle more than \d+ databases`)
+
+// NeedsDatabases reports whether a server says that its snapshot has keys in a database that it does not have.
+func NeedsDatabases(output string) bool { return tooFewDatabases.MatchString(output) }
+
 // ComplainsOfData reports whether the output of a server that failed to start blames the content of its data files,
 // rather than, say, their permissions, a module or a lack of memory.
 func ComplainsOfData(output string) bool {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"strconv"
 
 	"valkeeper.dev/valkeeper/pkg/protocol"
@@ -17,6 +16,8 @@ const SnapshotHeaderSize = 512
 type SnapshotHeader struct {
 	// Format is the file's signature, such as REDIS0011.
 	Format string
+	// Foreign is true for the formats of Redis 7.4 and later, which Valkey loads only once they are converted.
+	Foreign bool
 	// Writer is the version of the server that saved it, and OldestReader the first Valkey that loads it.
 	Writer, OldestReader protocol.ServerVersion
 	// Memory is what the server used then, in bytes, or 0 if the file does not say.
@@ -33,7 +34,7 @@ const (
 	opcodeAux        = 0xFA
 )
 
-// ParseSnapshotHeader reads the start of an RDB file, and refuses one that no Valkey reads.
+// ParseSnapshotHeader reads the start of an RDB file.
 func ParseSnapshotHeader(start []byte) (SnapshotHeader, error) {
 	signature := start[:min(len(start), signatureSize)]
 	digits, isRedis := bytes.CutPrefix(signature, []byte("REDIS"))
@@ -50,9 +51,8 @@ func ParseSnapshotHeader(start []byte) (SnapshotHeader, error) {
 	}
 	if isValkey {
 		header.OldestReader = "9.0"
-	} else if number > lastSharedFormat {
-		return header, fmt.Errorf("its format, %s, is that of Redis 7.4 or later, which Valkey cannot read; only files of Redis up to 7.2 load", signature)
 	}
+	header.Foreign = isRedis && number > lastSharedFormat
 	return header, nil
 }
 

@@ -58,7 +58,12 @@ func TestSnapshotHeaders(t *testing.T) {
 	if want := (SnapshotHeader{Format: "REDIS0011", Writer: "7.2.4", OldestReader: "8.0", Memory: 1 << 20}); err != nil || header != want {
 		t.Errorf("got %+v, %v", header, err)
 	}
-	for start, says := range map[string]string{"REDIS0012\xfa": "Redis 7.4", "": "not a snapshot", "REDIS00": "not a snapshot", "\x28\xb5\x2f\xfd-----": "unpacked"} {
+	for start, want := range map[string]bool{"REDIS0012\xfa": true, "VALKEY080": false} {
+		if header, err := ParseSnapshotHeader([]byte(start)); err != nil || header.Foreign != want {
+			t.Errorf("%q gives %+v, %v", start, header, err)
+		}
+	}
+	for start, says := range map[string]string{"": "not a snapshot", "REDIS00": "not a snapshot", "\x28\xb5\x2f\xfd-----": "unpacked"} {
 		if _, err := ParseSnapshotHeader([]byte(start)); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%q gives %v", start, err)
 		}

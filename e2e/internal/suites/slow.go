@@ -74,6 +74,8 @@ var slow = []string{
 	"TestQuotaAndLimitRange",
 	"TestReplicaThatFellBehindDoesNotReplaceADeletedPrimary",
 	"TestRestoreOfDamagedBackup",
+	"TestRestoreOfRedis8",
+	"TestRestoreOfRedisCluster",
 	"TestRolesChange",
 	"TestSentinelsAreLost",
 	"TestServiceTypes",

@@ -46,8 +46,10 @@ type Task struct {
 	Endpoint string `json:"endpoint,omitempty"`
 	Region   string `json:"region,omitempty"`
 	Bucket   string `json:"bucket"`
-	// Key is the backup's folder, or the snapshot file.
+	// Key is the backup's folder, or the snapshot file. With Files it is the folder that they are below.
 	Key string `json:"key"`
+	// Files are the snapshots of a cluster's shards. The pointer keeps Task comparable.
+	Files *[]string `json:"files,omitempty"`
 	// CredentialsSecret names the Secret that the keys in the environment came from. Without it the pod's identity is used.
 	CredentialsSecret string `json:"credentialsSecret,omitempty"`
 	// Addressing and Encryption hold the values of the API's s3.addressing and s3.encryption.type, and KMSKey its keyID.
@@ -64,7 +66,7 @@ func Key(prefix, below string) string { return path.Join("/", prefix, below)[1:]
 // URL names an object for people.
 func URL(bucket, key string) string { return "s3://" + bucket + "/" + key }
 
-// Contents is what a backup holds. Its fields are those of the API's type of that name.
+// Contents is what a backup holds. Up to ShardMemory, its fields are those of the API's type of that name.
 type Contents struct {
 	Size        int64  `json:"size,omitempty"`
 	Shards      int32  `json:"shards,omitempty"`
@@ -72,4 +74,13 @@ type Contents struct {
 	Version     string `json:"version,omitempty"`
 	Memory      int64  `json:"memory,omitempty"`
 	ShardMemory int64  `json:"shardMemory,omitempty"`
+	Conversion
+}
+
+// Conversion is about files that no server loads as they are: those of Redis 7.4 or later, and those of another cluster.
+type Conversion struct {
+	// Converted is Inspect's answer for such files. Restore spreads their keys evenly over any number of loaders.
+	Converted bool `json:"converted,omitempty"`
+	// LeftOut is Restore's answer if the instance lacks something that the source had, in words.
+	LeftOut string `json:"leftOut,omitempty"`
 }

@@ -29,7 +29,7 @@ func (r restores) Locate(ctx context.Context, wanted spec.Spec) (reconcile.Sourc
 	source, from := reconcile.Source{}, wanted.RestoreFrom
 	source.Restore = state.Restore{PodTemplate: wanted.RestoreTemplate(), Asked: wanted.RestoreDigest()}
 	if from.BackupName == "" {
-		source.Restore.From = api.Location{S3: *from.S3, Path: from.Path}
+		source.Restore.From, source.Restore.Paths = api.Location{S3: *from.S3, Path: from.Path}, from.Paths
 	} else {
 		backup, _ := r.cluster.Backups.Get(r.key.Namespace, from.BackupName)
 		if result := checkBackup(from.BackupName, backup); result.Waiting != "" {
@@ -73,6 +73,7 @@ func (r restores) inspect(ctx context.Context, source reconcile.Source) (reconci
 	transfer, reading := r.transfer(task.Inspect, source.Restore), "reading "+spec.URL(source.Restore.From)
 	job, result := r.syncJob(ctx, transfer)
 	source.Inspecting, source.Found, source.Contents = true, job.Succeeded, job.Contents
+	source.Restore.Converted = job.Conversion.Converted
 	switch {
 	case job.Succeeded:
 		return source, result
@@ -91,7 +92,7 @@ func (r restores) inspect(ctx context.Context, source reconcile.Source) (reconci
 
 func (r restores) transfer(verb task.Verb, restore state.Restore) render.Transfer {
 	transfer := render.Transfer{
-		Verb: verb, Location: restore.From, Attempt: restore.Attempt,
+		Verb: verb, Location: restore.From, Paths: restore.Paths, Attempt: restore.Attempt,
 		PodTemplate: restore.PodTemplate, TemplatePath: field.NewPath("spec", "restoreFrom", "podTemplate"),
 	}
 	transfer.Name = names.Job(r.key.Name, string(verb), spec.Digest([]string{spec.Digest(transfer), string(r.owner.UID)})[:8])

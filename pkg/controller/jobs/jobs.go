@@ -150,7 +150,8 @@ func judge(job *batchv1.Job, pods []*corev1.Pod, now time.Time) plan.Job {
 			// Kubernetes replaces no pod, and fails no Job, until this one has ended.
 			seen.Lost = seen.Lost || pod.DeletionTimestamp != nil && now.Sub(pod.DeletionTimestamp.Time) > Lag
 		case ended.ExitCode == 0:
-			seen.Succeeded = json.Unmarshal([]byte(ended.Message), &seen.Contents) == nil
+			answer := []byte(ended.Message)
+			seen.Succeeded = json.Unmarshal(answer, &seen.Contents) == nil && json.Unmarshal(answer, &seen.Conversion) == nil
 		default:
 			cause = cmp.Or(ended.Message, fmt.Sprintf("its pod ended with code %d (%s)", ended.ExitCode, ended.Reason))
 			seen.Failed = seen.Failed || ended.ExitCode == task.ExitHopeless

@@ -31,6 +31,7 @@ func TestOnlyAPodsAnswerIsSuccess(t *testing.T) {
 		want plan.Job
 	}{
 		"answered":             {job("", 0), ended(0, `{"shards":3}`), plan.Job{Succeeded: true, Contents: api.Contents{Shards: 3}}},
+		"left something out":   {job("", 0), ended(0, `{"leftOut":"x"}`), plan.Job{Succeeded: true, Conversion: task.Conversion{LeftOut: "x"}}},
 		"pod not cached yet":   {job(batchv1.JobComplete, 0), nil, plan.Job{}},
 		"pod gone":             {job(batchv1.JobComplete, time.Minute), nil, plan.Job{Lost: true}},
 		"ended with no word":   {job(batchv1.JobComplete, time.Minute), ended(0, ""), plan.Job{Lost: true}},

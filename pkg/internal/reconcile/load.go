@@ -159,6 +159,9 @@ func locateBackup(ctx context.Context, restores Restores, wanted spec.Spec) (Sou
 	if !source.Found {
 		return source, result
 	}
+	if source.Restore.Converted {
+		source.Contents = plan.Spread(wanted, source.Contents)
+	}
 	if problem := plan.Unrestorable(wanted, source.Contents); problem != "" {
 		source.Found = false
 		return source, result.And(CannotRestore("%s cannot be restored: %s", spec.URL(source.Restore.From), problem))

@@ -100,20 +100,30 @@ type Backup struct {
 
 // RestoreFrom is the data that a new instance starts with.
 //
-// +kubebuilder:validation:XValidation:rule="(self.?backupName.orValue(\"\") != \"\") != has(self.s3)",message="set either backupName, or s3 and path"
-// +kubebuilder:validation:XValidation:rule="has(self.s3) == (self.?path.orValue(\"\") != \"\")",fieldPath=".path",message="s3 and path go together: set both, or backupName alone"
+// +kubebuilder:validation:XValidation:rule="(self.?backupName.orValue(\"\") != \"\") != has(self.s3)",message="set either backupName, or s3 with path or paths"
+// +kubebuilder:validation:XValidation:rule="has(self.s3) == (self.?path.orValue(\"\") != \"\" || has(self.paths))",fieldPath=".path",message="s3 goes together with path or paths: set both, or backupName alone"
+// +kubebuilder:validation:XValidation:rule="self.?path.orValue(\"\") == \"\" || !has(self.paths)",fieldPath=".paths",message="set either path, for a backup or one file, or paths, for the files of a cluster"
 type RestoreFrom struct {
-	// BackupName is a ValkeyBackup in this namespace. Default: none, so `s3` and `path` are required.
+	// BackupName is a ValkeyBackup in this namespace. Default: none, so `s3` is required.
 	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	BackupName string `json:"backupName,omitempty"`
-	// S3 is the bucket that holds `path`. Default: none, so `backupName` is required.
+	// S3 is the bucket that holds `path` or `paths`. Default: none, so `backupName` is required.
 	// +optional
 	S3 *S3 `json:"s3,omitempty"`
-	// Path is a backup's folder or one `.rdb` file, below `s3.prefix`. Default: none. It is required with `s3`.
+	// Path is a backup's folder or one `.rdb` file, below `s3.prefix`. Default: none. `s3` requires it or `paths`.
 	// +kubebuilder:validation:MaxLength=1000
 	// +optional
 	Path string `json:"path,omitempty"`
+	// Paths are the `.rdb` files of a Redis or Valkey cluster, one for each shard, in any order, below `s3.prefix`. The
+	// instance may have any architecture and any number of shards. Default: none.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=500
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=200
+	// +listType=set
+	// +optional
+	Paths *[]string `json:"paths,omitempty"` // The pointer keeps RestoreFrom comparable.
 	// PodTemplate patches the pods of the restore's Jobs. Default: `spec.backup.podTemplate`, or else the ValkeyBackup's.
 	// +kubebuilder:pruning:PreserveUnknownFields
 	// +optional
