@@ -33,6 +33,9 @@ func digest(ctx context.Context, request wire.DigestRequest) (wire.Digest, error
 		if err != nil {
 			return err
 		}
+		if request.NoBookmark {
+			delete(own, "library valkeeper_source")
+		}
 		if libraries != nil && !maps.Equal(libraries, own) {
 			return fmt.Errorf("one shard has the functions %v and another %v", libraries, own)
 		}

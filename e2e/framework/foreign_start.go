@@ -194,6 +194,7 @@ func (f *Foreign) formGroup(t testing.TB) {
 	for _, pod := range f.Sentinels {
 		Must(f.Ask(t, pod, "SENTINEL", "MONITOR", ForeignGroup, f.Host(primary), ServerPort, "2"))(t)
 		Must(f.Ask(t, pod, "SENTINEL", "SET", ForeignGroup, "auth-pass", f.Password, "down-after-milliseconds", "3000", "failover-timeout", "10000"))(t)
+		Must(f.Ask(t, pod, "SENTINEL", "RESET", ForeignGroup))(t) // Redis 6 keeps a link that it made before it had the password.
 	}
 	for _, pod := range f.Sentinels {
 		f.Await(t, pod, "SENTINEL MASTER "+ForeignGroup, " flags master .* num-slaves 1 num-other-sentinels 2 ")

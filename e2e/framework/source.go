@@ -138,10 +138,8 @@ func (f *Foreign) Empty(t testing.TB) {
 // CopyDigest is Digest without the library in which a standby keeps its place in the source's writes.
 func (in *Instance) CopyDigest(t testing.TB, like wire.Digest) wire.Digest {
 	t.Helper()
-	request := wire.DigestRequest{Target: in.Service(t, in.DefaultLogin(t)), NoStreamCounters: like.LacksStreamCounters()}
-	digest := Must(Call[wire.Digest](in.NS.Client(t), wire.PathDigest, request))(t)
-	delete(digest, "library valkeeper_source")
-	return digest
+	request := wire.DigestRequest{Target: in.Service(t, in.DefaultLogin(t)), NoStreamCounters: like.LacksStreamCounters(), NoBookmark: true}
+	return Must(Call[wire.Digest](in.NS.Client(t), wire.PathDigest, request))(t)
 }
 
 // ExpectCopy waits until the instance follows, and then compares its data once.

@@ -34,6 +34,8 @@ type DigestRequest struct {
 	Target
 	// NoStreamCounters leaves out what Redis 6 does not record.
 	NoStreamCounters bool
+	// NoBookmark leaves out the library in which a standby keeps its place in the source's writes.
+	NoBookmark bool
 }
 
 // Bucket is on an S3 server that speaks plain HTTP.

@@ -59,12 +59,12 @@ func ParseDump(payload []byte) (Entry, error) {
 }
 
 // Restamp converts a DUMP payload into one that Valkey takes. ParseDump also says what that drops or needs.
-func Restamp(payload []byte) ([]byte, error) {
+func Restamp(payload []byte, to Packing) ([]byte, error) {
 	entry, err := ParseDump(payload)
 	if err != nil {
 		return nil, err
 	}
-	return entry.AppendDump(nil), nil
+	return entry.Repack(to).AppendDump(nil), nil
 }
 
 // RestampFunctions converts a FUNCTION DUMP payload into one that Valkey takes.

@@ -53,7 +53,8 @@ func FuzzRestamp(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, body []byte, format uint16) {
 		payload := appendFooter(bytes.Clone(body), 0, Format(format))
-		for _, restamp := range []func([]byte) ([]byte, error){Restamp, RestampFunctions} {
+		restampValue := func(payload []byte) ([]byte, error) { return Restamp(payload, Tight) }
+		for _, restamp := range []func([]byte) ([]byte, error){restampValue, RestampFunctions} {
 			once, err := restamp(payload)
 			if !bytes.HasPrefix(payload, body) {
 				t.Fatal("the payload was changed")

@@ -180,7 +180,7 @@ func TestRestampedPayloadsSuitValkey8(t *testing.T) {
 	s := startServer(t)
 	s.do("RPUSH", "list", "a", "b")
 	s.do("FUNCTION", "LOAD", "#!lua name=one\nredis.register_function('one', function() return 1 end)")
-	value, err := Restamp([]byte(s.do("DUMP", "list")))
+	value, err := Restamp([]byte(s.do("DUMP", "list")), Tight)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,12 +9,12 @@ import (
 
 // translate returns a source's write as the instance must be given it, or nil if it is not for the instance. A source
 // passes on only what has succeeded, so conditions that Valkey does not know can be left out.
-func translate(c valkey.Command) (valkey.Command, error) {
+func translate(c valkey.Command, packing rdb.Packing) (valkey.Command, error) {
 	switch c.Name() {
 	case "FLUSHALL", "FLUSHDB":
 		return command(c.Name(), []byte("ASYNC")), nil
 	case "RESTORE", "RESTORE-ASKING":
-		return restamped(command("RESTORE", c[1:]...), 3, rdb.Restamp)
+		return restamped(command("RESTORE", c[1:]...), 3, func(payload []byte) ([]byte, error) { return rdb.Restamp(payload, packing) })
 	case "FUNCTION":
 		return translateFunction(c)
 	case "SET":

@@ -72,7 +72,7 @@ func (w *Writer) walk(snapshot upstream.Snapshot, visit func(rdb.Entry, []byte) 
 			err = visit(entry, nil)
 		// A shard may hold keys that a move has left behind, and that no client sees.
 		case entry.Kind == rdb.Key && snapshot.Position.Slots.Contains(slots.OfKey(entry.Key)):
-			payload = entry.AppendDump(payload[:0])
+			payload = entry.Repack(w.packing()).AppendDump(payload[:0])
 			if err = w.checkKey(entry, len(payload)); err == nil {
 				err = visit(entry, payload)
 			}
@@ -84,6 +84,8 @@ func (w *Writer) walk(snapshot upstream.Snapshot, visit func(rdb.Entry, []byte) 
 	}
 	return err
 }
+
+func (w *Writer) packing() rdb.Packing { return rdb.PackingOf(w.nodes[0].Version) }
 
 func (w *Writer) checkKey(entry rdb.Entry, size int) error {
 	if version := w.nodes[0].Version; entry.HasFieldExpiry() && !version.AtLeast("9") {
