@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -35,7 +34,7 @@ spec:
   containers:
   - name: redis
     image: %[2]s
-    command: [valkey-server, --requirepass, %[1]s, --dir, /tmp, --repl-diskless-sync-delay, "0"]
+    command: [redis-server, --requirepass, %[1]s, --dir, /tmp, --repl-diskless-sync-delay, "0"]
     volumeMounts: [{name: tmp, mountPath: /tmp}]
     securityContext: %[3]s
 `
@@ -44,8 +43,8 @@ func TestPackagingBitnamiGuide(t *testing.T) {
 	t.Parallel()
 	const password = "ten-chars0"
 	ns := fw.NewNamespace(t)
-	bucket, client := ns.NewBucket(t), ns.Client(t)
-	guide := ns.Guide(t, "from-bitnami.md", append(helmInGuide(t), "redis-cli", "valkey-cli", guideBucket, bucket.S3Spec())...)
+	client := ns.Client(t)
+	guide := ns.Guide(t, "from-bitnami.md", helmInGuide(t)...)
 	service := func(name, port string) string { return net.JoinHostPort(ns.ServiceIP(t, name), port) }
 	oldName := func() wire.Target {
 		return wire.Target{Mode: wire.Plain, Address: service("shop-redis-master", fw.ServerPort), Password: []byte(password)}
@@ -55,14 +54,14 @@ func TestPackagingBitnamiGuide(t *testing.T) {
 	}
 
 	guide.Save(t, "redis/Chart.yaml", "{apiVersion: v2, name: redis, version: 19.6.4}")
-	guide.Save(t, "redis/templates/all.yaml", fmt.Sprintf(standInChart, password, fw.Image(fw.NewestVersion), fw.RestrictedContainer))
+	guide.Save(t, "redis/templates/all.yaml", fmt.Sprintf(standInChart, password, "docker.io/library/redis:"+fw.NewestRedis, fw.RestrictedContainer))
 	helm(t, ns.Name, "install", "shop", filepath.Join(guide.Dir, "redis"))
 	awaitAnswer(oldName(), "MSET cart:1 apples session:2 pears", fw.OK)
 
 	fw.Must(guide.Shell(fillIn(t, guide.Text(t, "keep the Secret", "sh"), "bitnami/redis", "./redis")))(t)
-	guide.Follow(t, "save a snapshot")
-	bucket.Put(t, "import/dump.rdb", fw.Must(os.ReadFile(filepath.Join(guide.Dir, "dump.rdb")))(t))
 	fw.Require(t, fw.Matches("the count", guide.Follow(t, "Move in"), `(?m)^2$`))
+	awaitAnswer(oldName(), "SET session:2 quinces", fw.OK)
+	guide.Follow(t, "cut over")
 	guide.Follow(t, "uninstall")
 	guide.Follow(t, "keep the names")
 
@@ -71,7 +70,7 @@ func TestPackagingBitnamiGuide(t *testing.T) {
 		Password: []byte(password), SentinelPassword: password,
 	}
 	for _, target := range []wire.Target{oldName(), throughSentinels} {
-		awaitAnswer(target, "MGET cart:1 session:2", "^apples pears$")
+		awaitAnswer(target, "MGET cart:1 session:2", "^apples quinces$")
 		fw.Require(t, errors.Join(
 			client.Answers(target, "SET order:3 plums", fw.OK),
 			client.Answers(target, "FLUSHALL", fw.NoPermission),

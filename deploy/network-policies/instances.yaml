@@ -6,7 +6,7 @@ kind: NetworkPolicy
 metadata:
   name: valkeeper-instances
 spec:
-  # Members, Sentinels and Jobs.
+  # Members, Sentinels, Jobs and followers.
   podSelector:
     matchExpressions: [{key: valkeeper.dev/instance, operator: Exists}]
   policyTypes: [Egress]

@@ -145,6 +145,17 @@ func (d deployment) checkJobs(in render.Instance, member server) {
 	}
 }
 
+func (d deployment) checkFollower(in render.Instance, member server) {
+	deployment, errs := in.Follower()
+	if errs != nil {
+		d.t.Fatal(errs)
+	}
+	from := endpoint{"the follower", home, deployment.Spec.Template.Labels}
+	d.expect(true, from, dns, dnsPorts...)
+	d.expect(true, from, member.endpoint, tcp(protocol.ServerPort), tcp(protocol.AgentPort))
+	d.expect(true, d.operator, from, tcp(protocol.AgentPort))
+}
+
 func TestEachArchitectureHasItsTrafficAndNoMore(t *testing.T) {
 	for name, fields := range map[string]string{
 		"replica":             "arch: replica",
@@ -159,6 +170,7 @@ func TestEachArchitectureHasItsTrafficAndNoMore(t *testing.T) {
 			}
 			d.checkServers(servers)
 			d.checkJobs(in, servers[0])
+			d.checkFollower(in, servers[0])
 		})
 	}
 }

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"net"
+	"net/netip"
 	"strconv"
 	"strings"
 
@@ -33,7 +34,9 @@ func (s Spec) validateSource() (errs field.ErrorList) {
 	}
 	for i, address := range SourceAddresses(*s.Source) {
 		host, port, err := net.SplitHostPort(address)
-		if number, _ := strconv.ParseUint(port, 10, 32); err != nil || host == "" || number == 0 || number > 65535 {
+		_, notIP := netip.ParseAddr(host)
+		isHost := err == nil && host != "" && (notIP == nil || !strings.Contains(host, ":"))
+		if number, _ := strconv.ParseUint(port, 10, 32); !isHost || number == 0 || number > 65535 {
 			errs = append(errs, field.Invalid(field.NewPath("spec", "source", "addresses").Index(i), s.Source.Addresses[i],
 				"must be host:port, with a port from 1 to 65535"))
 		}

@@ -226,7 +226,7 @@ func (c *copier) load(writer *apply.Writer, feeds *feeds) error {
 	}
 	c.staged, c.failure = nil, backoff{}
 	c.board.post(func(r *protocol.FollowerReport) {
-		r.Holding, r.WantsCopy, r.CopiedKeys, r.TotalKeys, r.LeftOut = "", "", 0, 0, leftOut
+		r.Holding, r.Waiting, r.WantsCopy, r.CopiedKeys, r.TotalKeys, r.LeftOut = "", "", "", 0, 0, leftOut
 	})
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -215,4 +216,19 @@ func TestElementsOfADisputedSizeCanBeRead(t *testing.T) {
 	source.do("RESTORE", "streamed", "0", payload)
 	r.cutOver()
 	r.expect(digest(source))
+}
+
+func TestASilentSourceIsNoticed(t *testing.T) {
+	t.Parallel()
+	source := start(t, programs(t, "VALKEY_SERVER")[0])
+	r := newRig(t, 1, source)
+	r.restart()
+	r.awaitLinked()
+	if err := source.process.Signal(syscall.SIGSTOP); err != nil {
+		t.Fatal(err)
+	}
+	report := r.await("the silence", func(report protocol.FollowerReport) bool { return !report.Linked })
+	if !strings.Contains(report.Waiting, source.address) || strings.Contains(report.Waiting, "the link") {
+		t.Errorf("it has waited for the link to break, or names no server: %q", report.Waiting)
+	}
 }

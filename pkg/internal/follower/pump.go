@@ -18,6 +18,7 @@ const (
 	batchAge  = 10 * time.Millisecond
 	// reviewInterval is how often the pump looks up from its work.
 	reviewInterval = 100 * time.Millisecond
+	silenceNoticed = 3 * time.Second
 )
 
 // pump moves writes from the feeds to the instance.
@@ -89,6 +90,10 @@ func (f *Follower) review(ctx context.Context, p *pump, age time.Duration) (done
 	// A problem that has ended one attempt will soon end this one too, and must not seem mended in between.
 	if age < problemInterval && f.board.hasProblem() {
 		return false, nil
+	}
+	// A link to a source that has fallen silent takes a minute to break.
+	if trouble == nil && time.Since(p.lag.syncedAt) > silenceNoticed {
+		trouble = f.source.Latest().Unreachable()
 	}
 	if trouble != nil {
 		f.board.hindered(trouble)

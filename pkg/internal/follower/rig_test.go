@@ -47,6 +47,7 @@ type server struct {
 	address string
 	port    string
 	client  valkeygo.Client
+	process *os.Process
 }
 
 func freePort(t *testing.T) string {
@@ -72,6 +73,7 @@ func start(t *testing.T, program string, conf ...string) *server {
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
+	s.process = cmd.Process
 	t.Cleanup(func() { _ = cmd.Wait() })
 	eventually(t, program+" to start", func() (err error) {
 		s.client, err = valkeygo.NewClient(valkeygo.ClientOption{InitAddress: []string{s.address}, ForceSingleClient: true, DisableCache: true, PipelineMultiplex: -1})
@@ -196,7 +198,9 @@ func (r *rig) await(what string, holds func(protocol.FollowerReport) bool) (repo
 
 func (r *rig) awaitLinked() {
 	r.t.Helper()
-	r.await("the copy", func(report protocol.FollowerReport) bool { return report.Linked && report.Holding == protocol.HoldsCopy })
+	r.await("the copy", func(report protocol.FollowerReport) bool {
+		return report.Linked && report.Holding == protocol.HoldsCopy
+	})
 }
 
 func (r *rig) awaitProblem(cause protocol.FollowerCause, text string) protocol.FollowerProblem {

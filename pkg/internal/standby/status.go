@@ -37,6 +37,7 @@ func Status(f Facts, routes bool) *api.SourceStatus {
 		}
 	case stage == lifecycle.Opening && (isNew || !serves):
 		status.State, status.Message = api.SourceFollowing, "opening to writes"
+		status.LagBytes, status.LagSeconds = record.Cutover.GivenUp.Bytes, record.Cutover.GivenUp.Seconds
 	default:
 		ended := record.Cutover
 		status = &api.SourceStatus{
