@@ -125,6 +125,18 @@ func TestReview(t *testing.T) {
 	}
 }
 
+func TestFollowersAccountNeedsNoKeys(t *testing.T) {
+	for rules, reason := range map[string]string{
+		"+psync +replconf +ping +info +client|pause": "",
+		"+psync +replconf -psync":                    api.ReasonNoKeys,
+		"+psync +replconf -@all":                     api.ReasonNoKeys,
+	} {
+		if got := Review("", rulesOf(t, api.ValkeyUserSpec{Admin: true, ACLRules: rules})); got.Reason != reason {
+			t.Errorf("%q gives %+v, want %q", rules, got, reason)
+		}
+	}
+}
+
 func TestReviewAgreesWithAServerOnFlushing(t *testing.T) {
 	conn, do := server(t)
 	words := rapid.SampledFrom(strings.Fields(`+@all -@all +@write -@write +@keyspace -@keyspace +@dangerous -@dangerous +@slow -@slow

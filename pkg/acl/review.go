@@ -31,7 +31,7 @@ func Review(preset api.Preset, rules Rules) Concern {
 	for _, selector := range selectorsOf(rules.Words) {
 		r := rightsOf(selector)
 		erases = append(erases, r.erasers...)
-		reachesKeys, writesEveryKey = reachesKeys || r.someKeys && r.keyCommands, writesEveryKey || r.writesEveryKey
+		reachesKeys, writesEveryKey = reachesKeys || r.replicates || r.someKeys && r.keyCommands, writesEveryKey || r.writesEveryKey
 	}
 	slices.Sort(erases)
 	erases = slices.Compact(erases)
@@ -68,6 +68,8 @@ func selectorsOf(words []string) [][]string {
 type rights struct {
 	someKeys, writesEveryKey, keyCommands bool
 	erasers                               []string
+	// replicates is for a follower's account, which gets every key without a pattern.
+	replicates bool
 }
 
 var longForms = map[string]string{"allkeys": "~*", "allcommands": "+@all", "nocommands": "-@all"}
@@ -93,6 +95,9 @@ func rightsOf(words []string) (r rights) {
 func (r *rights) applyCommandRule(name string, grants bool) {
 	if grants && !slices.Contains(keyless, name) || name == "@all" {
 		r.keyCommands = grants
+	}
+	if name == "psync" || name == "@all" && !grants {
+		r.replicates = grants
 	}
 	for _, eraser := range erasers {
 		if name != eraser.command && !slices.Contains(eraser.categories, name) {
