@@ -59,6 +59,8 @@ func parseAction(name string, args []string) (action, error) {
 		return forEach(args, exclusively(liveCluster.PowerOn)), nil
 	case name == "heal" && len(args) == 1:
 		return forEach(args, liveCluster.heal), nil
+	case name == "link" && len(args) == 1:
+		return forEach(args, liveCluster.link), nil
 	case name == "partition" && len(args) > 0:
 		peers, cut, err := parsePartition(args[1:])
 		return func(ctx context.Context, c liveCluster) error { return c.partition(ctx, args[0], peers, cut) }, err
@@ -152,6 +154,27 @@ func (c liveCluster) heal(ctx context.Context, node string) error {
 		return err
 	}
 	return nil
+}
+
+// linker is a provider whose clusters can be joined.
+type linker interface {
+	Link(other cluster.Provider) error
+}
+
+func (c liveCluster) link(_ context.Context, name string) error {
+	state, err := cluster.NewState(c.state.Store, name)
+	if err != nil {
+		return err
+	}
+	other, err := openCluster(state)
+	if err != nil {
+		return fmt.Errorf("cluster %s: %w", name, err)
+	}
+	own, ok := c.Provider.(linker)
+	if !ok {
+		return cluster.ErrCannotLink
+	}
+	return own.Link(other.Provider)
 }
 
 func printKubeconfig(_ context.Context, c liveCluster) error {

@@ -47,10 +47,12 @@ func TestParsePartition(t *testing.T) {
 func TestParseOptions(t *testing.T) {
 	for args, want := range map[string]error{
 		"--nodes 1 --ip-family dual --dns-domain example.test": nil,
-		"--nodes 0":        cluster.ErrInvalid,
-		"--ip-family ipx":  cluster.ErrInvalid,
-		"--dns-domain a_b": cluster.ErrInvalid,
-		"3":                errUsage,
+		"--nodes 0":                      cluster.ErrInvalid,
+		"--ip-family ipx":                cluster.ErrInvalid,
+		"--dns-domain a_b":               cluster.ErrInvalid,
+		"--second-site":                  nil,
+		"--second-site --ip-family dual": cluster.ErrInvalid,
+		"3":                              errUsage,
 	} {
 		if _, err := parseOptions(strings.Fields(args)); !errors.Is(err, want) {
 			t.Errorf("parseOptions(%q): got %v, want %v", args, err, want)

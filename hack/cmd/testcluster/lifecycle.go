@@ -31,6 +31,7 @@ func parseOptions(args []string) (cluster.Options, error) {
 	flags.IntVar(&options.Nodes, "nodes", options.Nodes, "")
 	flags.StringVar(&options.DNSDomain, "dns-domain", options.DNSDomain, "")
 	flags.StringVar((*string)(&options.IPFamily), "ip-family", string(options.IPFamily), "")
+	flags.BoolVar(&options.SecondSite, "second-site", false, "")
 	if err := flags.Parse(args); err != nil {
 		return options, fmt.Errorf("%w: %w", errUsage, err)
 	}

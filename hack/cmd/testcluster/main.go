@@ -17,7 +17,7 @@ import (
 
 const usage = `Usage: testcluster COMMAND
 
-  up [--nodes N] [--dns-domain D] [--ip-family ipv4|ipv6|dual]
+  up [--nodes N] [--dns-domain D] [--ip-family ipv4|ipv6|dual] [--second-site]
                            start the cluster, or repair one that is running
   down                     remove the cluster
   kubeconfig               print the path of the cluster's kubeconfig
@@ -31,6 +31,8 @@ const usage = `Usage: testcluster COMMAND
                            drop a node's traffic with these peers (default all); --one-way: only the
                            connections that it opens (out) or that they open (in); --reject: refuse them
   heal NODE                end a node's partition
+  link CLUSTER             let two native clusters reach each other's nodes and load balancers; one of them
+                           must have been started with --second-site
   network                  print the path of a network namespace that reaches pods, for nsenter
   audit-log                print the API server's audit log
   tool NAME                print the path of a pinned program, such as kubectl, helm or valkey-server

@@ -28,6 +28,8 @@ type Options struct {
 	Nodes     int      `json:"nodes"`
 	DNSDomain string   `json:"dnsDomain"`
 	IPFamily  IPFamily `json:"ipFamily"`
+	// SecondSite gives nodes and load balancers other addresses, so that the cluster can be linked to one without it.
+	SecondSite bool `json:"secondSite,omitempty"`
 }
 
 // DefaultOptions describes the cluster that the demo and the tests use.
@@ -46,12 +48,19 @@ func (o Options) Validate() error {
 	if o.IPFamily != IPv4 && o.IPFamily != IPv6 && o.IPFamily != DualStack {
 		return fmt.Errorf("%w --ip-family %q: use %s, %s or %s", ErrInvalid, o.IPFamily, IPv4, IPv6, DualStack)
 	}
+	if o.SecondSite && o.IPFamily != IPv4 {
+		return fmt.Errorf("%w --second-site: it needs --ip-family %s", ErrInvalid, IPv4)
+	}
 	return nil
 }
 
 // String gives the options as the flags of "testcluster up".
 func (o Options) String() string {
-	return fmt.Sprintf("--nodes %d --dns-domain %s --ip-family %s", o.Nodes, o.DNSDomain, o.IPFamily)
+	flags := fmt.Sprintf("--nodes %d --dns-domain %s --ip-family %s", o.Nodes, o.DNSDomain, o.IPFamily)
+	if o.SecondSite {
+		flags += " --second-site"
+	}
+	return flags
 }
 
 // Zone is the zone of the worker with that number, counted from 1.

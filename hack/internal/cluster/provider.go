@@ -50,6 +50,8 @@ var (
 	ErrNotUp = errors.New(`not up: run "dist/bin/testcluster up"`)
 	// ErrUnknownNode means that the cluster has no worker of that name.
 	ErrUnknownNode = errors.New("no such worker node")
+	// ErrCannotLink means that two clusters' networks cannot be joined.
+	ErrCannotLink = errors.New("a link needs two native clusters on IPv4, of which just one was started with --second-site")
 	// ErrPoweredOff means that a node has to be running and is not.
 	ErrPoweredOff = errors.New(`powered off: run "dist/bin/testcluster up". ` +
 		`It starts workers that are off, and replaces a cluster whose control plane is off`)

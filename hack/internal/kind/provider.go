@@ -42,6 +42,9 @@ func New(state cluster.State) *Provider {
 
 // Create implements cluster.Provider.
 func (p *Provider) Create(ctx context.Context, options cluster.Options) error {
+	if options.SecondSite {
+		return fmt.Errorf("%w --second-site: only the native cluster has it", cluster.ErrInvalid)
+	}
 	image := cmp.Or(ChosenImage(), defaults.Image)
 	limits, err := preflight(ctx, image)
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 	"valkeeper.dev/valkeeper/hack/internal/cluster"
 )
 
-// plan is the addresses of one IP family. All clusters use the same ones, as each has a network to itself.
+// plan is the addresses of one IP family. Clusters use the same ones, as each has a network to itself, but see secondSitePlan.
 type plan struct {
 	Family        corev1.IPFamily
 	Machines      netip.Prefix
@@ -46,12 +46,22 @@ var (
 	}
 )
 
+// secondSitePlan differs only in what a linked cluster reaches. The ranges of pods and Services overlap, as those of real
+// clusters mostly do, so an inner address that leaks to the other site leads to a stranger there.
+func secondSitePlan() plan {
+	p := ipv4Plan
+	p.Machines, p.LoadBalancers = netip.MustParsePrefix("172.30.2.0/24"), netip.MustParsePrefix("172.29.0.0/16")
+	return p
+}
+
 // plansFor returns the primary family first.
-func plansFor(family cluster.IPFamily) []plan {
-	switch family {
-	case cluster.IPv6:
+func plansFor(options cluster.Options) []plan {
+	switch {
+	case options.SecondSite:
+		return []plan{secondSitePlan()}
+	case options.IPFamily == cluster.IPv6:
 		return []plan{ipv6Plan}
-	case cluster.DualStack:
+	case options.IPFamily == cluster.DualStack:
 		return []plan{ipv4Plan, ipv6Plan}
 	default:
 		return []plan{ipv4Plan}

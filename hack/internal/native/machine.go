@@ -58,7 +58,7 @@ func (m machine) Path(elem ...string) string {
 
 func (m machine) Zone() string { return cluster.Zone(m.Number) }
 
-func (m machine) Plans() []plan { return plansFor(m.Options.IPFamily) }
+func (m machine) Plans() []plan { return plansFor(m.Options) }
 
 func (m machine) Primary() plan { return m.Plans()[0] }
 

@@ -41,7 +41,7 @@ func buildHub(pid int, options cluster.Options) error {
 	hub := machine{Options: options}
 	return inNetwork(pid, func(n network) error {
 		attributes := netlink.NewLinkAttrs()
-		attributes.Name, attributes.HardwareAddr = hubBridge, hardwareAddress(hubNumber)
+		attributes.Name, attributes.HardwareAddr = hubBridge, hub.hardwareAddress()
 		if err := n.LinkAdd(&netlink.Bridge{LinkAttrs: attributes, MulticastSnooping: new(false)}); err != nil {
 			return fmt.Errorf("add the bridge: %w", err)
 		}
@@ -64,7 +64,7 @@ func connectNode(hubPID, nodePID int, node machine) error {
 		attributes.Name, attributes.MasterIndex = node.Name(), bridge.Attrs().Index
 		cable := netlink.NewVeth(attributes)
 		cable.PeerName, cable.PeerNamespace = cluster.Uplink, netlink.NsPid(nodePID)
-		cable.PeerHardwareAddr = hardwareAddress(node.Number)
+		cable.PeerHardwareAddr = node.hardwareAddress()
 		if err := n.LinkAdd(cable); err != nil {
 			return fmt.Errorf("add the link: %w", err)
 		}
@@ -77,13 +77,20 @@ func connectNode(hubPID, nodePID int, node machine) error {
 		if _, err := n.raise("lo"); err != nil {
 			return err
 		}
-		return n.configure(cluster.Uplink, node)
+		if err := n.configure(cluster.Uplink, node); err != nil {
+			return err
+		}
+		return n.routeToOtherSite(node)
 	})
 }
 
 // hardwareAddress is fixed, so that the neighbours' caches are still right after a power cycle.
-func hardwareAddress(number int) net.HardwareAddr {
-	return net.HardwareAddr{0x02, 0, 0, 0, 1, byte(number)}
+func (m machine) hardwareAddress() net.HardwareAddr {
+	site := byte(1)
+	if m.Options.SecondSite {
+		site = 2
+	}
+	return net.HardwareAddr{0x02, 0, 0, 0, site, byte(m.Number)}
 }
 
 // configure gives a machine its addresses and a route to the pods of every other node.
