@@ -18,13 +18,13 @@ SIM_PACKAGES := /pkg/internal/sim(/|$$)
 E2E := hack/e2e.sh -timeout 65m -parallel 2
 SWEEP := $(E2E) -tags sweep -v
 # What test-all runs. The tests of e2e/internal/suites check that these run each end-to-end test once.
-SUITES := test sim sim-mutations e2e-slow overlaps load matrix chaos e2e-networks e2e-interop e2e-packaging
+SUITES := test sim sim-mutations e2e-slow overlaps load matrix chaos e2e-networks e2e-sites e2e-interop e2e-packaging
 
 # The targets share a cluster and the processors, and later ones rely on earlier ones.
 .NOTPARALLEL:
 .PHONY: help demo demo-down image plugin push release generate verify lint vuln unit install e2e test
 .PHONY: test-all sim sim-mutations e2e-slow
-.PHONY: e2e-kind e2e-networks e2e-interop e2e-packaging bench chaos overlaps load matrix testcluster image-tool release-tool
+.PHONY: e2e-kind e2e-networks e2e-sites e2e-interop e2e-packaging bench chaos overlaps load matrix testcluster image-tool release-tool
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -118,6 +118,10 @@ e2e-networks: testcluster ## Form and fail over on IPv6, then on dual stack with
 	KEEP= CLUSTER_FLAGS='--ip-family ipv6' $(SWEEP) -run '^TestNetwork' $(value E2E_FLAGS)
 	CLUSTER_FLAGS='--ip-family dual --dns-domain corp.test' VALKEEPER_IP_FAMILY=IPv6 \
 		$(SWEEP) -run '^TestNetwork' $(value E2E_FLAGS)
+
+e2e-sites: export VALKEEPER_PROVIDER := native
+e2e-sites: testcluster ## Keep a standby in a second cluster, switch over and back, and recover from a disaster
+	SECOND_SITE=1 $(SWEEP) -run '^TestSites' $(value E2E_FLAGS)
 
 e2e-interop: testcluster image-tool ## Test with cert-manager's controllers, and Debian's python3-redis, job queues and Prometheus
 	go -C hack/certmanager build -o "$(CURDIR)/dist/bin/certmanager" .

@@ -15,7 +15,7 @@ jobs:
       fail-fast: false
       matrix:
         # The same list as SUITES in the Makefile.
-        suite: [test, sim, sim-mutations, e2e-slow, overlaps, load, matrix, chaos, e2e-networks, e2e-interop, e2e-packaging]
+        suite: [test, sim, sim-mutations, e2e-slow, overlaps, load, matrix, chaos, e2e-networks, e2e-sites, e2e-interop, e2e-packaging]
     runs-on: ubuntu-24.04
     timeout-minutes: 360
     # Several suites need what only the native cluster has, and that needs root on Debian.

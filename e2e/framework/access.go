@@ -63,7 +63,7 @@ func (ns *Namespace) ClientFor(t testing.TB, serviceType corev1.ServiceType) *Cl
 
 // Service reads a Service.
 func (ns *Namespace) Service(name string) (*corev1.Service, error) {
-	return Kube.CoreV1().Services(ns.Name).Get(ctx, name, metav1.GetOptions{})
+	return ns.site.kube().CoreV1().Services(ns.Name).Get(ctx, name, metav1.GetOptions{})
 }
 
 // Hostname is the DNS name of a Service in the namespace.
@@ -182,7 +182,7 @@ func (in *Instance) Entrances(t testing.TB) []wire.Target {
 func (ns *Namespace) serveLoadBalancers(t testing.TB) error {
 	t.Helper()
 	var errs []error
-	for _, service := range Must(Kube.CoreV1().Services(ns.Name).List(ctx, metav1.ListOptions{}))(t).Items {
+	for _, service := range Must(ns.site.kube().CoreV1().Services(ns.Name).List(ctx, metav1.ListOptions{}))(t).Items {
 		pending := service.Spec.Type == LoadBalancer && len(service.Status.LoadBalancer.Ingress) == 0
 		if pending && (service.Spec.LoadBalancerClass != nil || !Must(hasOutside())(t)) {
 			hostname := ns.Hostname(strings.TrimSuffix(service.Name, ExternalSuffix))
@@ -244,7 +244,7 @@ func (in *Instance) hasServices(t testing.TB, serviceType corev1.ServiceType) er
 	}
 	var errs []error
 	options := metav1.ListOptions{LabelSelector: v1alpha1.LabelInstance + "=" + in.Name}
-	for _, service := range Must(Kube.CoreV1().Services(in.NS.Name).List(ctx, options))(t).Items {
+	for _, service := range Must(in.NS.site.kube().CoreV1().Services(in.NS.Name).List(ctx, options))(t).Items {
 		name, spec := service.Name, service.Spec
 		if spec.ClusterIP == corev1.ClusterIPNone {
 			continue

@@ -38,7 +38,7 @@ func (ns *Namespace) HoldDeletion(t testing.TB, pod string) (deletePod func()) {
 	const refusal = "a test holds this pod"
 	release := ns.Enforce(t, "operations: [DELETE], resources: [pods], resourceNames: ["+pod+"]", "false", refusal)
 	Eventually(t, "the policy to take effect", func() error {
-		err := Kube.CoreV1().Pods(ns.Name).Delete(ctx, pod, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
+		err := ns.site.kube().CoreV1().Pods(ns.Name).Delete(ctx, pod, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
 		return Matches("the answer to a dry run", OrError("deleted", err), refusal)
 	})
 	return func() {

@@ -34,7 +34,7 @@ func (in *Instance) CreateBackup(t testing.TB, name string, spec ...string) Back
 // Get reads the resource.
 func (b Backup) Get(t testing.TB) *v1alpha1.ValkeyBackup {
 	t.Helper()
-	return Must(Valkeeper.ValkeeperV1alpha1().ValkeyBackups(b.NS.Name).Get(ctx, b.Name, metav1.GetOptions{}))(t)
+	return Must(b.NS.site.valkeeper().ValkeeperV1alpha1().ValkeyBackups(b.NS.Name).Get(ctx, b.Name, metav1.GetOptions{}))(t)
 }
 
 // RestoreSpec is the fragment of an instance's spec that restores this backup by its name.

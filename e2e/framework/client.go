@@ -17,7 +17,10 @@ const RestrictedContainer = `{runAsNonRoot: true, runAsUser: 65532, allowPrivile
   capabilities: {drop: [ALL]}, seccompProfile: {type: RuntimeDefault}}`
 
 // Client is a pod that runs the program in e2e/client.
-type Client struct{ Namespace, Pod string }
+type Client struct {
+	Namespace, Pod string
+	site           site
+}
 
 // Client returns the client on the first worker, which tests that use clients never power off or partition.
 func (ns *Namespace) Client(t testing.TB) *Client {
@@ -37,7 +40,7 @@ func (ns *Namespace) startClient(t testing.TB, pod, node, spec string) *Client {
 	if c, found := ns.Clients[pod]; found {
 		return c
 	}
-	c := &Client{Namespace: ns.Name, Pod: pod}
+	c := &Client{Namespace: ns.Name, Pod: pod, site: ns.site}
 	Require(t, ns.Create(t, Pods, c.Pod, spec, fmt.Sprintf(`{nodeName: %s, terminationGracePeriodSeconds: 1, containers: [
   {name: client, image: "valkeeper.dev/e2e-client:dev", imagePullPolicy: IfNotPresent, command: [/client], securityContext: %s}]}`,
 		node, RestrictedContainer)))
@@ -58,7 +61,7 @@ func Call[Result any](c *Client, path string, request any) (Result, error) {
 	if err != nil {
 		return response.Result, err
 	}
-	reply, err := Kube.CoreV1().RESTClient().Post().Namespace(c.Namespace).Resource("pods").
+	reply, err := c.site.kube().CoreV1().RESTClient().Post().Namespace(c.Namespace).Resource("pods").
 		Name(fmt.Sprintf("%s:%d", c.Pod, wire.Port)).SubResource("proxy").Suffix(path).Body(body).DoRaw(ctx)
 	if err != nil {
 		return response.Result, fmt.Errorf("call %s on %s: %w: %s", path, c.Pod, err, reply)

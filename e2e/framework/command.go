@@ -38,7 +38,11 @@ func Kubectl(args ...string) (string, error) { return KubectlWithInput("", args.
 
 // KubectlWithInput is Kubectl with text on standard input.
 func KubectlWithInput(input string, args ...string) (string, error) {
-	global := []string{"--kubeconfig", Kubeconfig, "--cache-dir", KubectlHome}
+	return firstSite.kubectl(input, args...)
+}
+
+func (s site) kubectl(input string, args ...string) (string, error) {
+	global := []string{"--kubeconfig", connections[s].kubeconfig, "--cache-dir", KubectlHome}
 	return runWithInput(input, os.Getenv("VALKEEPER_KUBECTL"), append(global, args...)...)
 }
 

@@ -46,7 +46,7 @@ var (
 func evict(t testing.TB, in *Instance, pod string) {
 	in.NS.AwaitReplacement(t, Pods, pod, func() {
 		Eventually(t, "the budget to allow the eviction", func() error {
-			return Kube.CoreV1().Pods(in.NS.Name).EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod}})
+			return in.NS.site.kube().CoreV1().Pods(in.NS.Name).EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod}})
 		})
 	})
 }

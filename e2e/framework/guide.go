@@ -25,6 +25,8 @@ type Guide struct {
 	page   string
 	blocks []*guideBlock
 	env    []string
+	// kubeconfig is the path of the reader's.
+	kubeconfig string
 	// Dir is the reader's working directory.
 	Dir string
 }
@@ -49,13 +51,14 @@ func (ns *Namespace) Guide(t testing.TB, page string, replacements ...string) *G
 	text := string(Must(os.ReadFile(filepath.Join("..", "docs", "guides", page)))(t))
 	g := &Guide{ns: ns, page: page, Dir: t.TempDir(), blocks: fencedBlocks(strings.NewReplacer(replacements...).Replace(text))}
 
-	home, config := t.TempDir(), Must(clientcmd.LoadFromFile(Kubeconfig))(t)
+	home, config := t.TempDir(), Must(clientcmd.LoadFromFile(connections[ns.site].kubeconfig))(t)
 	Require(t, clientcmd.ResolveLocalPaths(config))
 	config.Contexts[config.CurrentContext].Namespace = ns.Name
-	Require(t, clientcmd.WriteToFile(*config, filepath.Join(home, "kubeconfig")))
+	g.kubeconfig = filepath.Join(home, "kubeconfig")
+	Require(t, clientcmd.WriteToFile(*config, g.kubeconfig))
 	Require(t, os.Symlink(os.Getenv("VALKEEPER_KUBECTL"), filepath.Join(home, "kubectl")))
 	path := strings.Join([]string{home, Must(PluginFolder())(t), os.Getenv("PATH")}, string(os.PathListSeparator))
-	g.env = append(os.Environ(), "KUBECONFIG="+filepath.Join(home, "kubeconfig"), "KUBECACHEDIR="+KubectlHome, "KUBERC=off", "PATH="+path)
+	g.env = append(os.Environ(), "KUBECONFIG="+g.kubeconfig, "KUBECACHEDIR="+KubectlHome, "KUBERC=off", "PATH="+path)
 
 	t.Cleanup(func() {
 		if t.Failed() || t.Skipped() {
@@ -68,6 +71,17 @@ func (ns *Namespace) Guide(t testing.TB, page string, replacements ...string) *G
 		}
 	})
 	return g
+}
+
+// AddContext gives the reader a context of that name, which leads to the namespace in whichever cluster it is.
+func (g *Guide) AddContext(t testing.TB, name string, ns *Namespace) {
+	t.Helper()
+	config, from := Must(clientcmd.LoadFromFile(g.kubeconfig))(t), Must(clientcmd.LoadFromFile(connections[ns.site].kubeconfig))(t)
+	current := from.Contexts[from.CurrentContext]
+	config.Clusters[name], config.AuthInfos[name] = from.Clusters[current.Cluster], from.AuthInfos[current.AuthInfo]
+	current.Cluster, current.AuthInfo, current.Namespace = name, name, ns.Name
+	config.Contexts[name] = current
+	Require(t, clientcmd.WriteToFile(*config, g.kubeconfig))
 }
 
 func fencedBlocks(page string) []*guideBlock {
@@ -121,7 +135,7 @@ func (g *Guide) carryOut(t testing.TB, block *guideBlock) (string, error) {
 	case file != nil:
 		g.Save(t, file[1], block.text)
 	case block.language == "yaml":
-		return KubectlWithInput(block.text, "--namespace", g.ns.Name, "apply", "--filename", "-")
+		return g.ns.site.kubectl(block.text, "--namespace", g.ns.Name, "apply", "--filename", "-")
 	case block.language == "sh":
 		return g.Shell(block.text)
 	}

@@ -37,7 +37,17 @@ func NewInstance(t testing.TB, spec ...string) *Instance {
 func (ns *Namespace) CreateInstance(t testing.TB, name string, spec ...string) *Instance {
 	t.Helper()
 	Require(t, ns.Create(t, Valkeys, name, spec...))
-	fields := MergeYAML(t, spec...)
+	return ns.instanceWith(name, MergeYAML(t, spec...))
+}
+
+// Instance returns a Valkey that something else has created, such as a guide.
+func (ns *Namespace) Instance(t testing.TB, name string) *Instance {
+	t.Helper()
+	fields, _, _ := unstructured.NestedMap(Must(ns.Get(Valkeys, name))(t).Object, "spec")
+	return ns.instanceWith(name, fields)
+}
+
+func (ns *Namespace) instanceWith(name string, fields map[string]any) *Instance {
 	family, _, _ := unstructured.NestedString(fields, "access", "ipFamily")
 	shared, _, _ := unstructured.NestedString(fields, "sentinel", "sharedName")
 	return &Instance{NS: ns, Name: name, secure: fields["tls"] != nil, ipv6: family == "IPv6", SharedSentinel: shared}
@@ -46,7 +56,7 @@ func (ns *Namespace) CreateInstance(t testing.TB, name string, spec ...string) *
 // Get reads the resource.
 func (in *Instance) Get(t testing.TB) *v1alpha1.Valkey {
 	t.Helper()
-	return Must(Valkeeper.ValkeeperV1alpha1().Valkeys(in.NS.Name).Get(ctx, in.Name, metav1.GetOptions{}))(t)
+	return Must(in.NS.site.valkeeper().ValkeeperV1alpha1().Valkeys(in.NS.Name).Get(ctx, in.Name, metav1.GetOptions{}))(t)
 }
 
 // Arch returns the architecture in the current spec.

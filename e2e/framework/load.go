@@ -64,7 +64,7 @@ func (in *Instance) Undisturbed(t testing.TB, action func()) wire.Progress {
 // HasNoEvent passes if no Event has that reason.
 func (ns *Namespace) HasNoEvent(t testing.TB, reason string) error {
 	t.Helper()
-	if found := Must(Kube.CoreV1().Events(ns.Name).List(ctx, metav1.ListOptions{FieldSelector: "reason=" + reason}))(t).Items; len(found) > 0 {
+	if found := Must(ns.site.kube().CoreV1().Events(ns.Name).List(ctx, metav1.ListOptions{FieldSelector: "reason=" + reason}))(t).Items; len(found) > 0 {
 		return fmt.Errorf("there is an Event %s: %s", reason, found[0].Message)
 	}
 	return nil
@@ -78,7 +78,7 @@ func (ns *Namespace) AwaitAllUsers(t testing.TB, count int) (failed []v1alpha1.V
 		Eventually(t, "more users to settle", func() error {
 			before := settled
 			settled, failed = 0, nil
-			for _, u := range Must(Valkeeper.ValkeeperV1alpha1().ValkeyUsers(ns.Name).List(ctx, metav1.ListOptions{ResourceVersion: "0"}))(t).Items {
+			for _, u := range Must(ns.site.valkeeper().ValkeeperV1alpha1().ValkeyUsers(ns.Name).List(ctx, metav1.ListOptions{ResourceVersion: "0"}))(t).Items {
 				if u.Status.Phase == v1alpha1.UserFailed {
 					failed = append(failed, u)
 				}

@@ -51,6 +51,7 @@ var (
 // Namespace belongs to one test, and enforces restricted Pod Security.
 type Namespace struct {
 	Name    string
+	site    site
 	created time.Time
 	Clients map[string]*Client // by pod name
 }
@@ -60,12 +61,17 @@ var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)
 // NewNamespace makes a namespace that is deleted, without waiting, when the test ends.
 func NewNamespace(t testing.TB) *Namespace {
 	t.Helper()
+	return firstSite.newNamespace(t)
+}
+
+func (s site) newNamespace(t testing.TB) *Namespace {
+	t.Helper()
 	prefix := notInLabel.ReplaceAllString(strings.ToLower(t.Name()), "-")
-	created := Must(Kube.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+	created := Must(s.kube().CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 		GenerateName: prefix[:min(len(prefix), 40)] + "-",
 		Labels:       map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
 	}}, metav1.CreateOptions{}))(t)
-	ns := &Namespace{Name: created.Name, created: time.Now(), Clients: map[string]*Client{}}
+	ns := &Namespace{Name: created.Name, site: s, created: time.Now(), Clients: map[string]*Client{}}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(ns.report())
@@ -78,7 +84,7 @@ func NewNamespace(t testing.TB) *Namespace {
 		ns.StartDeletion(t)
 	})
 	Eventually(t, "the default ServiceAccount", func() error {
-		_, err := Kube.CoreV1().ServiceAccounts(ns.Name).Get(ctx, "default", metav1.GetOptions{})
+		_, err := ns.site.kube().CoreV1().ServiceAccounts(ns.Name).Get(ctx, "default", metav1.GetOptions{})
 		return err
 	})
 	return ns
@@ -87,7 +93,7 @@ func NewNamespace(t testing.TB) *Namespace {
 // StartDeletion deletes the namespace, and does not wait.
 func (ns *Namespace) StartDeletion(t testing.TB) {
 	t.Helper()
-	if err := Kube.CoreV1().Namespaces().Delete(ctx, ns.Name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+	if err := ns.site.kube().CoreV1().Namespaces().Delete(ctx, ns.Name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
 		Require(t, err)
 	}
 }
@@ -96,7 +102,7 @@ func (ns *Namespace) StartDeletion(t testing.TB) {
 func (ns *Namespace) AwaitDeletion(t testing.TB) {
 	t.Helper()
 	Eventually(t, "namespace "+ns.Name+" to go", func() error {
-		left, err := Kube.CoreV1().Namespaces().Get(ctx, ns.Name, metav1.GetOptions{})
+		left, err := ns.site.kube().CoreV1().Namespaces().Get(ctx, ns.Name, metav1.GetOptions{})
 		if err == nil {
 			return fmt.Errorf("it is %s: %v", left.Status.Phase, left.Status.Conditions)
 		}
@@ -106,7 +112,7 @@ func (ns *Namespace) AwaitDeletion(t testing.TB) {
 
 // Objects returns a dynamic client for one kind in the namespace.
 func (ns *Namespace) Objects(k Kind) dynamic.ResourceInterface {
-	return untyped.Resource(k.resource).Namespace(ns.Name)
+	return connections[ns.site].untyped.Resource(k.resource).Namespace(ns.Name)
 }
 
 // Get reads an object.
@@ -202,13 +208,13 @@ func (ns *Namespace) HasAnnotation(k Kind, name, key string, want bool) error {
 // Secret returns the data of a Secret.
 func (ns *Namespace) Secret(t testing.TB, name string) map[string][]byte {
 	t.Helper()
-	return Must(Kube.CoreV1().Secrets(ns.Name).Get(ctx, name, metav1.GetOptions{}))(t).Data
+	return Must(ns.site.kube().CoreV1().Secrets(ns.Name).Get(ctx, name, metav1.GetOptions{}))(t).Data
 }
 
 // ServiceIP returns the cluster IP of a Service.
 func (ns *Namespace) ServiceIP(t testing.TB, name string) string {
 	t.Helper()
-	return Must(Kube.CoreV1().Services(ns.Name).Get(ctx, name, metav1.GetOptions{}))(t).Spec.ClusterIP
+	return Must(ns.site.kube().CoreV1().Services(ns.Name).Get(ctx, name, metav1.GetOptions{}))(t).Spec.ClusterIP
 }
 
 // AwaitEvent waits for an Event of that reason whose message matches the pattern.
@@ -217,7 +223,7 @@ func (ns *Namespace) AwaitEvent(t testing.TB, reason, pattern string) corev1.Eve
 	var found corev1.Event
 	Eventually(t, "an Event "+reason, func() error {
 		err := fmt.Errorf("no Event has the reason %s", reason)
-		list := Must(Kube.CoreV1().Events(ns.Name).List(ctx, metav1.ListOptions{FieldSelector: "reason=" + reason}))(t)
+		list := Must(ns.site.kube().CoreV1().Events(ns.Name).List(ctx, metav1.ListOptions{FieldSelector: "reason=" + reason}))(t)
 		for _, found = range list.Items {
 			if err = Matches("its message", found.Message, pattern); err == nil {
 				break
@@ -255,7 +261,7 @@ func mergeInto(into, from map[string]any) {
 
 // Kubectl runs kubectl in the namespace.
 func (ns *Namespace) Kubectl(args ...string) (string, error) {
-	return Kubectl(append([]string{"--namespace", ns.Name}, args...)...)
+	return ns.site.kubectl("", append([]string{"--namespace", ns.Name}, args...)...)
 }
 
 // AwaitNone waits until no object of the kind matches the label selector.

@@ -88,8 +88,10 @@ func LeaseHolder(t testing.TB) string {
 
 // OperatorPanic returns the first panic in the logs of the operator's present pods. The operator recovers from a panic
 // and retries, so a test can pass in spite of one.
-func OperatorPanic() error {
-	for _, log := range podLogs(OperatorNamespace, corev1.PodLogOptions{}) {
+func OperatorPanic() error { return firstSite.operatorPanic() }
+
+func (s site) operatorPanic() error {
+	for _, log := range s.podLogs(OperatorNamespace, corev1.PodLogOptions{}) {
 		for line := range strings.Lines(log.text) {
 			if strings.Contains(line, ` panicked"`) {
 				return fmt.Errorf("%s logged %s", log.source, line)

@@ -38,7 +38,9 @@ func WithPlugin(t testing.TB, args ...string) *exec.Cmd {
 // PluginCommand is `kubectl valkey VERB` in the namespace.
 func (ns *Namespace) PluginCommand(t testing.TB, verb string, args ...string) *exec.Cmd {
 	t.Helper()
-	return WithPlugin(t, slices.Concat([]string{"valkey", verb, "--namespace", ns.Name}, args)...)
+	cmd := WithPlugin(t, slices.Concat([]string{"valkey", verb, "--namespace", ns.Name}, args)...)
+	cmd.Env = append(cmd.Env, "KUBECONFIG="+connections[ns.site].kubeconfig)
+	return cmd
 }
 
 // PluginRun is how a run of the plugin ended.

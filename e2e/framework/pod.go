@@ -19,7 +19,7 @@ const ServerContainer = "valkey"
 
 // Pod reads a pod.
 func (in *Instance) Pod(name string) (*corev1.Pod, error) {
-	return Kube.CoreV1().Pods(in.NS.Name).Get(ctx, name, metav1.GetOptions{})
+	return in.NS.site.kube().CoreV1().Pods(in.NS.Name).Get(ctx, name, metav1.GetOptions{})
 }
 
 // Pods returns the members and the Sentinels.
@@ -27,7 +27,7 @@ func (in *Instance) Pods(t testing.TB) []corev1.Pod {
 	t.Helper()
 	options := metav1.ListOptions{LabelSelector: fmt.Sprintf("%s=%s,%s!=%s",
 		v1alpha1.LabelInstance, in.Name, v1alpha1.LabelComponent, v1alpha1.ComponentFollower)}
-	return Must(Kube.CoreV1().Pods(in.NS.Name).List(ctx, options))(t).Items
+	return Must(in.NS.site.kube().CoreV1().Pods(in.NS.Name).List(ctx, options))(t).Items
 }
 
 // PodReady passes if the pod is ready and not terminating.
@@ -92,7 +92,7 @@ func (in *Instance) ReplacedSince(t testing.TB, before Incarnations, names ...st
 
 // Shell runs a script in the server's container. The stock image has few programs, so scripts use only builtins.
 func (in *Instance) Shell(pod, script string) (string, error) {
-	return Kubectl("exec", "--namespace", in.NS.Name, pod, "--container", ServerContainer, "--", "sh", "-c", script)
+	return in.NS.Kubectl("exec", pod, "--container", ServerContainer, "--", "sh", "-c", script)
 }
 
 // shellInAll runs a script in several pods at the same time.
@@ -160,7 +160,7 @@ func (in *Instance) DeletePods(t testing.TB, how metav1.DeleteOptions, names ...
 	t.Helper()
 	before := in.Incarnations(t)
 	for _, name := range names {
-		Require(t, Kube.CoreV1().Pods(in.NS.Name).Delete(ctx, name, how))
+		Require(t, in.NS.site.kube().CoreV1().Pods(in.NS.Name).Delete(ctx, name, how))
 	}
 	Eventually(t, "new pods", func() error { return in.ReplacedSince(t, before, names...) })
 }

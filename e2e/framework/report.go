@@ -28,14 +28,14 @@ func (ns *Namespace) report() string {
 		}
 	}
 	get := func(args ...string) string {
-		return OrError(Kubectl(append([]string{"get", "--namespace", ns.Name}, args...)...))
+		return OrError(ns.Kubectl(append([]string{"get"}, args...)...))
 	}
 
 	section("resources in "+ns.Name, get("valkeys,valkeyusers", "--output", "yaml"), resourceLines)
 	section("shared Sentinels", get("valkeysentinels", "--output", "jsonpath={.items[*].status}"), resourceLines)
 	section("objects", get("pods,statefulsets,services,pvc,pdb", "--output", "wide"), resourceLines)
 	section("Events", get("events", "--sort-by", ".metadata.resourceVersion"), eventLines)
-	for _, log := range podLogs(ns.Name, corev1.PodLogOptions{TailLines: new(int64(containerLines))}) {
+	for _, log := range ns.site.podLogs(ns.Name, corev1.PodLogOptions{TailLines: new(int64(containerLines))}) {
 		section("log of "+log.source, log.text, containerLines)
 	}
 	for pod := range strings.FieldsSeq(get("pods", "--selector", "statefulset.kubernetes.io/pod-name", "--output", "name")) {
@@ -51,7 +51,7 @@ func (ns *Namespace) report() string {
 // OperatorLog returns the lines about this namespace from every operator pod.
 func (ns *Namespace) OperatorLog() []string {
 	var lines []string
-	for _, log := range podLogs(OperatorNamespace, corev1.PodLogOptions{SinceTime: &metav1.Time{Time: ns.created}}) {
+	for _, log := range ns.site.podLogs(OperatorNamespace, corev1.PodLogOptions{SinceTime: &metav1.Time{Time: ns.created}}) {
 		lines = append(lines, slices.DeleteFunc(strings.Split(log.text, "\n"), func(line string) bool {
 			return !strings.Contains(line, ns.Name)
 		})...)
@@ -62,8 +62,8 @@ func (ns *Namespace) OperatorLog() []string {
 type containerLog struct{ source, text string }
 
 // podLogs reads the logs of all containers in a namespace, and those of their previous runs.
-func podLogs(namespace string, options corev1.PodLogOptions) []containerLog {
-	api := Kube.CoreV1().Pods(namespace)
+func (s site) podLogs(namespace string, options corev1.PodLogOptions) []containerLog {
+	api := s.kube().CoreV1().Pods(namespace)
 	list, err := api.List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return []containerLog{{namespace, err.Error()}}
@@ -99,7 +99,7 @@ func OrError(text string, err error) string {
 func (ns *Namespace) ExpectUndisclosed(t *testing.T, passwords ...string) {
 	t.Helper()
 	places := map[string]string{"the operator's log": strings.Join(ns.OperatorLog(), "\n")}
-	for _, log := range podLogs(ns.Name, corev1.PodLogOptions{}) {
+	for _, log := range ns.site.podLogs(ns.Name, corev1.PodLogOptions{}) {
 		places["the log of "+log.source] = log.text
 	}
 	for _, k := range []Kind{Valkeys, ValkeyUsers, StatefulSets, Pods, ConfigMaps, events} {

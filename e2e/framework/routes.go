@@ -20,7 +20,7 @@ const (
 // leads to a pod that has gone. Those connections hang on after restore.
 func (in *Instance) Misroute(t testing.TB, port string, members ...string) (restore func()) {
 	t.Helper()
-	client, routes := in.NS.Client(t), Kube.DiscoveryV1().EndpointSlices(in.NS.Name)
+	client, routes := in.NS.Client(t), in.NS.site.kube().DiscoveryV1().EndpointSlices(in.NS.Name)
 	ip, family := in.PodIP(Must(in.Pod(client.Pod))(t)), discoveryv1.AddressTypeIPv4
 	if in.ipv6 {
 		family = discoveryv1.AddressTypeIPv6

@@ -127,7 +127,7 @@ func (ns *Namespace) GrantS3(t testing.TB) {
 // CreateS3Secret stores the Jobs' access key with that secret key.
 func (ns *Namespace) CreateS3Secret(t testing.TB, name, secretKey string) {
 	t.Helper()
-	Must(Kube.CoreV1().Secrets(ns.Name).Create(ctx, &corev1.Secret{
+	Must(ns.site.kube().CoreV1().Secrets(ns.Name).Create(ctx, &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		StringData: map[string]string{"AWS_ACCESS_KEY_ID": "jobs", "AWS_SECRET_ACCESS_KEY": secretKey},
 	}, metav1.CreateOptions{}))(t)

@@ -66,7 +66,7 @@ func (in *Instance) Follower(t testing.TB) (pod corev1.Pod) {
 	t.Helper()
 	selector := v1alpha1.LabelInstance + "=" + in.Name + "," + v1alpha1.LabelComponent + "=" + v1alpha1.ComponentFollower
 	Eventually(t, "the follower of "+in.Name+" to run", func() error {
-		pods := Must(Kube.CoreV1().Pods(in.NS.Name).List(t.Context(), metav1.ListOptions{LabelSelector: selector}))(t).Items
+		pods := Must(in.NS.site.kube().CoreV1().Pods(in.NS.Name).List(t.Context(), metav1.ListOptions{LabelSelector: selector}))(t).Items
 		if len(pods) != 1 || pods[0].DeletionTimestamp != nil {
 			return errors.New("there is not just one")
 		}
@@ -79,7 +79,7 @@ func (in *Instance) Follower(t testing.TB) (pod corev1.Pod) {
 // ReplaceFollower kills the follower, with all that it has on its disk, and waits for the next.
 func (in *Instance) ReplaceFollower(t testing.TB) {
 	t.Helper()
-	Require(t, Kube.CoreV1().Pods(in.NS.Name).Delete(t.Context(), in.Follower(t).Name, ByForce))
+	Require(t, in.NS.site.kube().CoreV1().Pods(in.NS.Name).Delete(t.Context(), in.Follower(t).Name, ByForce))
 	in.Follower(t)
 }
 
@@ -112,7 +112,7 @@ func (f *Foreign) AwaitIn(t testing.TB, in *Instance) {
 // FullCopies counts how often the namespace's instances have shut clients out for one.
 func (ns *Namespace) FullCopies(t testing.TB) (count int32) {
 	t.Helper()
-	events := Must(Kube.CoreV1().Events(ns.Name).List(t.Context(), metav1.ListOptions{FieldSelector: "reason=" + v1alpha1.EventCopyingSource}))(t)
+	events := Must(ns.site.kube().CoreV1().Events(ns.Name).List(t.Context(), metav1.ListOptions{FieldSelector: "reason=" + v1alpha1.EventCopyingSource}))(t)
 	for _, event := range events.Items {
 		count += event.Count
 	}

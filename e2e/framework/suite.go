@@ -7,13 +7,9 @@ import (
 	"os"
 	"slices"
 	"testing"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"valkeeper.dev/valkeeper/generated/clientset/versioned"
 )
@@ -27,7 +23,6 @@ var (
 	Kubeconfig  = os.Getenv("VALKEEPER_KUBECONFIG")
 	Kube        kubernetes.Interface
 	Valkeeper   versioned.Interface
-	untyped     dynamic.Interface
 	Workers     []string
 	KubectlHome string
 )
@@ -42,12 +37,12 @@ func Run(m *testing.M) error {
 		fmt.Println("skipped: VALKEEPER_KUBECONFIG is not set; `make e2e` starts a cluster and sets it")
 		return nil
 	}
-	config, err := clientcmd.BuildConfigFromFlags("", Kubeconfig)
+	config, err := firstSite.connect(Kubeconfig)
 	if err != nil {
-		return fmt.Errorf("read %s: %w", Kubeconfig, err)
+		return err
 	}
-	config.QPS = -1
-	if err := connect(config); err != nil {
+	Kube, Valkeeper = firstSite.kube(), firstSite.valkeeper()
+	if err := findWorkers(); err != nil {
 		return err
 	}
 	if KubectlHome, err = os.MkdirTemp("", "valkeeper-e2e-"); err != nil {
@@ -66,19 +61,7 @@ func Run(m *testing.M) error {
 	return err
 }
 
-func connect(config *rest.Config) (err error) {
-	config = rest.CopyConfig(config)
-	config.Timeout = time.Minute
-	if Kube, err = kubernetes.NewForConfig(config); err != nil {
-		return err
-	}
-	if Valkeeper, err = versioned.NewForConfig(config); err != nil {
-		return err
-	}
-	if untyped, err = dynamic.NewForConfig(config); err != nil {
-		return err
-	}
-
+func findWorkers() error {
 	nodes, err := Kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: "!node-role.kubernetes.io/control-plane"})
 	if err != nil {
 		return fmt.Errorf("list the nodes: %w", err)

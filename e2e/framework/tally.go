@@ -72,5 +72,11 @@ func (y *Tally) Audit(t testing.TB, target wire.Target) wire.Discrepancies {
 func (y *Tally) ExpectIn(t testing.TB, in *Instance) {
 	t.Helper()
 	in.AwaitWhole(t)
-	Require(t, Equal("the audit of "+in.Name, y.Audit(t, in.Service(t, in.DefaultLogin(t))), wire.Discrepancies{}))
+	y.ExpectAt(t, in.Service(t, in.DefaultLogin(t)))
+}
+
+// ExpectAt is ExpectIn for any way in.
+func (y *Tally) ExpectAt(t testing.TB, target wire.Target) {
+	t.Helper()
+	Require(t, Equal("the audit of "+target.Address, y.Audit(t, target), wire.Discrepancies{}))
 }

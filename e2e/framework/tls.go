@@ -91,7 +91,7 @@ func (ns *Namespace) SetCertificate(t testing.TB, name string, pair KeyPair, ca 
 	err := ns.patchWith(t, Secrets, name, map[string]any{"data": data})
 	if apierrors.IsNotFound(err) {
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Type: corev1.SecretTypeTLS, Data: data}
-		_, err = Kube.CoreV1().Secrets(ns.Name).Create(ctx, secret, metav1.CreateOptions{})
+		_, err = ns.site.kube().CoreV1().Secrets(ns.Name).Create(ctx, secret, metav1.CreateOptions{})
 	}
 	Require(t, err)
 }
@@ -102,7 +102,7 @@ func (in *Instance) clientTLS(serverName string) (*wire.TLS, error) {
 	if !in.secure {
 		return nil, nil
 	}
-	api := Kube.CoreV1().Secrets(in.NS.Name)
+	api := in.NS.site.kube().CoreV1().Secrets(in.NS.Name)
 	connection, err := api.Get(ctx, in.Name+"-connection", metav1.GetOptions{})
 	if err != nil {
 		return nil, err

@@ -43,7 +43,7 @@ func (in *Instance) Admin(t testing.TB) Login {
 // Get reads the resource.
 func (u User) Get(t testing.TB) *v1alpha1.ValkeyUser {
 	t.Helper()
-	return Must(Valkeeper.ValkeeperV1alpha1().ValkeyUsers(u.NS.Name).Get(ctx, u.Name, metav1.GetOptions{}))(t)
+	return Must(u.NS.site.valkeeper().ValkeeperV1alpha1().ValkeyUsers(u.NS.Name).Get(ctx, u.Name, metav1.GetOptions{}))(t)
 }
 
 // Edit merges the fragments into the spec, and does not wait.
@@ -91,7 +91,7 @@ func (u User) Await(t testing.TB, phase v1alpha1.UserPhase, reason, message stri
 func (ns *Namespace) SetPassword(t testing.TB, name, password string) {
 	t.Helper()
 	data := map[string][]byte{"password": []byte(password)}
-	_, err := Kube.CoreV1().Secrets(ns.Name).Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: data}, metav1.CreateOptions{})
+	_, err := ns.site.kube().CoreV1().Secrets(ns.Name).Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: data}, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
 		err = ns.patchWith(t, Secrets, name, map[string]any{"data": data})
 	}
