@@ -61,6 +61,7 @@ func routes(kept *journals) http.Handler {
 	handle(mux, wire.PathSample, writeSample)
 	handle(mux, wire.PathDigest, digest)
 	handle(mux, wire.PathSync, timeSync)
+	handle(mux, wire.PathLag, measureLag)
 	handle(mux, wire.PathBucketCreate, createBucket)
 	handle(mux, wire.PathBucketRemove, removeBucket)
 	handle(mux, wire.PathBucketList, listBucket)

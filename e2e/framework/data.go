@@ -53,18 +53,32 @@ type Bulk struct{ Dataset }
 // WriteBulk writes about that many megabytes in keys with the prefix.
 func (in *Instance) WriteBulk(t testing.TB, prefix string, megabytes int) Bulk {
 	t.Helper()
-	b := Bulk{Dataset{Instance: in, Prefix: prefix, Count: 1000 * megabytes, Size: 1000}}
-	Require(t, in.NS.Client(t).Order(wire.PathSeed, b.KeysIn(t, in)))
+	b := in.NS.writeBulk(t, in.Service(t, in.DefaultLogin(t)), prefix, megabytes)
+	b.Instance = in
 	return b
+}
+
+// WriteBulk is Instance.WriteBulk.
+func (f *Foreign) WriteBulk(t testing.TB, prefix string, megabytes int) Bulk {
+	t.Helper()
+	return f.NS.writeBulk(t, f.Target(), prefix, megabytes)
+}
+
+func (ns *Namespace) writeBulk(t testing.TB, target wire.Target, prefix string, megabytes int) Bulk {
+	t.Helper()
+	b := Bulk{Dataset{Prefix: prefix, Count: 1000 * megabytes, Size: 1000}}
+	Require(t, ns.Client(t).Order(wire.PathSeed, b.keysAt(target)))
+	return b
+}
+
+func (b Bulk) keysAt(target wire.Target) wire.Keys {
+	return wire.Keys{Target: target, Prefix: b.Prefix, Count: b.Count, Size: b.Size, Noisy: true}
 }
 
 // KeysIn describes the same keys in another instance.
 func (b Bulk) KeysIn(t testing.TB, in *Instance) wire.Keys {
 	t.Helper()
-	b.Instance = in
-	keys := b.Keys(t)
-	keys.Noisy = true
-	return keys
+	return b.keysAt(in.Service(t, in.DefaultLogin(t)))
 }
 
 // ExpectIn fails the test unless the instance holds all the keys.
