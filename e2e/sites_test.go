@@ -120,7 +120,7 @@ func (s *sites) surviveDisaster(t *testing.T) {
 	restore := fw.LoseFirstSite(t)
 
 	fw.Step(t, "cuts over by force", func(t *testing.T) {
-		// A person may give the order before the standby has given up on its link, or afterwards.
+		// A person may give the order before the standby has noticed the loss, or afterwards.
 		if s.west.Arch(t) == v1alpha1.ArchReplica {
 			s.west.AwaitSource(t, v1alpha1.SourceDisconnected)
 		}
