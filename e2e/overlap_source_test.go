@@ -159,17 +159,40 @@ func TestOverlapStateFromBeforeACutoverIsPutBack(t *testing.T) {
 }
 
 func TestOverlapOldSideDiesRightAfterASwitchover(t *testing.T) {
+	for name, spec := range map[string]string{"running": "paused: false", "paused": "paused: true", "Valkey 8.0": fw.VersionSpec(fw.OldestVersion)} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ns := fw.NewNamespace(t)
+			old := ns.CreateInstance(t, "old", fw.OnePod, fw.WithStorage, spec, "paused: false")
+			tally := old.StartTally(t)
+			old.Edit(t, spec)
+			in := ns.CreateInstance(t, "new", fw.OnePod, "source: {instanceName: old}", fw.CutoverSafe)
+			in.AwaitSource(t, v1alpha1.SourceCutOver)
+			fw.Eventually(t, "the old side to refuse writes", func() error { return isReadOnly(t, old) })
+			old.DeletePods(t, fw.ByForce, old.MemberNames(t)...)
+			old.Edit(t, "paused: false")
+			old.AwaitSource(t, v1alpha1.SourceSuperseded)
+			old.AwaitWhole(t)
+			tally.ExpectIn(t, in)
+			fw.Require(t, isReadOnly(t, old))
+		})
+	}
+}
+
+func TestOverlapPauseDuringACutover(t *testing.T) {
 	t.Parallel()
 	ns := fw.NewNamespace(t)
-	old := ns.CreateInstance(t, "old", fw.OnePod, fw.WithStorage)
+	old := ns.StartForeign(t, "old", fw.ForeignOptions{Rules: fw.RulesToFollow})
 	tally := old.StartTally(t)
-	in := ns.CreateInstance(t, "new", fw.OnePod, "source: {instanceName: old}", fw.CutoverSafe)
+	in := ns.CreateInstance(t, "new", fw.OnePod, old.SourceSpec(), fw.CutoverSafe)
+	in.AwaitSource(t, v1alpha1.SourceFollowing)
+	in.Edit(t, "paused: true")
+	in.AwaitSource(t, v1alpha1.SourceFollowing)
+	fw.Must(old.Ask(t, old.Servers[0], "ACL", "SETUSER", fw.ForeignUser, "+client|pause", "+client|unpause"))(t)
+	fw.Consistently(t, 2*fw.FailureTimeout, "the source to serve", func() error { return ns.Client(t).Answers(old.Target(), "SET key 1", fw.OK) })
+	in.Edit(t, "paused: false")
 	in.AwaitSource(t, v1alpha1.SourceCutOver)
-	old.DeletePods(t, fw.ByForce, old.MemberNames(t)...)
-	old.AwaitSource(t, v1alpha1.SourceSuperseded)
-	old.AwaitWhole(t)
 	tally.ExpectIn(t, in)
-	fw.Require(t, isReadOnly(t, old))
 }
 
 func TestOverlapForcedCutoverWithoutSourceOrFollower(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"go.uber.org/zap"
 	_ "golang.org/x/crypto/x509roots/fallback" // The image has no CA certificates.
 
-	"valkeeper.dev/valkeeper/pkg/agent/pod"
 	"valkeeper.dev/valkeeper/pkg/agent/followerd"
+	"valkeeper.dev/valkeeper/pkg/agent/pod"
 	"valkeeper.dev/valkeeper/pkg/logging"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )

@@ -102,8 +102,8 @@ type FollowerReport struct {
 	CopiedKeys int64 `json:"copiedKeys,omitempty"`
 	TotalKeys  int64 `json:"totalKeys,omitempty"`
 	// Waiting is what following or a cutover waits for.
-	Waiting string          `json:"waiting,omitempty"`
-	Problem FollowerProblem `json:"problem,omitzero"`
+	Waiting string        `json:"waiting,omitempty"`
+	Problem FollowerError `json:"problem,omitzero"`
 	// LeftOut names what the source has and Valkey has no place for, though every key has arrived.
 	LeftOut string `json:"leftOut,omitempty"`
 	// Outcome comes with HoldsFinalCopy.
@@ -116,17 +116,17 @@ type Lag struct {
 	Seconds int64 `json:"seconds,omitempty"`
 }
 
-// FollowerProblem is what a follower needs a person for.
-type FollowerProblem struct {
+// FollowerError is what a follower needs a person for.
+type FollowerError struct {
 	Cause   FollowerCause `json:"cause"`
 	Message string        `json:"message"`
 	// Token is what a person confirms to have the instance's data replaced by a full copy, or "" if that would not help.
 	Token string `json:"token,omitempty"`
 }
 
-func (p *FollowerProblem) Error() string { return p.Message }
+func (p *FollowerError) Error() string { return p.Message }
 
-// FollowerCause is the kind of a FollowerProblem.
+// FollowerCause is the kind of a FollowerError.
 type FollowerCause string
 
 // The causes.
@@ -147,6 +147,8 @@ type CutoverOutcome struct {
 	Forced bool `json:"forced,omitempty"`
 	// Held is true if the source's writes were held, and stay so.
 	Held bool `json:"held,omitempty"`
+	// Unheld names replicas of which some could not be held, or is empty.
+	Unheld string `json:"unheld,omitempty"`
 	// GivenUp is the lag at a forced cutover.
 	GivenUp Lag `json:"givenUp,omitzero"`
 }

@@ -28,6 +28,8 @@ type Cutover struct {
 	At time.Time `json:"at"`
 	// From is a digest of the servers that the spec named.
 	From string `json:"from,omitempty"`
+	// Instance is the one in spec.source.instanceName, if the cutover was safe and held its writes.
+	Instance string `json:"instance,omitempty"`
 	// Nominal is true if the instance took nothing from them.
 	Nominal bool `json:"nominal,omitempty"`
 }

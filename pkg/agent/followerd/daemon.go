@@ -43,7 +43,7 @@ func Run(ctx context.Context, p pod.Pod) error {
 		return err
 	}
 	go bundles.FollowMount(ctx)
-	go d.locator.run(ctx, d.board.Changed) // The lag grows without a post.
+	go d.keepLocating(ctx, d.board.Changed) // The lag grows without a post.
 	follower.Run(ctx, d, &d.board, p.DataDir)
 	return nil
 }

@@ -42,7 +42,7 @@ func (l *locator) Target() (apply.Target, error) {
 	return l.whole, l.flaw
 }
 
-func (l *locator) run(ctx context.Context, afterEach func()) {
+func (l *locator) keepLocating(ctx context.Context, afterEach func()) {
 	for ctx.Err() == nil {
 		bundle := l.bundles.Current()
 		target, err := targetOf(bundle, l.peers.Query(ctx, bundle.Members, bundle.Keys))

@@ -99,6 +99,11 @@ func New(options Options, cluster *kube.Cluster, directory *accounts.Directory, 
 	follow(c, cluster.Services)
 	follow(c, cluster.Claims)
 	follow(c, cluster.ConfigMaps)
+	cluster.ConfigMaps.OnChange(func(stored *corev1.ConfigMap) {
+		if valkey, exists := cluster.Valkeys.Get(stored.Namespace, stored.Labels[api.LabelInstance]); exists {
+			c.addSourceOf(valkey)
+		}
+	})
 	cluster.Secrets.OnChange(func(secret *corev1.Secret) {
 		if owner := metav1.GetControllerOfNoCopy(secret); owner != nil && owner.Kind == "ValkeyUser" {
 			c.addForUser(secret)
@@ -173,6 +178,10 @@ func (c *Controller) addSentinelsOf(namespace string) {
 // addPartnersOf is for an instance's standbys, which log in to it, and for its source, whose network policy admits it.
 func (c *Controller) addPartnersOf(valkey *api.Valkey) {
 	c.addStandbysOf(cache.MetaObjectToName(valkey))
+	c.addSourceOf(valkey)
+}
+
+func (c *Controller) addSourceOf(valkey *api.Valkey) {
 	if source := valkey.Spec.Source; source != nil && source.InstanceName != "" {
 		c.valkeys.Add(cache.NewObjectName(valkey.Namespace, source.InstanceName))
 	}

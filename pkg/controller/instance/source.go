@@ -5,9 +5,11 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
@@ -19,6 +21,7 @@ import (
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/render"
 	"valkeeper.dev/valkeeper/pkg/spec"
+	"valkeeper.dev/valkeeper/pkg/state"
 )
 
 // sources reads what spec.source refers to, and runs the follower.
@@ -161,4 +164,19 @@ func standbysOf(cluster *kube.Cluster, source cache.ObjectName) []string {
 		standbys = append(standbys, valkey.Name)
 	}
 	return standbys
+}
+
+// succeededAt returns when one of an instance's standbys last cut over from it, or zero.
+func succeededAt(cluster *kube.Cluster, source cache.ObjectName) (latest time.Time) {
+	for _, valkey := range cluster.Valkeys.Following(source) {
+		stored, exists := cluster.ConfigMaps.Get(source.Namespace, names.State(valkey.Name))
+		if !exists || !metav1.IsControlledBy(stored, valkey) {
+			continue
+		}
+		// One that cannot be read shows in that instance's own status.
+		if s, _ := state.Decode(stored.Data[stateKey]); s != nil && s.Source.Cutover.Instance == source.Name && s.Source.Cutover.At.After(latest) {
+			latest = s.Source.Cutover.At
+		}
+	}
+	return latest
 }

@@ -111,7 +111,7 @@ func (c *Controller) describe(key cache.ObjectName, s subject) reconcile.Resourc
 		resource.Sharers = sharersOf(c.cluster, key)
 	} else {
 		resource.Users, resource.Backups = c.cluster.Users.OfInstance(key), c.cluster.Backups.OfInstance(key)
-		resource.Standbys = standbysOf(c.cluster, key)
+		resource.Standbys, resource.SucceededAt = standbysOf(c.cluster, key), succeededAt(c.cluster, key)
 	}
 	return resource
 }

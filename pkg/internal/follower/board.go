@@ -69,11 +69,11 @@ func (b *Board) hindered(why error) {
 	})
 }
 
-func problemIn(err error) protocol.FollowerProblem {
-	if problem, is := errors.AsType[*protocol.FollowerProblem](err); is {
+func problemIn(err error) protocol.FollowerError {
+	if problem, is := errors.AsType[*protocol.FollowerError](err); is {
 		return *problem
 	}
-	return protocol.FollowerProblem{}
+	return protocol.FollowerError{}
 }
 
 func waitingFor(err error) string {

@@ -160,20 +160,20 @@ func (c *copier) permit(writer *apply.Writer, contents apply.Contents, source up
 	}
 	if doubt := contents.Doubt(source); doubt != "" {
 		_, keys := source.Keys()
-		flaw = protocol.FollowerProblem{Cause: protocol.SourceIsStranger, Message: fmt.Sprintf(
+		flaw = protocol.FollowerError{Cause: protocol.SourceIsStranger, Message: fmt.Sprintf(
 			"%s: it has %d keys, and this instance keeps its %d", doubt, keys, contents.Keys)}
 	}
 	// A write that cannot be repeated will probably come again, and each full copy shuts clients out.
-	if flaw.Token = tokenFor(contents, source); flaw.Cause != "" && flaw.Token != ordersOf(c.env.Bundle()).Confirmed {
+	if flaw.Token = tokenFor(contents.ID, source); flaw.Cause != "" && flaw.Token != ordersOf(c.env.Bundle()).Confirmed {
 		return &flaw
 	}
 	return nil
 }
 
 // tokenFor names one copy and one set of processes, so that a word which is left in git allows nothing later.
-func tokenFor(contents apply.Contents, source upstream.Survey) string {
+func tokenFor(copyID int64, source upstream.Survey) string {
 	sum := sha256.New()
-	_, _ = fmt.Fprint(sum, contents.ID)
+	_, _ = fmt.Fprint(sum, copyID)
 	for _, shard := range source.Shards {
 		head, _ := shard.Head()
 		_, _ = fmt.Fprint(sum, head.RunID)

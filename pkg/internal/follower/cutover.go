@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"valkeeper.dev/valkeeper/pkg/internal/follower/apply"
@@ -18,6 +19,8 @@ import (
 const (
 	// trialHold ends by itself, so a follower that dies in it costs the source no more than that.
 	trialHold = 2 * time.Second
+	// longestCutover ends a try in which a primary of the instance hangs.
+	longestCutover = 3 * trialHold
 	// quietPeriod is how long a source whose writes cannot be held must have had none.
 	quietPeriod = 5 * time.Second
 	// tolerated is how often key counts may differ before a person is told.
@@ -40,6 +43,10 @@ var (
 
 // cutOverSafely reports whether it has sealed the copy. An error ends the attempt.
 func (f *Follower) cutOverSafely(ctx context.Context, p *pump) (bool, error) {
+	if token := problemIn(f.tries.obstacle).Token; token != "" && token == ordersOf(f.env.Bundle()).Confirmed {
+		f.tries = cutoverTries{}
+		return false, &upstream.GapError{Why: "the key counts differed"}
+	}
 	survey, obstacle := f.readiness(p)
 	if obstacle != nil {
 		f.board.linked(obstacle)
@@ -55,10 +62,16 @@ func (f *Follower) cutOverSafely(ctx context.Context, p *pump) (bool, error) {
 		f.tries.failures++
 		f.tries.next = time.Now().Add(min(trialHold<<min(f.tries.failures, 5), time.Minute))
 	}
-	if problemIn(obstacle).Cause == protocol.CountsDiffer && f.tries.failures < tolerated {
-		f.tries.obstacle = errors.New(obstacle.Error())
+	if problem := problemIn(obstacle); problem.Cause == protocol.CountsDiffer && f.tries.failures < tolerated {
+		f.tries.obstacle = errors.New(problem.Message)
+	} else if problem.Cause == protocol.CountsDiffer {
+		problem.Token = tokenFor(p.feeds.copyID, survey)
+		f.tries.obstacle = &problem
 	}
-	// The next attempt learns from the bookmarks whether the seal has held, and releases the source if it has not.
+	// The instance may be gone for long. If it may have been sealed, only its bookmarks can tell whether to release.
+	if f.leftHeld = run.mayHaveHeld; f.leftHeld && !run.mayHaveSealed {
+		f.leftHeld = f.releaseSource(context.WithoutCancel(ctx)) != nil
+	}
 	if run.mayHaveHeld || run.broken != nil {
 		return false, cmp.Or(run.broken, obstacle)
 	}
@@ -95,13 +108,14 @@ type cutover struct {
 	// first is the survey that it began with.
 	first upstream.Survey
 
-	mayHaveHeld, isSealed bool
+	mayHaveHeld, mayHaveSealed, isSealed bool
 	// broken is an error of the instance or of a stream.
 	broken error
 }
 
 func (c *cutover) carryOut(ctx context.Context) error {
 	primaries, writer := c.first.Primaries(), c.pump.writer
+	defer time.AfterFunc(longestCutover, writer.Close).Stop()
 	if err := c.source.HoldWrites(ctx, primaries, trialHold); errors.Is(err, upstream.ErrMayNotHold) {
 		return c.withoutHold(ctx)
 	} else if err != nil {
@@ -131,7 +145,7 @@ func (c *cutover) carryOut(ctx context.Context) error {
 	if err := c.isUnchanged(c.source.Since(time.Now())); err != nil {
 		return err
 	}
-	return c.seal(protocol.CutoverOutcome{Held: true})
+	return c.seal(protocol.CutoverOutcome{Held: true, Unheld: strings.Join(last.Unasked(), ", ")})
 }
 
 func (c *cutover) withoutHold(ctx context.Context) error {
@@ -147,7 +161,10 @@ func (c *cutover) withoutHold(ctx context.Context) error {
 }
 
 func (c *cutover) seal(outcome protocol.CutoverOutcome) error {
-	c.broken = c.pump.writer.Seal(outcome)
+	if c.broken = c.pump.writer.Settle(); c.broken != nil {
+		return c.broken
+	}
+	c.mayHaveSealed, c.broken = true, c.pump.writer.Seal(outcome)
 	c.isSealed = c.broken == nil
 	return c.broken
 }
@@ -194,12 +211,22 @@ func (c *cutover) converge(ctx context.Context) error {
 	databases := slices.Sorted(maps.Keys(theirs))
 	databases = slices.AppendSeq(databases, maps.Keys(ours))
 	differing := databases[slices.IndexFunc(databases, func(database int) bool { return ours[database] != theirs[database] })]
-	return &protocol.FollowerProblem{Cause: protocol.CountsDiffer, Message: fmt.Sprintf(
+	return &protocol.FollowerError{Cause: protocol.CountsDiffer, Message: fmt.Sprintf(
 		"every write has arrived, yet database %d has %d keys in the source and %d here", differing, theirs[differing], ours[differing])}
 }
 
 // release lets the source serve again after a cutover that did not finish.
 func (f *Follower) release(ctx context.Context, writer *apply.Writer) error {
+	err := f.releaseSource(ctx)
+	if f.leftHeld = err != nil; errors.Is(err, upstream.ErrMayNotHold) {
+		return nil // The only way on is to finish the cutover.
+	} else if err != nil {
+		return err
+	}
+	return writer.NoteHold(false)
+}
+
+func (f *Follower) releaseSource(ctx context.Context) error {
 	survey := f.source.Since(time.Now())
 	var servers []upstream.Server
 	for _, shard := range survey.Shards {
@@ -207,13 +234,7 @@ func (f *Follower) release(ctx context.Context, writer *apply.Writer) error {
 			servers = append(servers, shard.Primary)
 		}
 	}
-	err := cmp.Or(f.source.ReleaseWrites(ctx, append(servers, survey.Replicas()...)), primariesAnswer(survey))
-	if errors.Is(err, upstream.ErrMayNotHold) {
-		return nil // The only way on is to finish the cutover.
-	} else if err != nil {
-		return fmt.Errorf("a cutover has failed, and the source's writes may be held until it gets CLIENT UNPAUSE: %w", err)
-	}
-	return writer.NoteHold(false)
+	return cmp.Or(f.source.ReleaseWrites(ctx, append(servers, survey.Replicas()...)), primariesAnswer(survey))
 }
 
 // force applies what has already arrived.

@@ -7,6 +7,7 @@ package follower
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"valkeeper.dev/valkeeper/pkg/internal/follower/apply"
@@ -34,6 +35,8 @@ type Follower struct {
 	feeds  feeds
 	copier copier
 	tries  cutoverTries
+	// leftHeld is true while a cutover that has not finished may hold the source's writes.
+	leftHeld bool
 	// forced is set once a copy has been given up as final.
 	forced *protocol.CutoverOutcome
 }
@@ -54,6 +57,9 @@ func Run(ctx context.Context, env Env, board *Board, scratch string) {
 		err := f.attempt(ctx)
 		if err == nil {
 			continue
+		}
+		if f.leftHeld {
+			err = fmt.Errorf("a cutover was broken off, and the source's writes may be held until it can go on: %w", err)
 		}
 		if board.hindered(err); board.hasProblem() {
 			upstream.Sleep(ctx, problemInterval)
@@ -95,7 +101,7 @@ func (f *Follower) attempt(ctx context.Context) error {
 	given := premiseOf(f.env.Bundle())
 	if given.task != protocol.TaskFollow {
 		f.letGo()
-		f.forced = nil
+		f.forced, f.leftHeld = nil, false
 	}
 	target, err := f.env.Target()
 	if err != nil {

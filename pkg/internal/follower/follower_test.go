@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/valkey"
 )
 
 // In these writes, %x is one of a few keys of the kind x, and # a small number. A source that lacks one refuses it.
@@ -184,6 +185,11 @@ func TestCountsThatDifferLeaveTheSourceServing(t *testing.T) {
 		return strings.Contains(report.Waiting, "1 keys in the source and 2 here")
 	})
 	eventually(t, "the hold to end", func() error { return source.says("paused_actions:none", "INFO", "clients") })
+
+	token := r.awaitProblem(protocol.CountsDiffer, "database 0").Token
+	r.order(func(s *protocol.Source) { s.Confirmed = token })
+	r.cutOver()
+	r.expect(digest(source))
 }
 
 func TestKeysExpireOnlyWhenTheSourceSaysSo(t *testing.T) {
@@ -230,5 +236,70 @@ func TestASilentSourceIsNoticed(t *testing.T) {
 	report := r.await("the silence", func(report protocol.FollowerReport) bool { return !report.Linked })
 	if !strings.Contains(report.Waiting, source.address) || strings.Contains(report.Waiting, "the link") {
 		t.Errorf("it has waited for the link to break, or names no server: %q", report.Waiting)
+	}
+}
+
+func TestAStandbyIsNoSource(t *testing.T) {
+	t.Parallel()
+	origin := start(t, programs(t, "VALKEY_SERVER")[0])
+	origin.do("SET", "theirs", "1")
+	first := newRig(t, 1, origin)
+	first.members[0].do("SET", "ours", "1")
+	own, second := digest(first.members...), newRig(t, 1, first.members[0])
+	second.restart()
+	second.awaitLinked()
+
+	first.order(func(s *protocol.Source) { s.Yielded, s.MayReplace = 1, true })
+	first.restart()
+	token := second.awaitProblem(protocol.CannotHold, "a standby itself").Token
+	second.expect(own)
+
+	first.awaitLinked()
+	second.order(func(s *protocol.Source) { s.Confirmed = token })
+	second.await("the snapshot to be refused", func(report protocol.FollowerReport) bool {
+		return strings.Contains(report.Problem.Message, "a standby itself") && report.Problem.Token == ""
+	})
+	second.expect(own)
+}
+
+// Accounts do not replicate, so one that was made with ACL SETUSER is often on the primary alone.
+func TestAReplicaThatCannotBeHeldIsNamed(t *testing.T) {
+	t.Parallel()
+	program := programs(t, "REDIS_SERVERS")[0]
+	source := start(t, program, "user mover on >secret ~* &* +@all")
+	replica := start(t, program, "replicaof 127.0.0.1 "+source.port)
+	eventually(t, "the replica", func() error { return source.says("state=online", "INFO", "replication") })
+	r := newRig(t, 1, source)
+	r.order(func(s *protocol.Source) {
+		s.Upstream = &protocol.Upstream{Addresses: []string{source.address}, Username: "mover", Password: "secret"}
+	})
+	r.restart()
+	r.cutOver()
+	if got := r.board.Report(r.Bundle()).Outcome.Unheld; got != replica.address {
+		t.Errorf("it names %q, want %s", got, replica.address)
+	}
+}
+
+func TestAnInstanceThatFailsInACutoverLeavesTheSourceServing(t *testing.T) {
+	t.Parallel()
+	program := programs(t, "VALKEY_SERVER")[0]
+	source := start(t, program)
+	replica := start(t, program, "replicaof 127.0.0.1 "+source.port)
+	eventually(t, "the replica", func() error { return source.says("state=online", "INFO", "replication") })
+	r := newRig(t, 1, source)
+	// The relay stops the instance just when the hold for good is on its way.
+	r.order(func(s *protocol.Source) {
+		s.Upstream = &protocol.Upstream{Addresses: []string{relay(t, source.address, func(sent []byte) {
+			if strings.Contains(string(sent), strconv.FormatInt(valkey.SupersededHold.Milliseconds(), 10)) {
+				_ = r.members[0].process.Signal(syscall.SIGSTOP)
+			}
+		})}}
+	})
+	r.restart()
+	r.awaitLinked()
+	r.order(func(s *protocol.Source) { s.Cutover = protocol.CutoverSafe })
+	eventually(t, "the hold", func() error { return source.says("paused_timeout_milliseconds:315", "INFO", "clients") })
+	for _, server := range []*server{source, replica} {
+		eventually(t, "the hold to end", func() error { return server.says("paused_actions:none", "INFO", "clients") })
 	}
 }

@@ -3,6 +3,7 @@ package follower
 import (
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"os"
@@ -105,6 +106,36 @@ func (s *server) says(text string, words ...string) error {
 	return nil
 }
 
+type tap func([]byte)
+
+func (f tap) Write(p []byte) (int, error) {
+	f(p)
+	return len(p), nil
+}
+
+// relay returns an address that leads to a server, and shows what clients send before the server gets it.
+func relay(t *testing.T, address string, see tap) string {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	carry := func(to net.Conn, from io.Reader) {
+		_, _ = io.Copy(to, from)
+		_ = to.Close()
+	}
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			if server, err := new(net.Dialer).DialContext(t.Context(), "tcp", address); err == nil {
+				go carry(server, io.TeeReader(client, see))
+				go carry(client, server)
+			}
+		}
+	}()
+	return listener.Addr().String()
+}
+
 // digest has the servers' own checksum of each key.
 func digest(servers ...*server) map[string]string {
 	sums := map[string]string{}
@@ -203,7 +234,7 @@ func (r *rig) awaitLinked() {
 	})
 }
 
-func (r *rig) awaitProblem(cause protocol.FollowerCause, text string) protocol.FollowerProblem {
+func (r *rig) awaitProblem(cause protocol.FollowerCause, text string) protocol.FollowerError {
 	r.t.Helper()
 	return r.await(text, func(report protocol.FollowerReport) bool {
 		return report.Problem.Cause == cause && strings.Contains(report.Problem.Message, text)

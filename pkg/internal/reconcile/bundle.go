@@ -105,10 +105,8 @@ func storeBundle(ctx context.Context, env *Env, seen observation, accounts []pro
 	bundle = new(*seen.secrets.bundle)
 	before, _ := bundle.Account(acl.DefaultUser)
 	bundle.Accounts = render.Accounts(accounts, before.Anonymous)
-	if !seen.paused() {
-		result = result.And(admitFollower(ctx, env.Sources, seen, bundle)) // Nor may a cutover leave both sides without writes.
-	}
-	joinShared(bundle, seen) // A lease counts on knowing how many Sentinels there are.
+	result = result.And(admitFollower(ctx, env.Sources, seen, bundle)) // A cutover must leave exactly one side with writes.
+	joinShared(bundle, seen)                                           // A lease counts on knowing how many Sentinels there are.
 	seen.secrets, err = saveBundle(ctx, env, seen, bundle)
 	return seen.secrets, result, err
 }

@@ -31,6 +31,8 @@ type Resource struct {
 	Backups []*api.ValkeyBackup
 	// Standbys name the instances whose source this one is.
 	Standbys []string
+	// SucceededAt is when one of them last cut over from it, or zero.
+	SucceededAt time.Time
 	// Sharers are the instances that use this ValkeySentinel.
 	Sharers []Sharer
 	// NodesHidden is true when the operator may not read Nodes.

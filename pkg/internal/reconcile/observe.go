@@ -103,11 +103,7 @@ func refresh(ctx context.Context, env *Env, seen observation) observation {
 
 func poll(ctx context.Context, env *Env, seen observation) observation {
 	targets := make([]agents.Target, 0, len(seen.objects.Pods)+len(seen.shared.pods))
-	followers := seen.objects.Followers
-	if seen.paused() {
-		followers = nil // One that is polled holds the source's writes for a cutover, and counts on the instance to open.
-	}
-	for _, pods := range [][]Pod{seen.objects.Pods, seen.shared.pods, followers} {
+	for _, pods := range [][]Pod{seen.objects.Pods, seen.shared.pods, seen.objects.Followers} {
 		for _, pod := range pods {
 			if pod.IP != "" {
 				targets = append(targets, agents.Target{Name: pod.Name, IP: pod.IP, UID: pod.UID, Ready: pod.ServerReady})

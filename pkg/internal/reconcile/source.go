@@ -14,10 +14,10 @@ import (
 )
 
 // followSource stores the stage that the instance has reached with its source. The next bundle puts it into force.
+//
+// A paused instance starts no cutover and takes no one's word. It still goes by what has happened, or it could show part of
+// a copy, or leave both sides of a cutover with writes, or neither.
 func followSource(ctx context.Context, env *Env, seen observation) (_ observation, result Result, err error) {
-	if seen.paused() {
-		return seen, result, nil
-	}
 	record, events := standby.Decide(sourceFacts(env, seen))
 	if record != seen.state.Source {
 		next := seen.state
@@ -40,13 +40,23 @@ func followSource(ctx context.Context, env *Env, seen observation) (_ observatio
 }
 
 func sourceFacts(env *Env, seen observation) standby.Facts {
-	facts := standby.Facts{Snapshot: seen.snapshot, Removed: seen.resource.Spec.Source == nil, Confirm: seen.resource.Confirm, Bundle: seen.secrets.bundle}
+	facts := standby.Facts{
+		Snapshot: seen.snapshot, Removed: seen.resource.Spec.Source == nil, Confirm: seen.confirm(),
+		SucceededAt: seen.resource.SucceededAt, Bundle: seen.secrets.bundle,
+	}
 	if seen.runsFollower() {
 		facts.Follower = env.Cache.noteFollower(seen)
 	} else {
 		env.Cache.silence = silence{}
 	}
 	return facts
+}
+
+func (o observation) confirm() string {
+	if o.paused() {
+		return ""
+	}
+	return o.resource.Confirm
 }
 
 func (o observation) runsFollower() bool { return o.state.SourceAllows().Follower != "" }
@@ -92,7 +102,7 @@ func (c *Cache) noteFollower(seen observation) standby.Follower {
 
 // admitFollower gives a bundle the rights of clients and the orders of the follower.
 func admitFollower(ctx context.Context, sources Sources, seen observation, bundle *protocol.Bundle) (result Result) {
-	bundle.Access, bundle.Source = seen.state.SourceAllows().Clients, standby.Orders(seen.state, seen.resource.Confirm)
+	bundle.Access, bundle.Source = seen.state.SourceAllows().Clients, standby.Orders(seen.state, seen.confirm())
 	source := seen.state.Accepted.Source
 	if source == nil || bundle.Source == nil || bundle.Source.Task == protocol.TaskCleanUp {
 		return result
@@ -101,6 +111,9 @@ func admitFollower(ctx context.Context, sources Sources, seen observation, bundl
 	if published := seen.secrets.bundle.Source; len(result.Errs) > 0 && published != nil {
 		// The published source may be an earlier one, so the cutover waits.
 		bundle.Source.Upstream, bundle.Source.Cutover = published.Upstream, published.Cutover
+	}
+	if seen.paused() {
+		bundle.Source.Cutover = ""
 	}
 	return result
 }
@@ -113,8 +126,8 @@ type sourceVerdict struct {
 }
 
 func judgeSource(env *Env, seen observation, phase api.Phase) sourceVerdict {
-	if seen.paused() || seen.state.Source == (state.Source{}) && seen.resource.Status.Source == nil {
-		return sourceVerdict{status: seen.resource.Status.Source}
+	if seen.state.Source == (state.Source{}) {
+		return sourceVerdict{}
 	}
 	facts := sourceFacts(env, seen)
 	v := sourceVerdict{status: standby.Status(facts, routes(phase)), isBusy: facts.IsBusy()}

@@ -15,7 +15,7 @@ import (
 
 const (
 	// holdGrace lets the follower of a cutover that has failed release this instance, before it stops taking writes for good.
-	holdGrace = 5 * time.Second
+	holdGrace = 2 * time.Second
 	// forceGrace is how long a forced cutover waits for a follower that may have writes still to apply.
 	forceGrace = 15 * time.Second
 )
@@ -40,6 +40,9 @@ func Decide(f Facts) (state.Source, []plan.Step) {
 		next.MayReplace, next.LeftOut = false, cmp.Or(f.said().LeftOut, next.LeftOut)
 	case lifecycle.CopyFinal:
 		next.MayReplace, next.Cutover = false, state.Cutover{CutoverOutcome: f.outcome(), At: next.Since, From: f.servers()}
+		if next.Cutover.Held && f.source() != nil {
+			next.Cutover.Instance = f.source().InstanceName
+		}
 	case lifecycle.FoundInheritance, lifecycle.Reopened:
 		next.Hold, next.Cutover = state.Hold{}, state.Cutover{At: next.Since, From: f.servers(), Nominal: true}
 	default:
@@ -58,12 +61,16 @@ func (f Facts) watchHold() (state.Source, lifecycle.SourceEvent) {
 		terms += shard.Term
 	}
 	isHeld := slices.ContainsFunc(members, func(m plan.Member) bool { return m.Report != nil && m.Report.Superseded })
-	if isHeld && record.Hold == (state.Hold{}) {
+	// This covers a hold that has ended unseen, and Valkey 8.0, which does not show one.
+	isSucceeded := f.SucceededAt.After(record.Since) && f.SucceededAt.After(f.Created)
+	if (isHeld || isSucceeded) && record.Hold == (state.Hold{}) {
 		record.Hold = state.Hold{Since: f.Now.UTC(), Terms: terms, Source: spec.Digest(f.source())}
 	}
 	isUndisturbed := terms == record.Hold.Terms && !slices.ContainsFunc(members, func(m plan.Member) bool { return !m.Running() || !m.Report.Copy.Live })
 	switch {
 	case record.Hold == state.Hold{}:
+	case isSucceeded:
+		return record, lifecycle.HeldForGood
 	case isUndisturbed && !isHeld:
 		record.Hold = state.Hold{}
 	case !isUndisturbed || f.Now.Sub(record.Hold.Since) >= holdGrace:

@@ -21,6 +21,8 @@ type Facts struct {
 	Removed bool
 	// Confirm is the value of that annotation.
 	Confirm string
+	// SucceededAt is when another instance of the namespace last cut over from this one, or zero.
+	SucceededAt time.Time
 	// Bundle is the published one.
 	Bundle   *protocol.Bundle
 	Follower Follower

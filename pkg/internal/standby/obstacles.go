@@ -93,11 +93,12 @@ func (f Facts) problem() *plan.Stall {
 		return nil
 	}
 	stall := &plan.Stall{Reason: cmp.Or(reasons[problem.Cause], api.ReasonSourceRefused), Message: problem.Message}
+	if problem.Cause == protocol.CountsDiffer {
+		stall.Message += ", so the source goes on serving"
+	}
 	if problem.Token != "" {
 		stall.Message += ". To replace the instance's data by a full copy of the source as it is now, " + answerWith(problem.Token) +
 			". To keep it and take writes, set spec.source.cutover to Force"
-	} else if problem.Cause == protocol.CountsDiffer {
-		stall.Message += "; the source goes on serving. To cut over all the same, stop its writers and set spec.source.cutover to Force"
 	}
 	return stall
 }

@@ -86,6 +86,8 @@ func TestStages(t *testing.T) {
 		"nor a word beside the old cutover":       {lifecycle.CutOver, lifecycle.CutOver, []change{asks(api.CutoverSafe), word(askToReplace)}},
 		"a word alone makes it a standby again":   {lifecycle.CutOver, lifecycle.Copying, []change{word(askToReplace)}},
 		"a standby is not superseded":             {lifecycle.Following, lifecycle.Following, []change{func(f *Facts) { f.member().Superseded, f.member().Copy.Live = true, false }}},
+		"a neighbour's cutover supersedes":        {"", lifecycle.Superseded, []change{func(f *Facts) { f.SucceededAt = noon }}},
+		"not one from before a reopening":         {lifecycle.CutOver, lifecycle.CutOver, []change{func(f *Facts) { f.SucceededAt = noon.Add(-2 * time.Hour) }}},
 		"a superseded instance opens on its word": {lifecycle.Superseded, lifecycle.CutOver, []change{word(askToOpen)}},
 	} {
 		t.Run(name, func(t *testing.T) {

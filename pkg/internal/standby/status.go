@@ -80,6 +80,8 @@ func leftOut(record state.Source) string {
 	return "Valkey has no place for this, so it was left out: " + record.LeftOut
 }
 
+const unlessOurs = "An instance of Valkeeper that reports Superseded stays read-only, and can become the standby"
+
 // aftermath says what to do about the old servers.
 func (f Facts) aftermath(ended state.Cutover) string {
 	switch {
@@ -91,12 +93,14 @@ func (f Facts) aftermath(ended state.Cutover) string {
 			time.Duration(ended.GivenUp.Seconds)*time.Second, ended.GivenUp.Bytes)
 	case ended.From == "":
 		return "the instance has cut over: point every client here, and shut the old servers down"
-	case ended.Held && f.source() != nil && f.source().InstanceName != "":
-		return "every write has arrived, and " + f.source().InstanceName + " takes no more: point every client here, " +
+	case ended.Instance != "":
+		return "every write has arrived, and " + ended.Instance + " takes no more: point every client here, " +
 			"and then delete that instance or make it the standby"
+	case ended.Unheld != "":
+		return "every write has arrived, and the old primaries hold any more. But not all of the replicas " + ended.Unheld + " could be held, and " +
+			"one that is promoted takes writes, which would be lost: point every client here, and shut the old servers down now. " + unlessOurs
 	case ended.Held:
-		return "every write has arrived, and the old servers hold any more until they restart: point every client here, and then shut them down. " +
-			"An instance of Valkeeper stays read-only, and can become the standby"
+		return "every write has arrived, and the old servers hold any more until they restart: point every client here, and then shut them down. " + unlessOurs
 	}
 	return "every write has arrived, but the old servers still take writes, which would be lost: point every client here, and shut them down now"
 }

@@ -61,7 +61,14 @@ func (m *member) isHeldForGood() bool { return m.server.info.Superseded && m.con
 
 // endSupersededHold has writers get an error in place of no answer, and lets replication and expiry go on.
 func (u *upkeep) endSupersededHold(done func(error)) {
-	if !u.server.info.Superseded || u.isHeldForGood() || u.primary.pause.active() {
+	if u.primary.pause.active() {
+		done(nil)
+		return
+	}
+	// Valkey 8.0 does not show a hold. It cannot follow either, so only being superseded makes it read-only.
+	isReadOnly := u.configured.Access == protocol.ReadOnly
+	mayBeHeld := u.server.info.Superseded || !u.wasReadOnly && !u.Version.AtLeast(protocol.OldestFollowing)
+	if u.wasReadOnly = isReadOnly; !mayBeHeld || u.configured.Access == "" {
 		done(nil)
 		return
 	}

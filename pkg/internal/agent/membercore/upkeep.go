@@ -27,6 +27,8 @@ const (
 type upkeep struct {
 	*member
 	auditedAt, sweptAt time.Time
+	// wasReadOnly is what endSupersededHold last found.
+	wasReadOnly bool
 }
 
 // configure applies the bundle if it is new, and audits the server if that is due.

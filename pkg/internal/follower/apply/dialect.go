@@ -7,8 +7,8 @@ import (
 	"valkeeper.dev/valkeeper/pkg/valkey"
 )
 
-// translate returns a source's write as the instance must be given it, or nil if it is not for the instance. A source
-// passes on only what has succeeded, so conditions that Valkey does not know can be left out.
+// translate returns a source's write as the instance must be given it. A source passes on only what has succeeded, so
+// conditions that Valkey does not know can be left out.
 func translate(c valkey.Command, packing rdb.Packing) (valkey.Command, error) {
 	switch c.Name() {
 	case "FLUSHALL", "FLUSHDB":
@@ -64,9 +64,6 @@ func streamOptionsEnd(c valkey.Command) int {
 func translateFunction(c valkey.Command) (valkey.Command, error) {
 	switch last := c[len(c)-1]; c.Word(1) {
 	case "LOAD":
-		if valkey.IsBookmark(last) { // The source is a standby itself.
-			return nil, nil
-		}
 		return loadFunction(last), nil
 	case "RESTORE":
 		if c.Word(3) != "FLUSH" && len(c) > 2 {

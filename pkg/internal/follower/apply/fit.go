@@ -68,10 +68,12 @@ func (w *Writer) walk(snapshot upstream.Snapshot, visit func(rdb.Entry, []byte) 
 		}
 		switch {
 		case err != nil:
-		case entry.Kind != rdb.Key && !valkey.IsBookmark(entry.Code):
+		case valkey.IsBookmark(entry.Code):
+			err = upstream.ErrStandby
+		case entry.Kind != rdb.Key:
 			err = visit(entry, nil)
 		// A shard may hold keys that a move has left behind, and that no client sees.
-		case entry.Kind == rdb.Key && snapshot.Position.Slots.Contains(slots.OfKey(entry.Key)):
+		case snapshot.Position.Slots.Contains(slots.OfKey(entry.Key)):
 			payload = entry.Repack(w.packing()).AppendDump(payload[:0])
 			if err = w.checkKey(entry, len(payload)); err == nil {
 				err = visit(entry, payload)

@@ -73,7 +73,7 @@ func (r routing) route() (err error) {
 	if !slices.ContainsFunc(w.nodes, r.isLackedBy) {
 		return nil
 	}
-	if r.Command, err = translate(r.Command, w.packing()); err != nil || r.Command == nil {
+	if r.Command, err = translate(r.Command, w.packing()); err != nil {
 		return err
 	}
 	switch name := r.Command.Name(); {

@@ -59,9 +59,9 @@ func ownKey(slot int, name string) string {
 }
 
 func cannotHold(format string, args ...any) error {
-	return &protocol.FollowerProblem{Cause: protocol.CannotHold, Message: fmt.Sprintf(format, args...)}
+	return &protocol.FollowerError{Cause: protocol.CannotHold, Message: fmt.Sprintf(format, args...)}
 }
 
 func doesNotFit(what string) error {
-	return &protocol.FollowerProblem{Cause: protocol.DoesNotFit, Message: what + ": raise spec.resources.limits.memory, or spec.shards in a cluster"}
+	return &protocol.FollowerError{Cause: protocol.DoesNotFit, Message: what + ": raise spec.resources.limits.memory, or spec.shards in a cluster"}
 }

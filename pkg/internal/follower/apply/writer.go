@@ -95,7 +95,7 @@ func (w *Writer) each(run func(*node) error) error {
 }
 
 func (n *node) explain(err error) error {
-	_, explained := errors.AsType[*protocol.FollowerProblem](err)
+	_, explained := errors.AsType[*protocol.FollowerError](err)
 	if failure, failed := errors.AsType[*valkey.FailedCommandError](err); failed {
 		return flawOf(failure)
 	} else if err == nil || explained {
@@ -228,11 +228,11 @@ func (w *Writer) NoteHold(holds bool) error {
 	return w.amend(func(mark *bookmark) { mark.Holds, mark.Final = holds, nil })
 }
 
-// Seal ends following. Once the replicas have every write, one primary's bookmark is enough to tell of it.
+// Settle waits until the replicas have every write.
+func (w *Writer) Settle() error { return w.amend(func(*bookmark) {}) }
+
+// Seal ends following. After Settle, one primary's bookmark is enough to tell of it.
 func (w *Writer) Seal(outcome protocol.CutoverOutcome) error {
-	if err := w.amend(func(*bookmark) {}); err != nil {
-		return err
-	}
 	return w.amend(func(mark *bookmark) { mark.Final = &outcome })
 }
 

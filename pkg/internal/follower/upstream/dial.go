@@ -84,7 +84,7 @@ func verify(chain []*x509.Certificate, roots *x509.CertPool, names []string) err
 }
 
 func refusal(format string, args ...any) error {
-	return &protocol.FollowerProblem{Cause: protocol.SourceRefuses, Message: fmt.Sprintf(format, args...)}
+	return &protocol.FollowerError{Cause: protocol.SourceRefuses, Message: fmt.Sprintf(format, args...)}
 }
 
 // explain names the field to change, where an error is one that waiting will not mend.
@@ -95,7 +95,7 @@ func (d dialer) explain(address string, isSentinel bool, err error) error {
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, plain := errors.AsType[tls.RecordHeaderError](err)
-	_, explained := errors.AsType[*protocol.FollowerProblem](err)
+	_, explained := errors.AsType[*protocol.FollowerError](err)
 	reply, replied := errors.AsType[*valkey.ReplyError](err)
 	switch {
 	case err == nil || explained:

@@ -52,7 +52,7 @@ func (p *prober) survey(ctx context.Context, last Survey) Survey {
 // firstError prefers one that a person can act on.
 func firstError(answers []answer) (first error) {
 	for _, got := range answers {
-		if _, refused := errors.AsType[*protocol.FollowerProblem](got.err); refused {
+		if _, refused := errors.AsType[*protocol.FollowerError](got.err); refused {
 			return got.err
 		}
 		first = cmp.Or(first, got.err)

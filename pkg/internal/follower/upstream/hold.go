@@ -36,6 +36,16 @@ func (s *Source) HoldWrites(ctx context.Context, servers []Server, length time.D
 	return s.onEach(ctx, servers, func(session *valkey.Session) error { return session.PauseWrites(length) })
 }
 
+// Unasked returns the addresses of the primaries' replicas, if any of a shard's has not answered and so cannot be held.
+func (s Survey) Unasked() (addresses []string) {
+	for _, shard := range s.Shards {
+		if len(shard.Replicas) < len(shard.Primary.Replicas) {
+			addresses = append(addresses, shard.Primary.Replicas...)
+		}
+	}
+	return addresses
+}
+
 // ReleaseWrites ends a hold for good. That ends any other pause too, such as a handover's, so it spares the servers that
 // are known to have none.
 func (s *Source) ReleaseWrites(ctx context.Context, servers []Server) error {

@@ -46,6 +46,10 @@ func (c Copy) Doubt(source Survey) string {
 		// A failover may lose the last writes too, but a restart goes back to a snapshot of any age.
 		case bond == byStream && lacksWrites && source.At.Add(-head.Uptime).After(c.SyncedAt):
 			return fmt.Sprintf("%s has restarted, and lost writes that this instance has", head.Address)
+		case bond == byStream && lacksWrites && head.shortfall(position) > longestLostTail:
+			return fmt.Sprintf("%s lacks %d MiB of writes that this instance has", head.Address, head.shortfall(position)>>20)
+		case bond == byStream && lacksWrites:
+			known++
 		case bond == byStream:
 			proven++
 			known++
@@ -67,12 +71,23 @@ func (c Copy) Doubt(source Survey) string {
 	return ""
 }
 
+// longestLostTail is the most that a failover may lose without a question. A replica that lacks more was cut off for long.
+const longestLostTail = 16 << 20
+
+// shortfall returns how much of a position's stream the server lacks.
+func (s Server) shortfall(p Position) int64 {
+	if s.Stream == p.Stream {
+		return p.Offset - s.Offset
+	}
+	return p.Offset - s.Branch
+}
+
+// bond is zero for a stranger.
 type bond int
 
 const (
-	unrelated bond = iota
 	// byProcess is a primary that has not restarted. It takes a new replication ID after an hour without replicas.
-	byProcess
+	byProcess bond = iota + 1
 	byStream
 )
 

@@ -20,6 +20,8 @@ func TestDoubt(t *testing.T) {
 		"it has gone on":                         {valkey.Node{Stream: "ours", RunID: "first", Offset: 900, Uptime: 9 * time.Hour}, 1, ""},
 		"it has been emptied":                    {valkey.Node{Stream: "ours", RunID: "first", Offset: 900, Uptime: 9 * time.Hour}, 0, "empty"},
 		"a failover has lost the last writes":    {valkey.Node{Stream: "new", PreviousStream: "ours", Offset: 400, Uptime: 9 * time.Hour}, 99, ""},
+		"a stale replica has been promoted":      {valkey.Node{Stream: "new", PreviousStream: "ours", Offset: 900, Branch: 10, Uptime: 9 * time.Hour}, 50, "a tenth"},
+		"with all keys, but long ago":            {valkey.Node{Stream: "new", PreviousStream: "ours", Branch: -1 << 30, Uptime: 9 * time.Hour}, 100, "lacks 1024 MiB"},
 		"it has restarted from an old snapshot":  {valkey.Node{Stream: "new", PreviousStream: "ours", Offset: 400, Uptime: time.Minute}, 99, "lost writes"},
 		"it has a new ID in the same process":    {valkey.Node{Stream: "new", RunID: "first", Uptime: 9 * time.Hour}, 95, ""},
 		"and has lost much since":                {valkey.Node{Stream: "new", RunID: "first", Uptime: 9 * time.Hour}, 50, "a tenth"},

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/slots"
 	"valkeeper.dev/valkeeper/pkg/valkey"
 )
@@ -122,6 +123,10 @@ type decoder struct {
 	ready, size int
 }
 
+// ErrStandby is for a source that follows another. Its full copies would empty the instance, and no hold stops its writes.
+var ErrStandby = &protocol.FollowerError{Cause: protocol.CannotHold, Message: "the source is a standby itself: follow its source instead. " +
+	"If it was only restored from a standby's backup, run FUNCTION DELETE " + valkey.BookmarkLibrary + " there"}
+
 const sentinelChannel = "__sentinel__:hello"
 
 func (d *decoder) add(command valkey.Command, size int64) (err error) {
@@ -135,6 +140,8 @@ func (d *decoder) add(command valkey.Command, size int64) (err error) {
 		}
 	case name == "MULTI", name == "EXEC":
 		d.inTransaction = name == "MULTI"
+	case name == "FUNCTION" && valkey.IsBookmark(command[len(command)-1]):
+		return ErrStandby // Its transaction may have emptied the source.
 	case name == "CLUSTER", name == "TRIMSLOTS", name == "RESTORE-ASKING" && d.isSharded:
 		return ErrResharded
 	default:
