@@ -215,3 +215,35 @@ func TestOverlapForcedCutoverWithoutSourceOrFollower(t *testing.T) {
 	ns.AwaitAbsent(t, fw.Deployments, "new-follower")
 	in.ExpectDigest(t, digest)
 }
+
+func TestOverlapRestoredStandbyIsGivenItsSourceAgain(t *testing.T) {
+	t.Parallel()
+	ns := fw.NewNamespace(t)
+	old := ns.StartForeign(t, "old", fw.ForeignOptions{})
+	digest := old.WriteSample(t, wire.Sample{})
+	standby := ns.CreateInstance(t, "standby", "arch: cluster", fw.OnePod, old.SourceSpec(), ns.NewBucket(t).BackupSpec())
+	standby.AwaitSource(t, v1alpha1.SourceFollowing)
+	made := standby.CreateBackup(t, "first")
+	made.AwaitCompleted(t)
+	in := ns.CreateInstance(t, "restored", "{arch: cluster, shards: 4}", fw.OnePod, fw.WithStorage, made.RestoreSpec())
+	in.ExpectDigest(t, digest)
+	fw.Require(t, in.Says(t, "SET ours 1", fw.OK))
+
+	fw.DeleteInstance(t, in)
+	in = ns.CreateInstance(t, "restored", "{arch: cluster, shards: 4}", fw.OnePod, fw.WithStorage, old.SourceSpec())
+	in.AwaitStalled(t, v1alpha1.ReasonInstanceHasData, "data of its own")
+	fw.Eventually(t, "the instance to serve its data", func() error { return in.Says(t, "GET ours", "^1$") })
+}
+
+func TestOverlapSourceIsAFullCache(t *testing.T) {
+	t.Parallel()
+	const evicting = "config: {maxmemory-policy: allkeys-lru}"
+	ns := fw.NewNamespace(t)
+	old := ns.CreateInstance(t, "old", fw.OnePod, fw.MemorySpec("128Mi"), evicting)
+	in := ns.CreateInstance(t, "new", fw.OnePod, fw.MemorySpec("128Mi"), evicting, "source: {instanceName: old}")
+	in.AwaitSource(t, v1alpha1.SourceFollowing)
+	fw.Dataset{Instance: old, Prefix: "cached", Count: 200_000, Size: 1000}.Write(t)
+	fw.Require(t, fw.Equal("whether the source evicts", old.InfoNumber(t, "old-0-0", "evicted_keys") > 0, true))
+	in.CutOver(t)
+	fw.Require(t, fw.Equal("the full copies", ns.FullCopies(t), 1))
+}

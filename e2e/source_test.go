@@ -199,7 +199,9 @@ func TestSourceThatCannotBeHeld(t *testing.T) {
 	ns := fw.NewNamespace(t)
 	old := ns.StartForeign(t, "old", fw.ForeignOptions{Password: "secret", Rules: fw.RulesToFollow, TLS: true})
 	tally := old.StartTally(t)
-	in := ns.CreateInstance(t, "new", fw.OnePod, old.SourceSpec(), fw.CutoverSafe)
+	in := ns.CreateInstance(t, "new", fw.OnePod, old.SourceSpec(), fw.CutoverSafe, `source: {addresses: ["127.0.0.1:1"]}`)
+	in.AwaitStalled(t, v1alpha1.ReasonSourceRefused, "cannot be reached.*spec.source.addresses")
+	in.Edit(t, old.SourceSpec())
 	in.AwaitStatus(t, "to wait for the writers", func(status v1alpha1.ValkeyStatus) error {
 		if err := fw.IsInSourceState(status, v1alpha1.SourceFollowing); err != nil {
 			return err

@@ -28,6 +28,8 @@ type Source struct {
 	Yielded int64 `json:"yielded,omitempty"`
 	// MayReplace is true from then until that data has been replaced.
 	MayReplace bool `json:"mayReplace,omitempty"`
+	// Presumed is true if no person has said so, since the source is taken to have that data.
+	Presumed bool `json:"presumed,omitempty"`
 }
 
 // FollowerTask is how far a follower may go.

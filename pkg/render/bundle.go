@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"strconv"
 
 	"valkeeper.dev/valkeeper/pkg/acl"
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
@@ -37,6 +38,13 @@ func (in Instance) Bundle(credentials state.Credentials, accounts []protocol.Acc
 		FailureTimeout: in.Spec.Timeout(), Fencing: in.Spec.Fencing.Enabled(), Persistent: in.Spec.Persistent(),
 		Settings: settings, Accounts: Accounts(accounts, anonymous && !in.Restoring), SharedSentinels: in.Spec.SharedSentinels(),
 	}
+	if own := in.Spec.MaxMemory(); in.Following && in.Spec.Option("maxmemory") != "" {
+		raised := withHeadroom(own)
+		if limit := in.Spec.MemoryLimit(); limit != 0 {
+			raised = min(raised, withHeadroom(spec.SafeMaxMemory(limit)))
+		}
+		bundle.Settings.Options["maxmemory"] = strconv.FormatInt(max(own, raised), 10)
+	}
 	if in.Spec.BusyTimeout != nil {
 		bundle.BusyTimeout = in.Spec.BusyTimeout.Duration
 	}
@@ -61,6 +69,9 @@ func (in Instance) Bundle(credentials state.Credentials, accounts []protocol.Acc
 	}
 	return bundle
 }
+
+// withHeadroom is the maxmemory of a standby. It cannot evict, and a source of the same size may be full to the brim.
+func withHeadroom(maxMemory int64) int64 { return maxMemory + maxMemory/10 }
 
 // Accounts returns the accounts with the default user open to anyone, or not.
 func Accounts(accounts []protocol.Account, anonymous bool) []protocol.Account {
@@ -95,6 +106,9 @@ func (in Instance) member(pod Placement) protocol.Member {
 		limit = pod.MemoryLimit
 	}
 	member.Zone, member.MaxMemory = pod.Zone, spec.SafeMaxMemory(limit)
+	if in.Following {
+		member.MaxMemory = withHeadroom(member.MaxMemory)
+	}
 	member.Shrinking = pod.Scheduled && limit != pod.MemoryLimit
 	member.DiskLimit = cmp.Or(pod.DiskLimit, in.Spec.Resources.Limits.StorageEphemeral().Value())
 	return member

@@ -23,6 +23,8 @@ type Instance struct {
 	AgentImage string
 	// Restoring is true until the instance has its data.
 	Restoring bool
+	// Following is true while a follower may write.
+	Following bool
 	// Bounds are those of its namespace.
 	Bounds Bounds
 }

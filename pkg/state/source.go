@@ -13,9 +13,10 @@ type Source struct {
 	// Stage is empty for lifecycle.Standalone.
 	Stage lifecycle.SourceStage `json:"stage,omitempty"`
 	Since time.Time             `json:"since,omitzero"`
-	// Yielded and MayReplace are as in protocol.Source.
+	// Yielded, MayReplace and Presumed are as in protocol.Source.
 	Yielded    int64 `json:"yielded,omitempty"`
 	MayReplace bool  `json:"mayReplace,omitempty"`
+	Presumed   bool  `json:"presumed,omitempty"`
 	// LeftOut is what the last full copy had no place for.
 	LeftOut string  `json:"leftOut,omitempty"`
 	Cutover Cutover `json:"cutover,omitzero"`

@@ -43,6 +43,14 @@ func (c *Conn) PauseWrites(ctx context.Context, limit time.Duration) error {
 // ResumeWrites ends PauseWrites.
 func (c *Conn) ResumeWrites(ctx context.Context) error { return c.run(ctx, "CLIENT", "UNPAUSE") }
 
+// DropBookmark deletes BookmarkLibrary, if the server has it.
+func (c *Conn) DropBookmark(ctx context.Context) error {
+	if err := c.run(ctx, "FUNCTION", "DELETE", BookmarkLibrary); !errors.Is(err, errNoLibrary) {
+		return err
+	}
+	return nil
+}
+
 // DropClients disconnects every client but this one and the replicas.
 func (c *Conn) DropClients(ctx context.Context) error {
 	if err := c.run(ctx, "CLIENT", "KILL", "TYPE", "normal"); err != nil {

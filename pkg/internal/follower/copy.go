@@ -151,6 +151,8 @@ func (c *copier) permit(writer *apply.Writer, contents apply.Contents, source up
 	flaw := problemIn(why)
 	if err := source.Unsettled(); err != nil && flaw.Cause != "" {
 		return why
+	} else if err != nil && contents.ID == 0 {
+		return c.source.Blame(err)
 	} else if err != nil {
 		return err
 	} else if c.source.IsResharding() {
@@ -158,8 +160,12 @@ func (c *copier) permit(writer *apply.Writer, contents apply.Contents, source up
 	} else if err := writer.CheckFit(source); err != nil {
 		return err
 	}
-	if doubt := contents.Doubt(source); doubt != "" {
-		_, keys := source.Keys()
+	_, keys := source.Keys()
+	doubt := contents.Doubt(source)
+	if doubt == "" && contents.ID == 0 && ordersOf(c.env.Bundle()).Presumed && keys < contents.Keys/2 {
+		doubt = "the source may not be the instance that took this one's data over"
+	}
+	if doubt != "" {
 		flaw = protocol.FollowerError{Cause: protocol.SourceIsStranger, Message: fmt.Sprintf(
 			"%s: it has %d keys, and this instance keeps its %d", doubt, keys, contents.Keys)}
 	}

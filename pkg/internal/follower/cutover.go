@@ -216,12 +216,12 @@ func (c *cutover) converge(ctx context.Context) error {
 }
 
 // release lets the source serve again after a cutover that did not finish.
-func (f *Follower) release(ctx context.Context, writer *apply.Writer) error {
+func (f *Follower) release(ctx context.Context, writer *apply.Writer, contents apply.Contents) error {
 	err := f.releaseSource(ctx)
 	if f.leftHeld = err != nil; errors.Is(err, upstream.ErrMayNotHold) {
 		return nil // The only way on is to finish the cutover.
-	} else if err != nil {
-		return err
+	} else if err != nil || contents.Holding != protocol.HoldsCopy {
+		return err // The next full copy replaces whatever bookmarks there are.
 	}
 	return writer.NoteHold(false)
 }

@@ -155,8 +155,8 @@ func (f *Follower) work(ctx context.Context, writer *apply.Writer, given premise
 		return f.rest(ctx, given, contents)
 	case !mayWrite || contents.Holding == protocol.HoldsOwnData:
 		return f.inspect(ctx, writer)
-	case contents.Holds:
-		if err := f.release(ctx, writer); err != nil && !f.isForced() {
+	case contents.Holds || f.leftHeld:
+		if err := f.release(ctx, writer, contents); err != nil && !f.isForced() {
 			return err
 		}
 	}
@@ -176,7 +176,7 @@ func (f *Follower) rest(ctx context.Context, given premise, contents apply.Conte
 func (f *Follower) inspect(ctx context.Context, writer *apply.Writer) error {
 	survey := f.source.Since(time.Now())
 	if err := survey.Unreachable(); err != nil {
-		return err
+		return f.source.Blame(err)
 	} else if err := writer.CheckFit(survey); err != nil {
 		return err
 	}
@@ -198,7 +198,7 @@ func (f *Follower) follow(ctx context.Context, writer *apply.Writer, given premi
 	if f.isForced() && contents.Holding == protocol.HoldsCopy {
 		f.forced = &protocol.CutoverOutcome{Forced: true, GivenUp: f.board.lag()}
 		return nil
-	} else if contents.Flaw == nil && !isMendedByCopy(why) {
+	} else if contents.Flaw == nil && !isMendedByCopy(why) && problemIn(why).Cause != protocol.DoesNotFit {
 		return why
 	} else if contents.Flaw == nil {
 		// The instance has come further since it was assessed.

@@ -303,3 +303,51 @@ func TestAnInstanceThatFailsInACutoverLeavesTheSourceServing(t *testing.T) {
 		eventually(t, "the hold to end", func() error { return server.says("paused_actions:none", "INFO", "clients") })
 	}
 }
+
+func TestAPresumedSuccessorWithFewKeysNeedsAWord(t *testing.T) {
+	t.Parallel()
+	source := start(t, programs(t, "VALKEY_SERVER")[0])
+	source.do("SET", "all that is left", "1")
+	r := newRig(t, 1, source)
+	r.members[0].do("DEBUG", "POPULATE", "10")
+	own := digest(r.members...)
+	r.order(func(s *protocol.Source) { s.Yielded, s.MayReplace, s.Presumed = 1, true, true })
+	r.restart()
+	r.awaitProblem(protocol.SourceIsStranger, "it has 1 keys, and this instance keeps its 10")
+	r.expect(own)
+}
+
+func TestWritesThatDoNotFitWaitForRoomOrANewCopy(t *testing.T) {
+	t.Parallel()
+	source := start(t, programs(t, "VALKEY_SERVER")[0])
+	source.do("SET", "key", "1")
+	r := newRig(t, 1, source)
+	r.members[0].do("CONFIG", "SET", "maxmemory", "8mb")
+	r.restart()
+	r.awaitLinked()
+	overfill := func() {
+		for i := range 100 {
+			source.do("SET", "large"+strconv.Itoa(i), strings.Repeat("x", 200_000))
+		}
+		r.awaitProblem(protocol.DoesNotFit, "limits.memory")
+		source.do("FLUSHALL", "SYNC")
+		source.do("INCR", "small")
+	}
+	overfill()
+	if count, _ := source.do("WAIT", "1", "500").AsInt64(); count != 0 {
+		t.Error("the source's clients are told of a copy that the instance does not have")
+	}
+	token := r.awaitProblem(protocol.DoesNotFit, "has filled").Token
+	r.order(func(s *protocol.Source) { s.Confirmed = token })
+	eventually(t, "the new copy", func() error { return r.members[0].says("1", "GET", "small") })
+	r.awaitLinked()
+
+	overfill()
+	source.do("SET", "last", "1")
+	r.members[0].do("CONFIG", "SET", "maxmemory", "0")
+	r.cutOver()
+	r.expect(digest(source))
+	if err := source.says("sync_full:2\r", "INFO", "stats"); err != nil {
+		t.Error(err)
+	}
+}

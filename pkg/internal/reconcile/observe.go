@@ -46,7 +46,10 @@ func (o observation) paused() bool { return o.resource.Spec.Paused }
 
 // instance is what bundles are rendered from.
 func (o observation) instance() render.Instance {
-	return render.Instance{Namespace: o.resource.Namespace, Name: o.resource.Name, Spec: o.state.Accepted, Restoring: o.state.Restore != nil}
+	return render.Instance{
+		Namespace: o.resource.Namespace, Name: o.resource.Name, Spec: o.state.Accepted,
+		Restoring: o.state.Restore != nil, Following: o.state.SourceAllows().Follower == protocol.TaskFollow,
+	}
 }
 
 // desired returns what should exist by the state.

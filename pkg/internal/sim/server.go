@@ -249,6 +249,8 @@ func (s *server) PauseWrites(_ context.Context, limit time.Duration) error {
 	return nil
 }
 
+func (s *server) DropBookmark(context.Context) error { return errNotModelled }
+
 func (s *server) ResumeWrites(context.Context) error {
 	s.pausedUntil = 0
 	s.w.oracle.offerWrites(s)

@@ -35,7 +35,7 @@ func Decide(f Facts) (state.Source, []plan.Step) {
 	case lifecycle.SourceRemoved:
 		next = state.Source{Since: next.Since}
 	case lifecycle.DataYielded:
-		next = state.Source{Stage: stage, Since: next.Since, Yielded: f.Now.UnixMilli(), MayReplace: true}
+		next = state.Source{Stage: stage, Since: next.Since, Yielded: f.Now.UnixMilli(), MayReplace: true, Presumed: f.Confirm != f.token(askToReplace)}
 	case lifecycle.CopyWhole:
 		next.MayReplace, next.LeftOut = false, cmp.Or(f.said().LeftOut, next.LeftOut)
 	case lifecycle.CopyFinal:

@@ -96,7 +96,7 @@ func Orders(s state.State, confirm string) *protocol.Source {
 	if task == "" {
 		return nil
 	}
-	orders := &protocol.Source{Task: task, Yielded: s.Source.Yielded, MayReplace: s.Source.MayReplace}
+	orders := &protocol.Source{Task: task, Yielded: s.Source.Yielded, MayReplace: s.Source.MayReplace, Presumed: s.Source.Presumed}
 	if task == protocol.TaskFollow {
 		orders.Confirmed = confirm
 	}

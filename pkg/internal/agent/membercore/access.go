@@ -74,3 +74,15 @@ func (u *upkeep) endSupersededHold(done func(error)) {
 	}
 	effect.InOrder(u.command(Server.ResumeWrites), u.poll)(done)
 }
+
+// dropRestoredBookmark keeps the restored backup of a standby from passing for one, once it has writes of its own.
+func (u *upkeep) dropRestoredBookmark(done func(error)) {
+	if u.bundle.Restore == nil || u.bookmarkDropped || !u.server.info.Primary || u.role != rolePrimary || u.gates.fenced || u.server.paused {
+		done(nil)
+		return
+	}
+	u.command(Server.DropBookmark)(func(err error) {
+		u.bookmarkDropped = err == nil
+		done(err)
+	})
+}

@@ -53,6 +53,7 @@ type Server interface {
 	Lead(ctx context.Context) error
 	PauseWrites(ctx context.Context, limit time.Duration) error
 	ResumeWrites(ctx context.Context) error
+	DropBookmark(ctx context.Context) error
 	RequestAcks(ctx context.Context) error
 	Save(ctx context.Context) error
 	RewriteAOF(ctx context.Context) error

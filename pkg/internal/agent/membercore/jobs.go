@@ -132,7 +132,8 @@ func (c *Core) converge(pollErr error) effect.Task {
 	}
 	return effect.EachOf(
 		c.upkeep.configure, c.election.syncRole, c.syncRecord, c.applyGates,
-		c.upkeep.endSupersededHold, c.upkeep.compact, c.upkeep.dropHungClients, c.upkeep.dropStrandedClients,
+		c.upkeep.endSupersededHold, c.upkeep.dropRestoredBookmark,
+		c.upkeep.compact, c.upkeep.dropHungClients, c.upkeep.dropStrandedClients,
 	)
 }
 

@@ -62,9 +62,11 @@ func (id Identity) Setup(bundle *protocol.Bundle) Setup {
 	for _, module := range id.Modules(bundle.Settings) {
 		s.Directives = append(s.Directives, append([]string{"loadmodule"}, module...))
 	}
-	s.Accounts = append(s.Accounts,
-		bundle.Keys.Account(protocol.ReplicationAccount, s.replicationRules...),
-		bundle.Keys.Account(protocol.BackupAccount, "+sync", "+replconf"))
+	s.Accounts = append(s.Accounts, bundle.Keys.Account(protocol.ReplicationAccount, s.replicationRules...))
+	// A backup must not pass part of a source's copy off as the data.
+	if bundle.Access != protocol.Closed {
+		s.Accounts = append(s.Accounts, bundle.Keys.Account(protocol.BackupAccount, "+sync", "+replconf"))
+	}
 	return s
 }
 

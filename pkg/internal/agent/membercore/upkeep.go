@@ -29,6 +29,8 @@ type upkeep struct {
 	auditedAt, sweptAt time.Time
 	// wasReadOnly is what endSupersededHold last found.
 	wasReadOnly bool
+	// bookmarkDropped is true once dropRestoredBookmark has done so.
+	bookmarkDropped bool
 }
 
 // configure applies the bundle if it is new, and audits the server if that is due.

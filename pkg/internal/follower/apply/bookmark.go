@@ -148,5 +148,5 @@ func flawOf(failure *valkey.FailedCommandError) error {
 	if errors.Is(failure, valkey.ErrOtherNode) {
 		return errMovedSlots
 	}
-	return cannotHold("a write of the source cannot be repeated here: %s", failure.Text)
+	return cannotHold("a write of the source cannot be repeated here, perhaps for an option that only Redis has: %s", failure.Text)
 }

@@ -35,6 +35,8 @@ type feedState struct {
 	stream, runID string
 	// reach is an offset that someone has already applied, so a server must have come that far.
 	reach int64
+	// applied is how far the writes have been released.
+	applied int64
 	// confirmed is an offset up to which the shard is known to have kept its slots.
 	confirmed int64
 	// err is nil while writes arrive.
@@ -97,7 +99,10 @@ func (f *Feed) Serves(offset int64) bool {
 }
 
 // Release says that the writes up to an offset have been applied.
-func (f *Feed) Release(offset int64) { f.journal.release(offset) }
+func (f *Feed) Release(offset int64) {
+	f.journal.release(offset)
+	f.update(func(s *feedState) { s.applied = offset })
+}
 
 func (f *Feed) hasGap() bool {
 	_, is := errors.AsType[*GapError](f.Err())

@@ -176,7 +176,8 @@ func (f *Feed) supervise(ctx context.Context, current *link, isShunned func(Serv
 	for ; ctx.Err() == nil; Sleep(ctx, surveyInterval/2) {
 		before := received
 		received = f.Received()
-		if err := current.Acknowledge(received); err != nil {
+		// The server counts this for its clients' WAIT, and a journal is no copy.
+		if err := current.Acknowledge(f.current().applied); err != nil {
 			return err
 		}
 		survey := f.source.Latest()

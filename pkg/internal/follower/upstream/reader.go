@@ -125,7 +125,7 @@ type decoder struct {
 
 // ErrStandby is for a source that follows another. Its full copies would empty the instance, and no hold stops its writes.
 var ErrStandby = &protocol.FollowerError{Cause: protocol.CannotHold, Message: "the source is a standby itself: follow its source instead. " +
-	"If it was only restored from a standby's backup, run FUNCTION DELETE " + valkey.BookmarkLibrary + " there"}
+	"If it has only loaded a standby's snapshot, run FUNCTION DELETE " + valkey.BookmarkLibrary + " there"}
 
 const sentinelChannel = "__sentinel__:hello"
 

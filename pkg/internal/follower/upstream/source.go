@@ -31,6 +31,8 @@ type Source struct {
 	latest    atomic.Pointer[Survey]
 	// unsettledAt is when slots were last seen to move, in Unix nanoseconds.
 	unsettledAt atomic.Int64
+	// triedSince is when the settings came, or nil once they have led to the source.
+	triedSince atomic.Pointer[time.Time]
 	// life bounds the probes, which outlast the call that starts them.
 	life context.Context
 }
@@ -75,10 +77,14 @@ func (s *Source) Since(at time.Time) Survey {
 	time.Sleep(time.Until(last.At.Add(surveyGap)))
 	if s.use(s.settings()) {
 		last = Survey{}
+		s.triedSince.Store(new(time.Now()))
 	}
 	next := Survey{At: time.Now(), Err: errNoSettings}
 	if s.prober != nil {
 		next = s.prober.survey(s.life, last)
+	}
+	if s.prober == nil || next.Unreachable() == nil {
+		s.triedSince.Store(nil)
 	}
 	sameSlots := slices.EqualFunc(last.Shards, next.Shards, func(a, b Shard) bool { return slices.Equal(a.Slots, b.Slots) && !b.Moving })
 	if next.IsCluster && len(last.Shards) > 0 && !sameSlots {
@@ -100,6 +106,17 @@ func (s *Source) use(settings *protocol.Upstream) bool {
 		s.prober = &prober{dialer: dialer{*settings}, probes: map[question]*probe{}}
 	}
 	return true
+}
+
+// Blame takes a source that has never been reached for a mistake in the spec. It returns other errors as they are.
+func (s *Source) Blame(err error) error {
+	const patience = 15 * time.Second
+	_, explained := errors.AsType[*protocol.FollowerError](err)
+	if since := s.triedSince.Load(); err == nil || explained || since == nil || time.Since(*since) < patience {
+		return err
+	}
+	return refusal("the source cannot be reached (%v): check spec.source.addresses, that spec.source.tls is set only if it speaks TLS, "+
+		"and that no policy or firewall keeps the follower's pod out", err)
 }
 
 // IsResharding reports whether slots have moved so lately that more will probably follow.
