@@ -72,7 +72,7 @@ func parseNode(text string) Node {
 		HasBacklog: f.flag("repl_backlog_active"), Keys: map[int]int64{},
 		DataMemory: f.number("used_memory_dataset"), MaxMemory: f.number("maxmemory"),
 	}
-	n.MayBeHeld = f[pauseLeft] == "" || f.isSuperseded()
+	n.MayBeHeld = f[pauseLeft] == "" || f.number(pauseLeft) > (SupersededHold/2).Milliseconds()
 	if upstream := f.endpoint("master_host", "master_port"); upstream.Host != "" {
 		n.Upstream = upstream.String()
 	}
@@ -138,12 +138,15 @@ func (s *Session) PrimaryOf(group string) (string, error) {
 
 // SupersededHold is how long a source's writes are held after a cutover. No one else pauses for years, so an agent that
 // finds such a pause knows what it means.
-const SupersededHold = 10 * 365 * 24 * time.Hour
+const SupersededHold = 4000 * 24 * time.Hour
 
 const pauseLeft = "paused_timeout_milliseconds"
 
+// isSuperseded takes no other long pause for a hold. A server pauses without end while it shuts down or runs FAILOVER.
 func (f fields) isSuperseded() bool {
-	return f.number(pauseLeft) > (SupersededHold / 10 * 9).Milliseconds()
+	const noticedWithin = 90 * 24 * time.Hour
+	age := SupersededHold.Milliseconds() - f.number(pauseLeft)
+	return age >= 0 && age < noticedWithin.Milliseconds()
 }
 
 // PauseWrites holds clients' writes for at least the given time.

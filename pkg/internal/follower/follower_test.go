@@ -298,7 +298,7 @@ func TestAnInstanceThatFailsInACutoverLeavesTheSourceServing(t *testing.T) {
 	r.restart()
 	r.awaitLinked()
 	r.order(func(s *protocol.Source) { s.Cutover = protocol.CutoverSafe })
-	eventually(t, "the hold", func() error { return source.says("paused_timeout_milliseconds:315", "INFO", "clients") })
+	eventually(t, "the hold", func() error { return source.says("paused_timeout_milliseconds:345", "INFO", "clients") })
 	for _, server := range []*server{source, replica} {
 		eventually(t, "the hold to end", func() error { return server.says("paused_actions:none", "INFO", "clients") })
 	}
