@@ -116,3 +116,35 @@ metadata:
 spec:
   policyName: valkeeper
   validationActions: [Deny]
+---
+# Keeps spec.deletionProtection. A namespace that is being deleted could never go while one of its objects stayed.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: valkeeper-deletion
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [valkeeper.dev]
+        apiVersions: [v1alpha1]
+        operations: [DELETE]
+        resources: [valkeys]
+  matchConditions:
+    - name: protected
+      expression: dyn(oldObject).spec.?deletionProtection.orValue(false) && !has(dyn(oldObject).metadata.deletionTimestamp)
+  validations:
+    - expression: has(dyn(namespaceObject).metadata.deletionTimestamp)
+      reason: Forbidden
+      messageExpression: >-
+        'spec.deletionProtection is true; to delete the instance, first run: kubectl patch valkey ' + string(dyn(oldObject).metadata.name) +
+        ' --namespace ' + string(dyn(oldObject).metadata.namespace) + " --type merge --patch '" + '{"spec":{"deletionProtection":false}}' + "'"
+      message: "spec.deletionProtection is true: set it to false before you delete the instance"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: valkeeper-deletion
+spec:
+  policyName: valkeeper-deletion
+  validationActions: [Deny]

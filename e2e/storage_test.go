@@ -122,19 +122,14 @@ func TestClassThatCannotGrow(t *testing.T) {
 	fw.Eventually(t, "the rest of the edit", func() error { return in.HasOption(t, admin, "hz", "20") })
 
 	fw.Step(t, "until the volumes are replaced", func(t *testing.T) {
-		replace := func(pod string) {
-			fw.Must(ns.Kubectl("delete", "pvc", fw.ClaimOf(pod), "--wait=false"))(t)
-			in.DeletePods(t, fw.Gracefully, pod)
-			fw.Eventually(t, pod+" to rejoin", func() error { return in.Answers(t, admin, pod, "ROLE", fw.AsReplica) })
-		}
-		primary, replica := in.Primary(t, 0), in.Replica(t, 0)
-		fw.Must(ns.Kubectl("delete", "statefulset", "cache-0", "--cascade=orphan"))(t)
-		replace(replica)
-		in.AwaitStatus(t, "to have both members", func(status v1alpha1.ValkeyStatus) error { return fw.Equal("those ready", status.ReadyMembers, 2) })
-		fw.Must(ns.Kubectl("annotate", "pod", replica, v1alpha1.AnnotationPromote+"=true"))(t)
-		fw.Eventually(t, primary+" to follow", func() error { return in.Answers(t, admin, primary, "ROLE", fw.AsReplica) })
-		replace(primary)
-		in.AwaitWhole(t)
+		in.Change(t, "storage: {size: 1Gi}")
+		in.UnderLedger(t, fw.KeepsAcknowledged, func() {
+			in.Edit(t, "storage: {size: 2Gi}")
+			in.AwaitStalled(t, v1alpha1.ReasonVolumeResize, "delete the claims")
+			for _, pod := range in.MemberNames(t) {
+				ns.AwaitReplacement(t, fw.Claims, fw.ClaimOf(pod), func() { ns.Delete(t, fw.Claims, fw.ClaimOf(pod)) })
+			}
+		})
 		awaitCapacity(t, in, "2Gi")
 		seeded.Verify(t)
 	})

@@ -67,7 +67,7 @@ func TestTLSFromUsersSecret(t *testing.T) {
 	names := ns.Hostname("*")
 	current := ca.Issue(t, names, valid)
 	ns.SetCertificate(t, secret, current, ca.Certificate)
-	in := ns.CreateInstance(t, "cache", "tls: {secretName: "+secret+", requireClientCert: true}")
+	in := ns.CreateInstance(t, "cache", "tls: {secretName: "+secret+", requireClientCert: true, trustDelay: 8s}")
 	in.Identity = ca.Issue(t, "client.test", valid)
 	in.AwaitReady(t)
 	seeded, before := in.Seed(t), in.Incarnations(t)
@@ -117,8 +117,12 @@ func TestTLSFromUsersSecret(t *testing.T) {
 
 	fw.Step(t, "a change of CA trusts both", func(t *testing.T) {
 		next := fw.NewAuthority(t, "second")
+		old := current
 		current = next.Issue(t, names, valid)
 		ns.SetCertificate(t, secret, current, next.Certificate)
+		in.AwaitUnready(t, "clients have until")
+		fw.Require(t, errors.Join(in.Serves(t, old),
+			fw.Equal("that clients know the new CA", bytes.Contains(ns.Secret(t, "cache-connection")[fw.CAKey], bytes.TrimSpace(next.Certificate)), true)))
 		in.AwaitServed(t, current)
 		bundle := ns.Secret(t, "cache-connection")[fw.CAKey]
 		for _, trusted := range []fw.Authority{ca, next} {
@@ -131,13 +135,4 @@ func TestTLSFromUsersSecret(t *testing.T) {
 	})
 	fw.Step(t, "new links use the new CA", func(t *testing.T) { fw.FailPrimary(t, in, fw.PodDeleted) })
 	seeded.Verify(t)
-}
-
-func TestTLSIsNotTurnedOnOrOff(t *testing.T) {
-	t.Parallel()
-	ns := fw.NewNamespace(t)
-	ns.CreateInstance(t, "plain", "paused: true")
-	ns.CreateInstance(t, "secure", "paused: true", fw.WithTLS)
-	fw.ExpectRefusal(t, ns.EditSpec(t, fw.Valkeys, "plain", fw.WithTLS), "spec.tls.*new instance")
-	fw.ExpectRefusal(t, ns.EditSpec(t, fw.Valkeys, "secure", "tls: null"), "spec.tls.*new instance")
 }

@@ -29,7 +29,7 @@ func main() {
 
 	here := pod.Pod{
 		Name: os.Getenv("POD_NAME"), Namespace: os.Getenv("VALKEEPER_NAMESPACE"),
-		IPs: strings.Split(os.Getenv("POD_IPS"), ","), Server: "valkey-server",
+		IPs: strings.Split(os.Getenv("POD_IPS"), ","), Server: "valkey-server", Storage: protocol.Storage(os.Getenv(protocol.StorageVariable)),
 		DataDir: protocol.DataDir, RunDir: protocol.RunDir, BundleDir: protocol.BundleDir, Log: logging.New(zap.InfoLevel).Named("agent"),
 	}
 	// A failure of the console is its caller's news, and no reason for the container's next end.

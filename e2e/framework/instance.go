@@ -17,8 +17,10 @@ type Instance struct {
 	NS   *Namespace
 	Name string
 
-	// These follow from the spec at creation.
-	secure, ipv6   bool
+	// These follow from the spec at creation. Change keeps the first two up to date.
+	secure         bool
+	tlsPort        int64
+	ipv6           bool
 	SharedSentinel string
 
 	// Identity is the client certificate to present, if not one that the operator issued.
@@ -50,7 +52,32 @@ func (ns *Namespace) Instance(t testing.TB, name string) *Instance {
 func (ns *Namespace) instanceWith(name string, fields map[string]any) *Instance {
 	family, _, _ := unstructured.NestedString(fields, "access", "ipFamily")
 	shared, _, _ := unstructured.NestedString(fields, "sentinel", "sharedName")
-	return &Instance{NS: ns, Name: name, secure: fields["tls"] != nil, ipv6: family == "IPv6", SharedSentinel: shared}
+	in := &Instance{NS: ns, Name: name, ipv6: family == "IPv6", SharedSentinel: shared}
+	in.noteTLS(fields)
+	return in
+}
+
+func (in *Instance) noteTLS(fields map[string]any) {
+	port, _, _ := unstructured.NestedNumberAsFloat64(fields, "tls", "port")
+	in.secure, in.tlsPort = fields["tls"] != nil, int64(port)
+}
+
+// port returns where the instance has what is usually at ServerPort or SentinelPort.
+func (in *Instance) port(usual string) string {
+	switch {
+	case in.tlsPort == 0:
+		return usual
+	case usual == SentinelPort:
+		return fmt.Sprint(in.tlsPort + 20000)
+	}
+	return fmt.Sprint(in.tlsPort)
+}
+
+// Plain returns the instance as a client without TLS sees it.
+func (in *Instance) Plain() *Instance {
+	plain := *in
+	plain.secure, plain.tlsPort = false, 0
+	return &plain
 }
 
 // Get reads the resource.
@@ -76,6 +103,8 @@ func (in *Instance) Change(t testing.TB, spec ...string) {
 	t.Helper()
 	in.Edit(t, spec...)
 	in.AwaitReady(t)
+	now := in.NS.Instance(t, in.Name)
+	in.secure, in.tlsPort = now.secure, now.tlsPort
 }
 
 // EraseStatus removes the whole status.

@@ -92,10 +92,16 @@ func (l *Ledger) AwaitWrites(t testing.TB) *Ledger {
 // Verify shows that writes succeed now, stops the ledger, and checks its guarantee.
 func (l *Ledger) Verify(t testing.TB) wire.Progress {
 	t.Helper()
-	progress := l.AwaitWrites(t).stop(t)
+	return l.AwaitWrites(t).VerifyAt(t, l.Spec.Target)
+}
+
+// VerifyAt stops the ledger, and checks its guarantee through a target that may not be the one it wrote to.
+func (l *Ledger) VerifyAt(t testing.TB, target wire.Target) wire.Progress {
+	t.Helper()
+	progress := l.stop(t)
 	var losses wire.Losses
 	Eventually(t, "the ledger to be readable", func() (err error) {
-		losses, err = Call[wire.Losses](l.Client, wire.PathLedgerAudit, wire.Audit{ID: l.Spec.ID, Target: l.Spec.Target})
+		losses, err = Call[wire.Losses](l.Client, wire.PathLedgerAudit, wire.Audit{ID: l.Spec.ID, Target: target})
 		return err
 	})
 	t.Logf("%s: %d writes, %d lost, %d errors, longest stall %s", l.Spec.ID,

@@ -48,7 +48,7 @@ func (in *Instance) DefaultLogin(t testing.TB) Login {
 // Service is the way in for an application. Without TLS it is an IP, so that no test depends on the node that runs DNS.
 func (in *Instance) Service(t testing.TB, who Login) wire.Target {
 	t.Helper()
-	target := wire.Target{Mode: wire.Plain, Address: net.JoinHostPort(in.host(t, in.Name), ServerPort), Retry: true, TLS: Must(in.clientTLS(""))(t)}
+	target := wire.Target{Mode: wire.Plain, Address: net.JoinHostPort(in.host(t, in.Name), in.port(ServerPort)), Retry: true, TLS: Must(in.clientTLS(""))(t)}
 	if in.Arch(t) == v1alpha1.ArchCluster {
 		target.Mode = wire.Cluster
 	}
@@ -61,7 +61,7 @@ func (in *Instance) ThroughSentinels(t testing.TB) wire.Target {
 	data := in.NS.Secret(t, in.Name+"-connection")
 	return wire.Target{
 		Mode:             wire.Sentinel,
-		Address:          net.JoinHostPort(in.host(t, in.SentinelService()), SentinelPort),
+		Address:          net.JoinHostPort(in.host(t, in.SentinelService()), in.port(SentinelPort)),
 		Username:         string(data["username"]),
 		Password:         data["password"],
 		SentinelGroup:    string(data["sentinelGroup"]),
@@ -86,7 +86,7 @@ func (in *Instance) Direct(who Login, name, port string) (wire.Target, error) {
 		service = in.SentinelService()
 	}
 	trust, err := in.clientTLS(in.NS.Hostname(service))
-	return wire.Target{Mode: wire.Plain, Address: net.JoinHostPort(ip, port), TLS: trust}.As(who.Username, who.Password), err
+	return wire.Target{Mode: wire.Plain, Address: net.JoinHostPort(ip, in.port(port)), TLS: trust}.As(who.Username, who.Password), err
 }
 
 // Ask runs a command on one member, and returns the flattened reply.

@@ -186,7 +186,7 @@ func (j *job) saveShard(ctx context.Context, bundle *protocol.Bundle, from elect
 		return err
 	}
 	server := valkey.Target{
-		Network: "tcp", Address: protocol.Endpoint{Host: member.IP, Port: protocol.ServerPort}.String(), TLS: secure,
+		Network: "tcp", Address: protocol.Endpoint{Host: member.IP, Port: bundle.TLS.Ports().Main()}.String(), TLS: secure,
 		Username: protocol.BackupAccount, Password: bundle.Keys[0].Password(protocol.BackupAccount),
 	}
 	j.log.Info("saving", zap.Int("shard", member.Shard), zap.String("from", from.Name))

@@ -65,6 +65,9 @@ func State(instance string) string { return instance + "-state" }
 // Internal names the Secret that holds the generated credentials.
 func Internal(instance string) string { return instance + "-internal" }
 
+// Retained names the Secret that stays with the instance's volumes.
+func Retained(instance string) string { return instance + "-retained" }
+
 // Config names the Secret that holds the agents' bundle.
 func Config(instance string) string { return instance + "-config" }
 

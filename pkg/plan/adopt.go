@@ -5,6 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/internal/staged"
 	"valkeeper.dev/valkeeper/pkg/state"
 )
 
@@ -14,6 +16,8 @@ type Running struct {
 	Formed bool
 	// Sets holds the UID of each shard's StatefulSet.
 	Sets map[int]types.UID
+	// Volumes are those that each of the StatefulSets makes.
+	Volumes []Volumes
 	// Pods are those that have been given a role.
 	Pods []RunningPod
 }
@@ -33,6 +37,9 @@ func Adopt(s state.State, running Running) state.State {
 	s = s.Clone()
 	if running.Formed {
 		s.Formed, s.Restore = true, nil
+	}
+	if !s.Changes.Has(staged.Storage) && len(running.Volumes) > 0 {
+		s.Accepted.Storage = adoptedStorage(s.Accepted.Storage, running.Volumes)
 	}
 	if !s.Formed || s.Accepted.SentinelsOnly {
 		return s
@@ -67,4 +74,17 @@ func Adopt(s state.State, running Running) state.State {
 	slices.Sort(retired)
 	s.Retired = retired
 	return s
+}
+
+// adoptedStorage goes by the StatefulSets for whether there is any. Outside a change they all agree with the accepted spec, unless
+// the state is from before one. Going on to the wanted storage is then an ordinary edit.
+func adoptedStorage(accepted *api.Storage, sets []Volumes) *api.Storage {
+	at := slices.IndexFunc(sets, func(v Volumes) bool { return v != Volumes{} })
+	switch {
+	case at < 0:
+		return nil
+	case accepted == nil:
+		return sets[at].storage()
+	}
+	return accepted
 }

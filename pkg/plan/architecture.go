@@ -69,6 +69,7 @@ func (replicaArch) repairRules() []rule {
 		(*planner).cancelHandovers,
 		(*planner).syncRoleLabels,
 		(*planner).acceptDataLoss,
+		(*planner).remountVolumes,
 		(*planner).fillVacancies,
 		(*planner).relieveStoppingPrimary,
 		(*planner).killBusyPrimary,
@@ -107,6 +108,7 @@ func (failoverArch) repairRules() []rule {
 		(*planner).cancelHandovers, // One may be left from before a change of spec.arch.
 		(*planner).syncRoleLabels,
 		(*planner).acceptDataLoss,
+		(*planner).remountVolumes,
 		(*planner).fillVacancies,
 		(*planner).leaveFullDisks,
 		(*planner).replaceLostMembers,
@@ -140,6 +142,7 @@ func (clusterArch) repairRules() []rule {
 		(*planner).recordPrimaries,
 		(*planner).syncRoleLabels,
 		(*planner).acceptDataLoss,
+		(*planner).remountVolumes,
 		(*planner).fillVacancies,
 		(*planner).leaveFullDisks,
 		(*planner).replaceLostMembers,

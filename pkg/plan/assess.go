@@ -6,6 +6,7 @@ import (
 	"time"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/internal/staged"
 	"valkeeper.dev/valkeeper/pkg/lifecycle"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
@@ -27,6 +28,10 @@ type Assessment struct {
 	Stall *Stall
 	// Busy is true while data is being loaded, copied or moved, which may rightly take any time.
 	Busy bool
+	// Due is when the instance goes on, if it waits only for a time. HeldUntil is that of the maintenance window.
+	Due, HeldUntil time.Time
+	// Scale is the present number of what spec.scale counts.
+	Scale int
 }
 
 // Assess judges a snapshot.
@@ -50,6 +55,14 @@ func Assess(s *Snapshot) Assessment {
 	}
 	firstUnready = cmp.Or(firstUnready, s.unreadyBeyondMembers())
 	change := s.pendingChange()
+	var timed string
+	timed, a.Due, a.HeldUntil = s.timedWait()
+	if change == "" && firstUnready == "" {
+		change = timed
+	} else {
+		a.Due = time.Time{}
+	}
+	a.Scale = s.scale()
 
 	a.Ready, a.Change = min(a.Ready, a.Desired), change
 	a.Stall = cmp.Or(a.Stall, s.refusedPod(), s.unwritable(), s.stuckDeparture())
@@ -132,7 +145,7 @@ func (a *Assessment) add(s *Snapshot, m Member, health Health) {
 	if m.Pod != nil {
 		status.Node, status.Role = m.Pod.Node.Name, s.role(m)
 		if m.Pod.IP != "" {
-			status.Address = protocol.Endpoint{Host: m.Pod.IP, Port: protocol.ServerPort}.String()
+			status.Address = protocol.Endpoint{Host: m.Pod.IP, Port: s.spec().Ports().Main()}.String()
 		}
 	}
 	if m.Report != nil {
@@ -191,7 +204,7 @@ const StuckAfter = 5 * time.Minute
 
 // Stuck returns the stall of an instance whose message has been the same for a time, or nil. It is for causes that no rule knows.
 func (a Assessment) Stuck(message string, unchanged time.Duration) *Stall {
-	if a.Event == lifecycle.Whole || a.Event == lifecycle.Halted || a.Busy || unchanged < StuckAfter {
+	if a.Event == lifecycle.Whole || a.Event == lifecycle.Halted || a.Busy || !a.Due.IsZero() || unchanged < StuckAfter {
 		return nil
 	}
 	return &Stall{api.ReasonNoProgress, "nothing has changed for five minutes: " + message + "; the Events and logs of the pods may say why"}
@@ -201,6 +214,11 @@ func (a Assessment) Stuck(message string, unchanged time.Duration) *Stall {
 func (s *Snapshot) pendingChange() string {
 	if pending := s.restorePending(); pending != "" {
 		return pending
+	}
+	for _, change := range s.Changes {
+		if change.Until.IsZero() && (change.Kind != staged.TLS || !s.restartsAreHeld()) {
+			return change.Message
+		}
 	}
 	if len(s.Shards) != s.spec().ShardCount() {
 		return fmt.Sprintf("going from %d shards to %d", len(s.Shards), s.spec().ShardCount())
@@ -221,7 +239,7 @@ func (s *Snapshot) pendingChange() string {
 			return m.Name + " rewrites its files before its memory limit falls"
 		}
 	}
-	if outdated := count(s.Own(), s.outdated); outdated > 0 {
+	if outdated := count(s.Own(), s.outdated); outdated > 0 && !s.restartsAreHeld() {
 		return fmt.Sprintf("%d pod(s) to update", outdated)
 	}
 	for _, m := range s.Members() {
@@ -233,4 +251,23 @@ func (s *Snapshot) pendingChange() string {
 		return fmt.Sprintf("%d pod(s) are shutting down", s.Leftovers)
 	}
 	return s.Awaited
+}
+
+// timedWait says what waits only for a time, and until when. That may be days, so it hides nothing else that is amiss.
+func (s *Snapshot) timedWait() (message string, due, window time.Time) {
+	message, window = s.heldByWindow()
+	for _, change := range s.Changes {
+		if !change.Until.IsZero() {
+			return change.Message, change.Until, window
+		}
+	}
+	return message, window, window
+}
+
+// scale returns the present number of what spec.scale counts.
+func (s *Snapshot) scale() int {
+	if s.arch().sharded() || len(s.Shards) == 0 {
+		return len(s.Shards)
+	}
+	return len(s.Shards[0].Members) - 1
 }

@@ -30,6 +30,8 @@ type Found struct {
 	RetainedShards, FilledShards []int
 	// Checkpoint is the copy of a lost state's, or zero.
 	Checkpoint state.Checkpoint
+	// Granted is what autoscaling gave the instance, or the one that left its volumes.
+	Granted spec.Size
 	// ImageModules is that of the members' settings, if they have any.
 	ImageModules bool
 	// DefaultImage and DefaultExporterImage are the operator's. Empty means the built-in one.
@@ -63,6 +65,7 @@ func Begin(wanted spec.Spec, found Found) state.State {
 	if wanted.Image == "" && found.Image != "" {
 		s.DefaultImage = found.Image
 	}
+	s.Granted = found.Granted
 	s.Accepted = Complete(wanted, s)
 	s.ProvenServer, s.ProvenSentinel = s.Accepted.ServerShape(), s.Accepted.SentinelShape()
 	s = s.From(found.Checkpoint)
@@ -75,6 +78,7 @@ func Begin(wanted spec.Spec, found Found) state.State {
 
 // Complete fills in the parts of a spec that depend on the past.
 func Complete(wanted spec.Spec, s state.State) spec.Spec {
+	wanted = wanted.WithoutScale().GrownTo(s.Granted)
 	wanted.Image = cmp.Or(wanted.Image, s.DefaultImage)
 	wanted.RestartedAt = cmp.Or(wanted.RestartedAt, s.Accepted.RestartedAt)
 	wanted.Paused, wanted.ImageModules = false, s.Accepted.ImageModules
@@ -103,6 +107,7 @@ func Intend(s *Snapshot, wanted spec.Spec, dryRun DryRun) (state.State, []Stall)
 	after := s.cached()
 	after.State = next
 	after.noteWorkingConfigs(s)
+	after.State.Rolling = after.rolling()
 	next = after.State
 
 	next.Shards = grown(next.Shards, next.Accepted.ShardCount(), after.wantedMembers)
@@ -154,14 +159,23 @@ func (s *Snapshot) accept(wanted spec.Spec, dryRun DryRun) (state.State, []Stall
 	if s.VotersAwait(wanted) != "" {
 		wanted.Arch, wanted.Sentinel, wanted.ReplicasPerShard = before.Arch, before.Sentinel, before.ReplicasPerShard
 	}
-	if wanted.Stopped && !before.Stopped && slices.ContainsFunc(s.Members(), Member.claimDeleted) {
-		wanted.Stopped = false // The volume would go with the pod. The stop follows once the member has a new one.
+	if unfit := s.checkStorage(wanted); unfit != nil {
+		wanted, stalls = withStorageOf(before, wanted), append(stalls, *unfit)
+	}
+	if replacesVolumes(before.Storage, wanted.Storage) && !s.canChangeStorage() {
+		wanted = withStorageOf(before, wanted)
+	}
+	wanted, held := s.holdForWindow(wanted)
+	// The data would go with the pods. The stop follows once every member has the volume that it is to have.
+	volumesAreInFlux := s.changesStorage() || replacesVolumes(before.Storage, wanted.Storage) || slices.ContainsFunc(s.Members(), Member.claimDeleted)
+	if wanted.Stopped && !before.Stopped && (volumesAreInFlux || !wanted.Persistent()) {
+		wanted.Stopped = false
 	}
 	if wanted.Source == nil && before.Source != nil && s.State.SourceAllows().Follower == protocol.TaskFollow {
 		wanted.Source = before.Source // Only a cutover ends following.
 	}
 	next := s.State.Clone()
-	next.Accepted, next.Measured = wanted, s.measured(wanted, tooSmall)
+	next.Accepted, next.Measured, next.Held = wanted, s.measured(wanted, tooSmall), held
 	next.RestoreSkipped = whyRestoreIsSkipped(s.State, wanted)
 	return next, stalls
 }
@@ -234,12 +248,13 @@ func (s *Snapshot) wantedMembers(shard int) int {
 		return size
 	}
 	lone := s.Shards[shard].Members[0]
-	if s.spec().Persistent() || !s.State.Formed {
-		return 1 + btoi(lone.claimDeleted())
+	movesData := s.needsOtherStorage(lone) && !s.holdsNothing(lone)
+	if s.hasVolume(lone) && !s.needsOtherStorage(lone) || !s.State.Formed {
+		return 1 + btoi(lone.claimDeleted() || movesData)
 	}
 	mayRoll := shard == canaryShard || !s.isUntested(shard)
 	rollIsDue := mayRoll && s.needsNewPod(lone)
-	if lone.Running() && (lone.Pod.Node.Cordoned || rollIsDue) {
+	if lone.claimDeleted() || lone.Running() && (lone.Pod.Node.Cordoned || rollIsDue) {
 		return 2
 	}
 	return 1
@@ -252,8 +267,7 @@ func (s *Snapshot) HoldsDrains(shard int) bool {
 		return false
 	}
 	members := s.Shards[shard].Members
-	dataGoesWithPod := !s.spec().Persistent() || members[0].claimDeleted()
-	return dataGoesWithPod && all(members[1:], func(m Member) bool { return s.reportedFailure(m).OK() || s.awaitsNode(m) })
+	return s.dataGoesWithPod(members[0]) && all(members[1:], func(m Member) bool { return s.reportedFailure(m).OK() || s.awaitsNode(m) })
 }
 
 func (s *Snapshot) rollPending(wanted spec.Spec) bool {

@@ -135,7 +135,7 @@ func (s *Snapshot) expendable(m Member) bool {
 		return !s.Inherited(m.Claim)
 	}
 	primary, hasPrimary := s.Shards[m.Shard].Primary()
-	if s.spec().Persistent() || !hasPrimary {
+	if s.hasVolume(m) || !hasPrimary {
 		return false
 	}
 	// A primary whose own node is silent would not learn of the new pod, and would go on taking the old one's heartbeat acks.

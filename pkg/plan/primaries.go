@@ -35,6 +35,9 @@ func (p *planner) fillVacancy(shard Set) {
 	if slices.ContainsFunc(shard.Members, func(m Member) bool { return m.Running() && m.Report.Accepting }) {
 		return
 	}
+	if p.needsItsVolumes(shard) && slices.ContainsFunc(shard.Members, p.leavesVolumeIdle) {
+		return
+	}
 	copies := p.copies(shard)
 	best, anyCopy := copies.Best()
 	v := vacancy{shard: shard, copies: copies}

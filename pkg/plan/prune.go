@@ -33,7 +33,7 @@ func (DeleteStatefulSet) isAction() {}
 // Prune returns the steps that delete the StatefulSets and claims that a scale-in has left over. The snapshot's state must
 // be the stored one, and must have been through Adopt with the same objects.
 func Prune(s *Snapshot, existing Existing) []Step {
-	var steps []Step
+	steps := s.pruneStorage()
 	for _, set := range existing.Sets {
 		isShard := slices.ContainsFunc(s.Shards, func(shard Set) bool { return shard.Name == set.Name })
 		isSentinels := set.Name == s.Sentinels.Name && len(s.Sentinels.Members) > 0

@@ -34,7 +34,7 @@ func (p *planner) recordPrimaries() {
 		record.Predecessor, record.Planned, record.Missed = "", false, primary.Report.Copy.Missed
 		record.MissedOffset = primary.Report.Copy.MissedOffset
 		record.Behind = nil
-		if p.spec().Persistent() && p.State.Formed {
+		if p.hasVolume(primary) && p.State.Formed {
 			record.Behind = leftBehind(shard, primary.Report)
 		}
 	}
@@ -91,7 +91,7 @@ func lostWrites(primary string, why protocol.Promotion, before state.Shard) stri
 func (s *Snapshot) lastBehind(shard Set) []string {
 	record := s.State.Shards[shard.Index]
 	old, _ := shard.find(record.Primary)
-	if last := old.LastReport; s.spec().Persistent() && last != nil && last.Copy.WasPrimary && last.Copy.Term == record.Term {
+	if last := old.LastReport; s.hasVolume(old) && last != nil && last.Copy.WasPrimary && last.Copy.Term == record.Term {
 		return leftBehind(shard, last)
 	}
 	return record.Behind

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/internal/staged"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/slots"
 )
@@ -93,7 +94,7 @@ func (p *planner) reshard() {
 	involved := slices.Concat(p.Shards[next.from].Members, p.Shards[next.to].Members)
 	fit := func(m Member) bool { return p.works(m) && p.peersAgree(m) }
 	otherWorkComesFirst := len(p.openSlots()) > 0 || p.electing || p.disrupted[next.from] || p.disrupted[next.to]
-	if otherWorkComesFirst || !all(involved, fit) {
+	if otherWorkComesFirst || !all(involved, fit) || p.State.Changes.At(staged.TLS, staged.GuardTLS, staged.SwitchTLS) {
 		return
 	}
 	// The target ends the move with an epoch above those it knows, which has to beat the source's.

@@ -217,7 +217,7 @@ func (p *planner) superviseRestore() bool {
 	p.replaceLostMembers()
 	// No client has written yet, so outdated pods are all replaced at once.
 	for _, m := range those(members, func(m Member) bool { return m.Pod != nil && !m.Pod.Terminating && !m.onLostNode() && p.outdated(m) }) {
-		if p.setOf(m).Template == p.wantedRevision(m.Shard) {
+		if p.setOf(m).Template == p.wantedRevision(m.Shard) && p.wouldGetWantedStorage(m) {
 			p.replaceToUpdate(m, DeletePod{})
 		}
 	}

@@ -29,13 +29,19 @@ func (s *Snapshot) needsNewPod(m Member) bool {
 	}
 	wanted := s.wantedRevision(m.Shard)
 	resizeIsEnough := m.Pod.Stamp == wanted || m.Pod.Stamp.ResizesTo(wanted)
-	needsRestart := m.Report != nil && m.Report.RestartNeeded
-	return !resizeIsEnough || m.Pod.CannotResize || m.claimDeleted() || needsRestart
+	return !resizeIsEnough || m.claimDeleted() || s.needsOtherStorage(m) || s.asksForRestart(m) && s.mayRestartOnRequest()
 }
 
 // dueForReplacing reports whether a member needs a new pod, and its StatefulSet would now make that as wanted.
 func (s *Snapshot) dueForReplacing(m Member) bool {
-	return s.needsNewPod(m) && !m.Pod.Terminating && s.setOf(m).Template == s.wantedRevision(m.Shard)
+	return s.needsNewPod(m) && !m.Pod.Terminating && s.setOf(m).Template == s.wantedRevision(m.Shard) && s.wouldGetWantedStorage(m)
+}
+
+func (s *Snapshot) wouldGetWantedStorage(m Member) bool {
+	if m.Shard == NoShard || s.setOf(m).Volumes == nil {
+		return true
+	}
+	return *s.setOf(m).Volumes == VolumesOf(s.spec().Storage) && s.makesWantedVolumes(*s.setOf(m)) && !s.isBlocked(m)
 }
 
 // replaceBrokenPods replaces a pod that failed on a spec which has since changed. It waits for nothing to be healthy,
@@ -46,6 +52,9 @@ func (p *planner) replaceBrokenPods() {
 	for _, m := range p.Own() {
 		replaceable := m.Pod != nil && !m.Pod.Terminating && !m.onLostNode() && p.setOf(m).Template != spec.Stamp{}
 		if replaceable && !alreadyDisrupted[m.Shard] && p.newPodMayFix(m) && !p.podHoldsData(m) {
+			if p.wouldGetWantedStorage(m) {
+				p.giveUpClaim(m)
+			}
 			p.disrupt(Step{
 				Member: m, Action: DeletePod{}, Reason: reasonReplacing,
 				Why: fmt.Sprintf("replacing %s, which did not start on an earlier spec", m.Name),
@@ -63,7 +72,8 @@ func (s *Snapshot) newPodMayFix(m Member) bool {
 		return true
 	}
 	oldRevision := m.Pod.Stamp != s.setOf(m).Template && m.Pod.Stamp != s.wantedRevision(m.Shard)
-	return oldRevision && (s.failing(m) || !m.Pod.HasRun)
+	oldStorage := s.needsOtherStorage(m) && s.wouldGetWantedStorage(m)
+	return (oldRevision || oldStorage) && (s.failing(m) || !m.Pod.HasRun)
 }
 
 // podHoldsData reports whether deleting a member's pod may cost a live copy, a Sentinel's vote or a shard's last files.
@@ -74,8 +84,11 @@ func (s *Snapshot) podHoldsData(m Member) bool {
 	if m.Shard == NoShard {
 		return m.Running()
 	}
-	filesGoWithPod := !s.spec().Persistent() || m.claimDeleted()
-	return filesGoWithPod && !s.holdsNothing(m) && !s.setOf(m).Led()
+	if s.hasVolume(m) && s.needsOtherStorage(m) && !s.holdsNothing(m) {
+		primary, hasPrimary := s.setOf(m).Primary()
+		return !hasPrimary || !s.standsIn(primary)
+	}
+	return s.dataGoesWithPod(m) && !s.holdsNothing(m) && !s.setOf(m).Led()
 }
 
 // resize changes CPU and memory in place.
@@ -91,7 +104,7 @@ func (p *planner) resize() {
 func (p *planner) resizeSet(set Set) {
 	wanted := p.wantedRevision(set.Index)
 	due := those(set.Members, func(m Member) bool {
-		return m.staying() && m.Pod.Stamp != wanted && !p.needsNewPod(m) && p.fitsComingLimit(m)
+		return m.staying() && m.Pod.Stamp != wanted && !p.needsNewPod(m) && !m.Pod.CannotResize && p.fitsComingLimit(m)
 	})
 	slices.SortStableFunc(due, func(a, b Member) int { return btoi(a.Report.Primary) - btoi(b.Report.Primary) })
 	if len(due) > 0 && p.isUntested(set.Index) {
@@ -118,7 +131,7 @@ func (s *Snapshot) fitsComingLimit(m Member) bool {
 // gracePeriod is generous, since a pod goes as soon as it has saved.
 func (s *Snapshot) gracePeriod(m Member) time.Duration {
 	const slowDisk, atLeast = 4, 5 * time.Minute
-	if !s.spec().Persistent() {
+	if !s.hasVolume(m) {
 		return 0
 	}
 	return max(spec.ShutdownTime(slowDisk*m.Report.Gauges.DataMemory), atLeast)
@@ -181,13 +194,14 @@ func (p *planner) rollShard(shard Set) {
 // mayRestartAlone reports whether a member with no replica loses nothing with its pod. It must be able to save on its
 // way out, to a volume that stays, unless no client has written yet.
 func (s *Snapshot) mayRestartAlone(m Member) bool {
-	if m.Report.DiskProblem != "" || m.claimDeleted() {
+	if m.Report.DiskProblem != "" || m.claimDeleted() || s.needsOtherStorage(m) && !s.holdsNothing(m) {
 		return false
 	}
 	return s.spec().Persistent() || !s.State.Formed
 }
 
 func (p *planner) replaceToUpdate(m Member, action DeletePod) {
+	p.giveUpClaim(m)
 	p.disrupt(Step{Member: m, Action: action, Reason: reasonReplacing, Why: "replacing " + m.Name + " to update it"})
 }
 

@@ -101,7 +101,7 @@ func (s *Snapshot) settled(primary Member) bool {
 // Outgrown reports whether a volume is that of a member which was scaled in. Kept, it would be a stale copy that waits
 // for the next scale-out.
 func (s *Snapshot) Outgrown(shard, ordinal int) bool {
-	if !s.spec().Persistent() || s.spec().Stopped || !s.State.Formed {
+	if !s.spec().Persistent() && !s.changesStorage() || s.spec().Stopped || !s.State.Formed {
 		return false
 	}
 	if shard >= len(s.Shards) {

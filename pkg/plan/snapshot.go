@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/internal/staged"
 	"valkeeper.dev/valkeeper/pkg/plan/election"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/spec"
@@ -34,10 +35,14 @@ type Snapshot struct {
 	SharedSentinels []Member
 	// Awaited is something outside the members that is not there yet, such as a load balancer's address.
 	Awaited string
+	// Changes say how those of several stages are doing.
+	Changes []staged.Progress
 	// RestoreJob is that of State.Restore's attempt.
 	RestoreJob Job
 	// Leftovers counts the pods that are no longer wanted and have not gone yet.
 	Leftovers int
+	// Claims counts those that are named for members, present or past.
+	Claims int
 	// Departing are the pods that are being deleted, whether or not they are still members. They have only a Name and a Pod.
 	Departing []Member
 
@@ -71,7 +76,9 @@ type Set struct {
 	Refusal string
 	// Template is the revision that a pod created now would get, or zero while the StatefulSet is catching up.
 	Template spec.Stamp
-	Members  []Member
+	// Volumes are those that the StatefulSet would make. They are known only while the storage changes.
+	Volumes *Volumes
+	Members []Member
 }
 
 // Member is one pod that should exist.
@@ -109,6 +116,8 @@ type Pod struct {
 	// Resizing is true until the kubelet has applied the pod's resources, and CannotResize when it or the API will not.
 	Resizing, CannotResize bool
 	WantsPromotion         bool
+	// OldStorage is true when the pod has a volume and the accepted spec no storage, or the reverse.
+	OldStorage bool
 	// OtherAgent is true when a pod created now would copy its agent from another image.
 	OtherAgent bool
 }
@@ -133,6 +142,8 @@ type Claim struct {
 	Terminating   bool
 	// Growing is true while the volume is smaller than its claim asks.
 	Growing bool
+	// Volume is what the claim asks for.
+	Volume Volumes
 }
 
 func (s *Snapshot) spec() spec.Spec { return s.State.Accepted }
@@ -203,7 +214,7 @@ func (s *Snapshot) empty(m Member) bool {
 	switch {
 	case !m.down():
 		return false
-	case !s.spec().Persistent():
+	case !s.hasVolume(m):
 		// An append-only file in the pod's own folder outlives the container.
 		return m.Pod == nil || m.Pod.Node.Gone || !m.Pod.HasRun || s.spec().Option("appendonly") != "yes"
 	case m.Claim == nil:

@@ -30,7 +30,10 @@ func (p *planner) warn() {
 		warn(api.EventRiskyConfig, "spec.config.maxmemory is %d MiB and the memory limit %d MiB, so a server is killed before it evicts or "+
 			"refuses a write: lower maxmemory, or raise the limit", maxMemory/mebibyte, limit/mebibyte)
 	}
-	for _, m := range those(p.Members(), Member.claimDeleted) {
+	for _, limit := range p.autoscalingLimits() {
+		warn(api.EventAutoscalingLimit, "%s", limit)
+	}
+	for _, m := range those(p.Members(), func(m Member) bool { return m.claimDeleted() && !p.claimIsObsolete(m) }) {
 		warn(api.EventClaimDeleted, "the claim of %s has been deleted, and its volume goes with the pod; leave the pod alone, "+
 			"and it is replaced once another member has its data", m.Name)
 	}

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"valkeeper.dev/valkeeper/pkg/internal/staged"
 )
 
 // Version is the version of the bundle format and of the agent's HTTP interface.
@@ -70,10 +72,18 @@ type Bundle struct {
 	// BusyTimeout is how long a live server may be too busy to answer. Zero means DefaultBusyTimeout.
 	BusyTimeout time.Duration `json:"busyTimeout,omitempty"`
 	Fencing     bool          `json:"fencing,omitempty"`
-	Persistent  bool          `json:"persistent,omitempty"`
+	// Persistent is for a pod that does not itself say whether it has a volume. See ForPod.
+	Persistent bool `json:"persistent,omitempty"`
 
 	// TLS is nil for an instance without it.
 	TLS *TLS `json:"tls,omitempty"`
+	// Switching is true while servers may differ in their ports or in TLS, and so may not hear each other. A primary's agent
+	// then answers for its server, as it does for a busy one.
+	Switching bool `json:"switching,omitempty"`
+	// Changes are those that the bundle was rendered from. Only the operator reads them.
+	Changes staged.Changes `json:"changes,omitzero"`
+	// Granted is what autoscaling had given. Only the operator reads it.
+	Granted Grant `json:"granted,omitzero"`
 	// Restore is nil unless the instance is being restored.
 	Restore *Restore `json:"restore,omitempty"`
 	// Source is nil unless the instance has a follower.
@@ -106,6 +116,9 @@ type TLS struct {
 	// PeerCAs are those of shared Sentinels, or of the instances that share them.
 	PeerCAs           string `json:"peerCAs,omitempty"`
 	RequireClientCert bool   `json:"requireClientCert,omitempty"`
+	// Port is zero for ServerPort.
+	Port           int  `json:"port,omitempty"`
+	AllowPlaintext bool `json:"allowPlaintext,omitempty"`
 }
 
 // OwnCAs returns the CAs that the instance's own certificates may be from.
@@ -113,6 +126,14 @@ func (t *TLS) OwnCAs() string { return t.CA + t.OtherCA }
 
 // Trusted returns every CA that the instance and its clients must trust.
 func (t *TLS) Trusted() string { return t.OwnCAs() + t.PeerCAs }
+
+// Grant is the size that autoscaling gave an instance At a time, in Unix milliseconds.
+type Grant struct {
+	At      int64 `json:"at"`
+	Memory  int64 `json:"memory,omitempty"`
+	Shards  int   `json:"shards,omitempty"`
+	Storage int64 `json:"storage,omitempty"`
+}
 
 // Settings are the user's part of a server's configuration.
 type Settings struct {
@@ -150,7 +171,9 @@ type Member struct {
 	Endpoint Endpoint `json:"endpoint"`
 	// Client is where a cluster sends its clients. Zero means the pod's IP.
 	Client Endpoint `json:"client,omitzero"`
-	Zone   string   `json:"zone,omitempty"`
+	// PlainPort is the one to tell plain clients of, where the endpoints above are for TLS and both kinds are served.
+	PlainPort int    `json:"plainPort,omitempty"`
+	Zone      string `json:"zone,omitempty"`
 	// MaxMemory applies unless Settings has its own.
 	MaxMemory int64 `json:"maxMemory,omitempty"`
 	// Shrinking is true while the container's memory limit is about to fall to the one that MaxMemory is meant for.
@@ -211,6 +234,26 @@ func (b *Bundle) WithoutAddresses() *Bundle {
 	bare := *b
 	bare.Members, bare.Sentinels, bare.Groups = nil, nil, nil
 	return &bare
+}
+
+// Storage is where a pod keeps its data. It is empty for a pod that is older than this value.
+type Storage string
+
+// The kinds of storage, and the variable by which a pod tells its agent.
+const (
+	OnVolume        Storage = "volume"
+	InMemory        Storage = "memory"
+	StorageVariable         = "VALKEEPER_STORAGE"
+)
+
+// ForPod returns the bundle as one pod is to read it. While storage is added or removed, pods differ in whether they have a volume.
+func (b *Bundle) ForPod(storage Storage) *Bundle {
+	if storage == "" || b.Persistent == (storage == OnVolume) {
+		return b
+	}
+	own := *b
+	own.Persistent = storage == OnVolume
+	return &own
 }
 
 // Member finds a data member or a Sentinel by name.

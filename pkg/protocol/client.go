@@ -18,16 +18,17 @@ import (
 
 // The paths of the agent's HTTP interface.
 const (
-	PathReport    = "/v1/report"
-	PathWatch     = "/v1/watch"
-	PathBundle    = "/v1/bundle"
-	PathOrder     = "/v1/order"
-	PathCheck     = "/v1/check"
-	PathHeartbeat = "/v1/heartbeat"
-	PathVouch     = "/v1/vouch"
-	PathYield     = "/v1/yield"
-	PathNudge     = "/v1/nudge"
-	PathLoad      = "/v1/load"
+	PathReport       = "/v1/report"
+	PathWatch        = "/v1/watch"
+	PathBundle       = "/v1/bundle"
+	PathOrder        = "/v1/order"
+	PathCheck        = "/v1/check"
+	PathHeartbeat    = "/v1/heartbeat"
+	PathVouch        = "/v1/vouch"
+	PathYield        = "/v1/yield"
+	PathNudge        = "/v1/nudge"
+	PathLoad         = "/v1/load"
+	PathPlainClients = "/v1/plain-clients"
 )
 
 // The paths of the probes, which take no credentials.
@@ -131,6 +132,11 @@ func (c *Client) Order(ctx context.Context, order Order) error {
 // Check asks for the server's opinion of settings or rules.
 func (c *Client) Check(ctx context.Context, check Check) (CheckResult, error) {
 	return call[Check, CheckResult](ctx, c, PathCheck, check)
+}
+
+// PlainClients counts, by their IP, the connections to the pod's plain port.
+func (c *Client) PlainClients(ctx context.Context) (map[string]int, error) {
+	return call[struct{}, map[string]int](ctx, c, PathPlainClients, struct{}{})
 }
 
 // Heartbeat asks a replica to extend the primary's lease.

@@ -72,6 +72,8 @@ type Report struct {
 	Stopping      bool `json:"stopping,omitempty"`
 	// Open is true while the client port listens.
 	Open bool `json:"open,omitempty"`
+	// SwitchesPorts is true for an agent that can change the ports and TLS of a running server. Older ones cannot.
+	SwitchesPorts bool `json:"switchesPorts,omitempty"`
 
 	// Primary is true once the member is confirmed as its shard's primary, whatever its server believes.
 	Primary bool `json:"primary,omitempty"`
@@ -245,6 +247,11 @@ type Gauges struct {
 	UsedMemory int64 `json:"usedMemory,omitempty"`
 	// DataMemory is the part of UsedMemory that a server would need again to load a snapshot.
 	DataMemory int64 `json:"dataMemory,omitempty"`
+	// LastingKeys are those without an expiry.
+	LastingKeys int64 `json:"lastingKeys,omitempty"`
+	// DiskUsed is the size of the files in the data folder.
+	DiskUsed int64 `json:"diskUsed,omitempty"`
+
 	// Databases is one more than the highest database that has keys.
 	Databases int32 `json:"databases,omitempty"`
 	// Clock is the agent's monotonic time. A LeaseGrant quotes it, so that a late one grants nothing.

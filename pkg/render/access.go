@@ -37,12 +37,16 @@ func AssignNodePorts(listed []int32, pods []string, current map[string]int32) ma
 // the pod's, or nil.
 func (in Instance) ExternalEndpoint(pod string, service *corev1.Service, node *corev1.Node) (protocol.Endpoint, bool) {
 	access := in.Spec.Reach()
-	if service.Spec.Type != access.ServiceType || len(service.Spec.Ports) == 0 {
+	ports := in.Spec.Ports()
+	at := slices.IndexFunc(service.Spec.Ports, func(port corev1.ServicePort) bool {
+		return int(port.Port) == ports.Main() || int(port.Port) == ports.OfSentinels().Main()
+	})
+	if service.Spec.Type != access.ServiceType || at < 0 {
 		return protocol.Endpoint{}, false
 	}
-	endpoint := protocol.Endpoint{Port: int(service.Spec.Ports[0].Port)}
+	endpoint := protocol.Endpoint{Port: int(service.Spec.Ports[at].Port)}
 	if access.ServiceType == corev1.ServiceTypeNodePort {
-		endpoint = protocol.Endpoint{Host: nodeAddress(node, service.Spec.ClusterIP), Port: int(service.Spec.Ports[0].NodePort)}
+		endpoint = protocol.Endpoint{Host: nodeAddress(node, service.Spec.ClusterIP), Port: int(service.Spec.Ports[at].NodePort)}
 	} else if endpoint.Host = LoadBalancerHost(service); endpoint.Host == "" {
 		return protocol.Endpoint{}, false
 	}
@@ -96,10 +100,14 @@ func (in Instance) NetworkPolicy(operatorNamespace string, related []string) *ne
 	operator := networkingv1.NetworkPolicyPeer{
 		NamespaceSelector: labelled(corev1.LabelMetadataName, operatorNamespace), PodSelector: labelled(names.AppLabel, names.Operator),
 	}
+	var forClients []int32
+	for _, port := range append(in.clientPorts(false), in.clientPorts(true)...) {
+		forClients = append(forClients, port.Port)
+	}
 	rules := []networkingv1.NetworkPolicyIngressRule{
 		{From: family},
 		{From: []networkingv1.NetworkPolicyPeer{operator}, Ports: ports(protocol.AgentPort)},
-		{From: in.Spec.Reach().AllowFrom, Ports: ports(protocol.ServerPort, protocol.SentinelPort)},
+		{From: in.Spec.Reach().AllowFrom, Ports: ports(forClients...)},
 	}
 	if in.Spec.HasExporter() {
 		rules = append(rules, networkingv1.NetworkPolicyIngressRule{Ports: ports(protocol.ExporterPort)})

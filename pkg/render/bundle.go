@@ -20,7 +20,9 @@ type Placement struct {
 	ServiceIP string
 	// External is where clients outside the cluster reach the pod, or zero.
 	External protocol.Endpoint
-	Zone     string
+	// ExternalPlainPort is the port beside that for plain clients, if both kinds are served.
+	ExternalPlainPort int
+	Zone              string
 	// MemoryLimit is the limit that the container really has, or 0.
 	MemoryLimit int64
 	// DiskLimit is its limit of ephemeral storage, or 0.
@@ -83,8 +85,15 @@ func Accounts(accounts []protocol.Account, anonymous bool) []protocol.Account {
 }
 
 func (in Instance) member(pod Placement) protocol.Member {
-	port := int(clientPort(pod.Sentinel).Port)
+	ports := in.Spec.Ports()
+	if pod.Sentinel {
+		ports = ports.OfSentinels()
+	}
+	port := ports.Main()
 	member := protocol.Member{Name: pod.Name, Shard: pod.Shard, IP: pod.ServiceIP, Endpoint: protocol.Endpoint{Host: pod.ServiceIP, Port: port}}
+	if ports.TLS != 0 && ports.Plain != 0 {
+		member.PlainPort = cmp.Or(pod.ExternalPlainPort, ports.Plain)
+	}
 	announced := pod.External
 	if announced.Host == "" && in.Spec.TLS != nil {
 		announced = protocol.Endpoint{Host: names.Host(in.Namespace, pod.Name), Port: port} // Clients verify names.

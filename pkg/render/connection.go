@@ -22,27 +22,39 @@ type Connection struct {
 	SentinelGroup, SentinelPassword string
 	// CA is what clients trust, or "" without TLS.
 	CA string
+	// PlainPort and SentinelPlainPort are for clients without TLS, where both kinds are served. Otherwise they are zero.
+	PlainPort, SentinelPlainPort int
 	// Common is for the Secret itself. It may be nil.
 	Common *Common
 }
 
 // Connection returns how clients reach the instance.
 func (in Instance) Connection(sentinelPassword string, material *protocol.TLS) Connection {
-	c := Connection{Server: protocol.Endpoint{Host: names.Host(in.Namespace, in.Name), Port: protocol.ServerPort}}
+	c := Connection{Server: protocol.Endpoint{Host: names.Host(in.Namespace, in.Name), Port: material.Ports().Main()}}
 	c.Common = new(CommonOf(in.Spec))
 	if material != nil {
-		c.CA = material.Trusted()
+		c.CA, c.PlainPort = material.Trusted(), material.Ports().Plain
 	}
 	if in.Spec.Authority() == protocol.BySentinel {
 		keeper := in.Name
 		if shared := in.Spec.SharedSentinels(); shared != "" {
 			keeper = names.Shared(shared)
 		}
-		c.Sentinel = protocol.Endpoint{Host: names.Host(in.Namespace, names.Sentinels(keeper)), Port: protocol.SentinelPort}
+		c.Sentinel = protocol.Endpoint{Host: names.Host(in.Namespace, names.Sentinels(keeper))}
+		c = c.WithSentinelPorts(material.Ports().OfSentinels())
 		c.SentinelGroup, c.SentinelPassword = in.Spec.Group(in.Namespace, in.Name), sentinelPassword
 		if in.Spec.Sentinels().Anonymous {
 			c.SentinelPassword = "" // A server refuses a password that comes without a username and is not needed.
 		}
+	}
+	return c
+}
+
+// WithSentinelPorts returns the connection with the ports of its Sentinels, which shared ones choose for themselves.
+func (c Connection) WithSentinelPorts(ports protocol.Ports) Connection {
+	c.Sentinel.Port, c.SentinelPlainPort = ports.Main(), 0
+	if ports.TLS != 0 {
+		c.SentinelPlainPort = ports.Plain
 	}
 	return c
 }
@@ -59,6 +71,13 @@ func (c Connection) Secret(meta metav1.ObjectMeta, username, password string) *c
 		uri.Scheme, values["ca.crt"] = "rediss", c.CA
 	}
 	values["uri"] = uri.String()
+	if c.PlainPort != 0 {
+		uri.Scheme, uri.Host = "redis", protocol.Endpoint{Host: c.Server.Host, Port: c.PlainPort}.String()
+		values["plainPort"], values["plainUri"] = strconv.Itoa(c.PlainPort), uri.String()
+	}
+	if c.SentinelPlainPort != 0 {
+		values["sentinelPlainPort"] = strconv.Itoa(c.SentinelPlainPort)
+	}
 	if c.SentinelGroup != "" {
 		values["sentinelHost"], values["sentinelPort"] = c.Sentinel.Host, strconv.Itoa(c.Sentinel.Port)
 		values["sentinelGroup"], values["sentinelPassword"] = c.SentinelGroup, c.SentinelPassword

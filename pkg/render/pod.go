@@ -131,8 +131,13 @@ func (in Instance) server(set Set) corev1.Container {
 	if set.Sentinel {
 		mode = "sentinel"
 	}
+	storage := protocol.InMemory
+	if in.Spec.Persistent() && !set.Sentinel {
+		storage = protocol.OnVolume
+	}
 	var ports []corev1.ContainerPort
-	for _, port := range in.memberPorts(set) {
+	// The list only informs, so it names the usual port whatever spec.tls says. A change of that then needs no new pod.
+	for _, port := range append([]corev1.ServicePort{clientPort(set.Sentinel, protocol.ServerPort)}, in.internalPorts()...) {
 		ports = append(ports, corev1.ContainerPort{Name: port.Name, ContainerPort: port.Port, Protocol: port.Protocol})
 	}
 	return corev1.Container{
@@ -140,6 +145,7 @@ func (in Instance) server(set Set) corev1.Container {
 		Command: []string{agentDir + "/valkeeper-agent", mode},
 		Env: []corev1.EnvVar{
 			fromPod("POD_NAME", "metadata.name"), fromPod("POD_IPS", "status.podIPs"), fromPod("VALKEEPER_NAMESPACE", "metadata.namespace"),
+			{Name: protocol.StorageVariable, Value: string(storage)},
 		},
 		Ports:           ports,
 		Resources:       set.Shape.Resources,

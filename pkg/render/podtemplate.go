@@ -4,11 +4,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -48,12 +51,18 @@ func (in Instance) pod(set Set) (corev1.PodTemplateSpec, field.ErrorList) {
 	if set.Sentinel && !in.Spec.SentinelsOnly {
 		path = field.NewPath("spec", "sentinel", "podTemplate")
 	}
-	pod, errs := patched(in.basePod(set), set.Shape.PodTemplate, path)
+	base := in.basePod(set)
+	pod, errs := patched(base, set.Shape.PodTemplate, path)
+	errs = slices.Concat(errs, metavalidation.ValidateLabels(without(pod.Labels, base.Labels), path.Child("metadata", "labels")),
+		apivalidation.ValidateAnnotations(pod.Annotations, path.Child("metadata", "annotations")))
 	in.fitPod(&pod.Spec, set)
-
-	// These are no part of the pod's revision, and running pods get them in place. The user's patch outranks them.
-	annotations := merged(map[string]string{annotationSafeToEvict: in.evictableVolumes(set)}, in.Spec.CommonAnnotations)
-	Common{Labels: without(in.Spec.CommonLabels, pod.Labels), Annotations: without(annotations, pod.Annotations)}.SetOn(&pod.ObjectMeta)
+	// These are no part of the pod's revision, and running pods get them in place. The user's patch outranks the others.
+	annotations := merged(map[string]string{annotationSafeToEvict: in.evictableVolumes(set)}, in.Spec.CommonAnnotations, pod.Annotations)
+	maps.DeleteFunc(annotations, func(key, value string) bool {
+		ours, isOurs := base.Annotations[key]
+		return isOurs && ours == value
+	})
+	Common{Labels: without(merged(in.Spec.CommonLabels, pod.Labels), base.Labels), Annotations: annotations}.SetOn(&pod.ObjectMeta)
 	return pod, errs
 }
 

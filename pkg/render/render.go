@@ -11,6 +11,7 @@ import (
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/names"
+	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/spec"
 )
 
@@ -27,6 +28,8 @@ type Instance struct {
 	Following bool
 	// Bounds are those of its namespace.
 	Bounds Bounds
+	// ServedPorts are those that the servers have now. They differ from the spec's during a change of TLS, and may be zero.
+	ServedPorts protocol.Ports
 }
 
 // Set is one StatefulSet: a shard, or the Sentinels.
@@ -80,6 +83,11 @@ func (in Instance) Meta(name string) metav1.ObjectMeta {
 		Namespace: in.Namespace, Name: name, Labels: Labels(in.Name),
 		OwnerReferences: []metav1.OwnerReference{in.Owner},
 	})
+}
+
+// RetainedMeta returns the metadata of the Secret that stays with the instance's volumes. It has no owner yet.
+func (in Instance) RetainedMeta(common Common) metav1.ObjectMeta {
+	return common.under(metav1.ObjectMeta{Namespace: in.Namespace, Name: names.Retained(in.Name), Labels: retainedLabels(Labels(in.Name))})
 }
 
 func (in Instance) setMeta(name string, set Set) metav1.ObjectMeta {

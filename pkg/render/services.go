@@ -1,6 +1,7 @@
 package render
 
 import (
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -20,15 +21,41 @@ func servicePort(name string, port int32) corev1.ServicePort {
 	return corev1.ServicePort{Name: name, Port: port, TargetPort: intstr.FromInt32(port), Protocol: corev1.ProtocolTCP}
 }
 
-func clientPort(sentinel bool) corev1.ServicePort {
-	if sentinel {
-		return servicePort("sentinel", protocol.SentinelPort)
+// clientPorts returns those in use, and then those that a change of TLS is about to open.
+func (in Instance) clientPorts(sentinel bool) []corev1.ServicePort {
+	var ports []corev1.ServicePort
+	for _, number := range slices.Concat(in.ServedPorts.List(), in.Spec.Ports().List()) {
+		port := clientPort(sentinel, number)
+		if slices.ContainsFunc(ports, func(other corev1.ServicePort) bool { return other.Port == port.Port }) {
+			continue
+		}
+		if slices.ContainsFunc(ports, func(other corev1.ServicePort) bool { return other.Name == port.Name }) {
+			port.Name += "-next"
+		}
+		ports = append(ports, port)
 	}
-	return servicePort("valkey", protocol.ServerPort)
+	return ports
 }
 
-func (in Instance) memberPorts(set Set) []corev1.ServicePort {
-	ports := []corev1.ServicePort{clientPort(set.Sentinel), servicePort("agent", protocol.AgentPort)}
+// clientPort returns a server's port of that number, or the Sentinel's that goes with it. The usual port has one name with
+// TLS and without.
+func clientPort(sentinel bool, number int) corev1.ServicePort {
+	name := "valkey"
+	if sentinel {
+		name = "sentinel"
+	}
+	if number != protocol.ServerPort {
+		name += "-tls"
+	}
+	if sentinel {
+		number += protocol.SentinelPort - protocol.ServerPort
+	}
+	return servicePort(name, int32(number)) // The CRD bounds it.
+}
+
+// internalPorts are those of a member that no client uses.
+func (in Instance) internalPorts() []corev1.ServicePort {
+	ports := []corev1.ServicePort{servicePort("agent", protocol.AgentPort)}
 	if in.Spec.IsCluster() {
 		ports = append(ports, servicePort("bus", protocol.BusPort))
 	}
@@ -67,7 +94,7 @@ func (in Instance) forClients(service *corev1.Service, podName string) *corev1.S
 
 // MemberService gives a pod an address that outlives it.
 func (in Instance) MemberService(set Set, pod string) *corev1.Service {
-	service := in.service(in.setMeta(pod, set), appsv1.StatefulSetPodNameLabel, pod, in.memberPorts(set)...)
+	service := in.service(in.setMeta(pod, set), appsv1.StatefulSetPodNameLabel, pod, append(in.clientPorts(set.Sentinel), in.internalPorts()...)...)
 	service.Spec.PublishNotReadyAddresses = true
 	if in.Spec.IsCluster() && in.Spec.MayLoadSearch() {
 		service.Spec.Ports = append(service.Spec.Ports, servicePort("search", protocol.SearchPort))
@@ -93,12 +120,12 @@ func (in Instance) HeadlessService(set Set) *corev1.Service {
 	return service
 }
 
-// ExternalService lets clients outside the cluster reach one pod. It has the client port only: the cluster bus has no
-// password. A node port of 0 leaves the choice to Kubernetes.
+// ExternalService lets clients outside the cluster reach one pod. It has the client ports only: the cluster bus has no
+// password. The node port is for the first of them, and 0 leaves the choice to Kubernetes.
 func (in Instance) ExternalService(set Set, pod string, nodePort int32) *corev1.Service {
-	port := clientPort(set.Sentinel)
-	port.NodePort = nodePort
-	service := in.service(in.setMeta(names.External(pod), set), appsv1.StatefulSetPodNameLabel, pod, port)
+	ports := in.clientPorts(set.Sentinel)
+	ports[0].NodePort = nodePort
+	service := in.service(in.setMeta(names.External(pod), set), appsv1.StatefulSetPodNameLabel, pod, ports...)
 	service.Spec.PublishNotReadyAddresses = true
 	return in.forClients(service, pod)
 }
@@ -107,7 +134,7 @@ func (in Instance) ExternalService(set Set, pod string, nodePort int32) *corev1.
 func (in Instance) ClientServices(open bool) []*corev1.Service {
 	var services []*corev1.Service
 	add := func(name string, sentinel bool, label, value string) {
-		service := in.forClients(in.service(in.Meta(name), label, value, clientPort(sentinel)), name)
+		service := in.forClients(in.service(in.Meta(name), label, value, in.clientPorts(sentinel)...), name)
 		if !open {
 			service.Spec.Selector[labelNowhere] = "true"
 		}

@@ -2,10 +2,7 @@ package spec
 
 import (
 	"cmp"
-	"errors"
 	"strconv"
-	"strings"
-	"time"
 	_ "time/tzdata" // For CRON_TZ: the image has no zone files.
 
 	"github.com/robfig/cron/v3"
@@ -23,46 +20,7 @@ func (s Spec) Backups() api.Backup { return ptr.Deref(s.Backup, api.Backup{}) }
 func (s Spec) Keep() int { return max(int(ptr.Deref(s.Backups().Keep, 7)), 1) }
 
 // Schedule returns when backups are due, or nil for never.
-func (s Spec) Schedule() (cron.Schedule, error) {
-	text := strings.TrimSpace(s.Backups().Schedule)
-	if text == "" {
-		return nil, nil
-	}
-	if !strings.HasPrefix(text, "CRON_TZ=") && !strings.HasPrefix(text, "TZ=") {
-		text = "CRON_TZ=UTC " + text
-	} else if !strings.Contains(text, " ") {
-		return nil, errors.New("it has only a time zone") // The parser would panic.
-	}
-	schedule, err := cron.ParseStandard(text)
-	if err == nil && schedule.Next(time.Date(2024, time.January, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
-		return nil, errors.New("that day never comes")
-	}
-	if fields, ok := schedule.(*cron.SpecSchedule); ok {
-		return withoutGaps{fields}, err
-	}
-	return schedule, err
-}
-
-// withoutGaps is a schedule that does not skip a time of day which the clocks jump over. That is due at the jump.
-type withoutGaps struct{ *cron.SpecSchedule }
-
-func (s withoutGaps) Next(after time.Time) time.Time {
-	next := s.SpecSchedule.Next(after)
-	for at := after.In(s.Location); ; {
-		_, jump := at.ZoneBounds()
-		if jump.IsZero() || !jump.Before(next) {
-			return next
-		}
-		_, before := at.Zone()
-		_, behind := jump.Zone()
-		unchanged := *s.SpecSchedule
-		unchanged.Location = time.FixedZone("", before)
-		if unchanged.Next(jump.Add(-time.Second)).Before(jump.Add(time.Duration(behind-before) * time.Second)) {
-			return jump.In(after.Location())
-		}
-		at = jump
-	}
-}
+func (s Spec) Schedule() (cron.Schedule, error) { return parseSchedule(s.Backups().Schedule) }
 
 // RestoreTemplate returns the patch for the pods of a restore's Jobs, or nil.
 func (s Spec) RestoreTemplate() *runtime.RawExtension {

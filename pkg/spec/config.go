@@ -168,3 +168,8 @@ func (s Spec) ReplicasToWrite() int {
 func (s Spec) Evicts() bool {
 	return strings.HasPrefix(strings.ToLower(s.Option("maxmemory-policy")), "allkeys-")
 }
+
+// EvictsExpiring reports whether keys with an expiry, and no others, may go when memory is short.
+func (s Spec) EvictsExpiring() bool {
+	return strings.HasPrefix(strings.ToLower(s.Option("maxmemory-policy")), "volatile-")
+}

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"cmp"
+	"encoding/json"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -76,8 +77,36 @@ func (s Shape) Stamp() Stamp {
 			}
 		}
 	}
+	s.PodTemplate = withoutMetadata(s.PodTemplate)
+	return Stamp{Revision: s.FormerRevision(), Size: strings.TrimPrefix(size, ",")}
+}
+
+// FormerRevision returns the revision as earlier releases had it, in which the template's labels and annotations count too.
+func (s Shape) FormerRevision() string {
 	s.Resources = withoutResizable(s.Resources)
-	return Stamp{Revision: Digest(s), Size: strings.TrimPrefix(size, ",")}
+	return Digest(s)
+}
+
+// withoutMetadata leaves out of a pod template what running pods can be given in place.
+func withoutMetadata(template *runtime.RawExtension) *runtime.RawExtension {
+	var parts, metadata map[string]json.RawMessage
+	if template == nil || json.Unmarshal(template.Raw, &parts) != nil {
+		return template
+	}
+	if len(parts) > 0 && json.Unmarshal(parts["metadata"], &metadata) != nil {
+		return template
+	}
+	delete(metadata, "labels")
+	delete(metadata, "annotations")
+	delete(parts, "metadata")
+	if len(metadata) > 0 {
+		parts["metadata"], _ = json.Marshal(metadata) // It has just been read from JSON.
+	}
+	if len(parts) == 0 {
+		return nil
+	}
+	rest, _ := json.Marshal(parts)
+	return &runtime.RawExtension{Raw: rest}
 }
 
 // Toward returns the stamp of a pod that is being resized. The pod may have either size, so its stamp equals neither.

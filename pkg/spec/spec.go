@@ -63,11 +63,29 @@ func (s Spec) ShardCount() int {
 	if !s.IsCluster() {
 		return 1
 	}
-	return int(ptr.Deref(s.Shards, 3))
+	return int(ptr.Deref(cmp.Or(s.Scale, s.Shards), 3))
 }
 
 // ShardSize returns the number of members in each shard.
-func (s Spec) ShardSize() int { return 1 + int(ptr.Deref(s.ReplicasPerShard, 1)) }
+func (s Spec) ShardSize() int {
+	if s.Scale != nil && !s.IsCluster() {
+		return 1 + int(*s.Scale)
+	}
+	return 1 + int(ptr.Deref(s.ReplicasPerShard, 1))
+}
+
+// WithoutScale returns the spec with scale in the place of the field that it overrides.
+func (s Spec) WithoutScale() Spec {
+	switch {
+	case s.Scale == nil:
+	case s.IsCluster():
+		s.Shards = s.Scale
+	default:
+		s.ReplicasPerShard = s.Scale
+	}
+	s.Scale = nil
+	return s
+}
 
 // MemberCount returns the number of data members, or of shared Sentinels.
 func (s Spec) MemberCount() int {

@@ -41,15 +41,14 @@ func (s Spec) Validate(previous *Spec) field.ErrorList {
 	}
 	forbid(s.RestoreFrom != nil && s.RestoreFrom.BackupName == "" && s.RestoreFrom.S3 == nil, "restoreFrom", "set either backupName, or s3 with path or paths")
 	forbid(s.IsCluster() && !s.Fencing.Enabled(), "fencing", "a cluster always fences itself: remove fencing")
-	errs = slices.Concat(errs, s.ValidateCommon(), s.validateMemoryLimits(), s.validateSource())
+	errs = slices.Concat(errs, s.ValidateCommon(), s.validateMemoryLimits(), s.validateSource(), s.validateTLS(), s.validateWindow(), s.validateAutoscaling())
 	if previous != nil {
 		bothWatched := s.Arch == api.ArchFailover && previous.Arch == api.ArchFailover
 		forbid(bothWatched && s.Sentinels().GroupName != previous.Sentinels().GroupName, "sentinel.groupName",
 			"cannot change while Sentinels watch the instance: convert to arch: replica, wait until that is Ready, and then convert back")
 		forbid(s.IsCluster() != previous.IsCluster(), "arch",
 			"cannot change to or from cluster: set it back, and create a new instance whose spec.source.instanceName names this one")
-		forbid((s.TLS == nil) != (previous.TLS == nil), "tls", "cannot be added or removed: set it back")
-		forbid(s.Persistent() != previous.Persistent(), "storage", "cannot be added or removed: set it back")
+		forbid(s.SentinelsOnly && (s.TLS == nil) != (previous.TLS == nil), "tls", "cannot be added or removed: set it back")
 	}
 	return errs
 }

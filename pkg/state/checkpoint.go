@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"valkeeper.dev/valkeeper/pkg/internal/staged"
 	"valkeeper.dev/valkeeper/pkg/spec"
 )
 
@@ -16,24 +17,28 @@ const CheckpointKey = "checkpoint.json"
 // Checkpoint is the part of a state that nothing which runs can tell again. A second copy of it is kept, so that a state
 // which is deleted or put back does not let a held change through, nor a stale copy lead while the primary is away.
 type Checkpoint struct {
-	Revision             int64       `json:"revision"`
-	DefaultImage         string      `json:"defaultImage"`
-	DefaultExporterImage string      `json:"defaultExporterImage,omitempty"`
-	Accepted             spec.Spec   `json:"accepted"`
-	ProvenServer         spec.Shape  `json:"provenServer"`
-	ProvenSentinel       spec.Shape  `json:"provenSentinel"`
-	Measured             Usage       `json:"measured,omitzero"`
-	Shards               []Shard     `json:"shards,omitempty"`
-	Retired              []types.UID `json:"retired,omitempty"`
-	RestoreSkipped       string      `json:"restoreSkipped,omitempty"`
-	Source               Source      `json:"source,omitzero"`
+	Revision             int64             `json:"revision"`
+	DefaultImage         string            `json:"defaultImage"`
+	DefaultExporterImage string            `json:"defaultExporterImage,omitempty"`
+	Accepted             spec.Spec         `json:"accepted"`
+	ProvenServer         spec.Shape        `json:"provenServer"`
+	ProvenSentinel       spec.Shape        `json:"provenSentinel"`
+	Measured             Usage             `json:"measured,omitzero"`
+	Shards               []Shard           `json:"shards,omitempty"`
+	Retired              []types.UID       `json:"retired,omitempty"`
+	RestoreSkipped       string            `json:"restoreSkipped,omitempty"`
+	Source               Source            `json:"source,omitzero"`
+	Changes              staged.Changes    `json:"changes,omitzero"`
+	Granted              spec.Size         `json:"granted,omitzero"`
+	GrantedAt            int64             `json:"grantedAt,omitempty"`
+	Renamed              map[string]string `json:"renamed,omitempty"`
 }
 
 // Checkpoint returns the state's.
 func (s State) Checkpoint() Checkpoint {
 	return Checkpoint{
 		s.Revision, s.DefaultImage, s.DefaultExporterImage, s.Accepted, s.ProvenServer, s.ProvenSentinel, s.Measured,
-		slices.Clone(s.Shards), s.Retired, s.RestoreSkipped, s.Source,
+		slices.Clone(s.Shards), s.Retired, s.RestoreSkipped, s.Source, s.Changes, s.Granted, s.GrantedAt, s.Renamed,
 	}
 }
 
@@ -43,6 +48,7 @@ func (s State) From(c Checkpoint) State {
 		s.Revision, s.DefaultImage, s.DefaultExporterImage = c.Revision, c.DefaultImage, c.DefaultExporterImage
 		s.Accepted, s.ProvenServer, s.ProvenSentinel, s.Measured = c.Accepted, c.ProvenServer, c.ProvenSentinel, c.Measured
 		s.Shards, s.Retired, s.RestoreSkipped, s.Source = slices.Clone(c.Shards), c.Retired, c.RestoreSkipped, c.Source
+		s.Changes, s.Granted, s.GrantedAt, s.Renamed = c.Changes, c.Granted, c.GrantedAt, c.Renamed
 	}
 	return s
 }

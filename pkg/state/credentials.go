@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"valkeeper.dev/valkeeper/pkg/internal/staged"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
@@ -74,8 +75,28 @@ func (c Credentials) InUseBy(published protocol.Keys) Credentials {
 	return c
 }
 
+// At returns the credentials as a stage of their rotation has them. Doing that again changes nothing.
+func (c Credentials) At(rotation staged.Change, fresh func() protocol.Key) Credentials {
+	isInUse := rotation.Stage == staged.UseKey || rotation.Stage == staged.RetireKey
+	if rotation.Stage == staged.AcceptKey && len(c.Keys) == 1 {
+		c.Keys, c.Staged = protocol.Keys{c.Keys[0], fresh()}, true
+	}
+	if isInUse && c.Staged && len(c.Keys) > 1 {
+		c.Keys, c.Staged = protocol.Keys{c.Keys[1], c.Keys[0]}, false
+	}
+	if rotation.Stage == staged.RetireKey || rotation.Stage == staged.WithdrawKey {
+		c.Keys, c.Staged = c.Keys[:1:1], false
+	}
+	if rotation.Stage != "" {
+		c.Rotated = rotation.Target
+	}
+	return c
+}
+
 // Rotate takes the next of a rotation's three steps: accept a fresh key, use it, drop the old one. The caller must know
 // that every member has the present keys, so that no two members are ever more than a step apart.
+//
+// Deprecated: The operator stores the stage, and uses At.
 func (c Credentials) Rotate(request string, fresh protocol.Key) Credentials {
 	switch {
 	case len(c.Keys) > 1 && c.Staged:

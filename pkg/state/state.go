@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"valkeeper.dev/valkeeper/pkg/internal/staged"
 	"valkeeper.dev/valkeeper/pkg/lifecycle"
 	"valkeeper.dev/valkeeper/pkg/spec"
 )
@@ -45,6 +46,17 @@ type State struct {
 	// RestoreSkipped says why the accepted spec's restoreFrom is ignored, or is empty.
 	RestoreSkipped string `json:"restoreSkipped,omitempty"`
 	Source         Source `json:"source,omitzero"`
+	// Changes are those of several stages that are under way.
+	Changes staged.Changes `json:"changes,omitzero"`
+	// Granted is what autoscaling has given beyond the spec, as of GrantedAt in Unix milliseconds.
+	Granted   spec.Size `json:"granted,omitzero"`
+	GrantedAt int64     `json:"grantedAt,omitempty"`
+	// Held is the part of the spec that waits for the maintenance window, or zero.
+	Held Held `json:"held,omitzero"`
+	// Rolling is true once a roll that only the pods have shown to be needed may run. It stays so when the window closes.
+	Rolling bool `json:"rolling,omitempty"`
+	// Renamed maps the revisions that an earlier release put on pods to today's names for the same pod configs.
+	Renamed map[string]string `json:"renamed,omitempty"`
 	// ScheduledAt is when spec.backup.schedule was set, or last made a backup.
 	ScheduledAt time.Time `json:"scheduledAt,omitzero"`
 	// Revision rises with every change to what a Checkpoint holds, and so shows a state that was put back.
@@ -83,6 +95,13 @@ type Refusal struct {
 	At          time.Time  `json:"at"`
 	// Cause is in Kubernetes' words, if it gave any.
 	Cause string `json:"cause,omitempty"`
+}
+
+// Held is an edit that waits for the maintenance window.
+type Held struct {
+	// What names it for people, and Digest tells it from a later edit.
+	What   string `json:"what"`
+	Digest string `json:"digest"`
 }
 
 // Usage is the memory, in bytes, that the largest shard takes and that all do.

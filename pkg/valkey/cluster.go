@@ -101,7 +101,7 @@ func ParseClientEndpoints(conf string) map[string]protocol.Endpoint {
 		}
 		endpoints[id] = protocol.Endpoint{
 			Host: cmp.Or(parts[1], extra["client-ipv4"], extra["client-ipv6"]),
-			Port: int(cmp.Or(extra.number("client-tcp-port"), extra.number("client-tls-port"), protocol.ServerPort)),
+			Port: int(cmp.Or(extra.number("client-tls-port"), extra.number("client-tcp-port"), extra.number("tls-port"), protocol.ServerPort)),
 		}
 	}
 	return endpoints
@@ -143,7 +143,12 @@ func markOpen(open *map[int]string, word, arrow string) {
 
 // Meet introduces the node to another. The bus has no password: the caller must be sure who is at the address.
 func (c *Conn) Meet(ctx context.Context, ip string) error {
-	return c.run(ctx, "CLUSTER", "MEET", ip, strconv.Itoa(protocol.ServerPort), strconv.Itoa(protocol.BusPort))
+	return c.MeetAt(ctx, protocol.Endpoint{Host: ip, Port: protocol.ServerPort})
+}
+
+// MeetAt is Meet for a node with any client port.
+func (c *Conn) MeetAt(ctx context.Context, server protocol.Endpoint) error {
+	return c.run(ctx, "CLUSTER", "MEET", server.Host, strconv.Itoa(server.Port), strconv.Itoa(protocol.BusPort))
 }
 
 // Replicate makes the node a replica. The server refuses if it is a primary with slots or keys.

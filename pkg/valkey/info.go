@@ -41,7 +41,7 @@ type Info struct {
 	// Superseded is true while writes are held for SupersededHold.
 	Superseded bool
 
-	Keys int64
+	Keys, ExpiringKeys int64
 	// Databases is one more than the highest database that has keys.
 	Databases int32
 	// DataMemory is UsedMemory without the buffers of clients and of replication.
@@ -112,7 +112,9 @@ func parseInfo(text string) Info {
 	for name, value := range f {
 		if index, isDatabase := strings.CutPrefix(name, "db"); isDatabase {
 			number, _ := strconv.ParseInt(index, 10, 32) // The server numbers them.
-			info.Keys, info.Databases = info.Keys+parseFields(value, ",", "=").number("keys"), max(info.Databases, int32(number)+1)
+			counts := parseFields(value, ",", "=")
+			info.Keys, info.ExpiringKeys = info.Keys+counts.number("keys"), info.ExpiringKeys+counts.number("expires")
+			info.Databases = max(info.Databases, int32(number)+1)
 		}
 	}
 	return info

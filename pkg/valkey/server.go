@@ -81,6 +81,21 @@ func (c *Conn) DropOldReaders(ctx context.Context, age time.Duration) error {
 	return err
 }
 
+// DropClientsOfPort disconnects everyone who came in through a port, replicas included. Closing the port does not.
+func (c *Conn) DropClientsOfPort(ctx context.Context, port int) error {
+	list, err := c.text(ctx, "CLIENT", "LIST")
+	addresses := map[string]bool{}
+	for line := range strings.Lines(list) {
+		if local := parseFields(line, " ", "=")["laddr"]; strings.HasSuffix(local, ":"+strconv.Itoa(port)) {
+			addresses[local] = true
+		}
+	}
+	for address := range addresses {
+		err = cmp.Or(err, c.run(ctx, "CLIENT", "KILL", "LADDR", address))
+	}
+	return err
+}
+
 // Reconnect makes a replica introduce itself to its primary again. It resumes where it was.
 func (c *Conn) Reconnect(ctx context.Context) error {
 	return c.run(ctx, "CLIENT", "KILL", "TYPE", "master")

@@ -311,6 +311,46 @@ spec:
                 - failover
                 - cluster
                 type: string
+              autoscaling:
+                description: 'Autoscaling lets memory, shards and volumes grow with
+                  the data. Default: nothing grows by itself.'
+                properties:
+                  maxMemory:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: 'MaxMemory is the highest memory limit of a member.
+                      Default: memory does not grow.'
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a size such as 8Gi
+                      rule: '!quantity(string(self)).isLessThan(quantity(''1Mi''))'
+                  maxShards:
+                    description: 'MaxShards is the most shards of a `cluster`. It
+                      gains shards once its memory can grow no further. Default: it
+                      gains none.'
+                    format: int32
+                    maximum: 128
+                    minimum: 3
+                    type: integer
+                  maxStorage:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: 'MaxStorage is the largest size of a volume. The
+                      storage class must allow expansion. Default: volumes do not
+                      grow.'
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a size such as 100Gi
+                      rule: '!quantity(string(self)).isLessThan(quantity(''1Mi''))'
+                type: object
+                x-kubernetes-validations:
+                - message: 'nothing may grow: set maxMemory, maxShards or maxStorage,
+                    or remove autoscaling'
+                  rule: has(self.maxMemory) || has(self.maxShards) || has(self.maxStorage)
               backup:
                 description: 'Backup is where backups go, and when. Default: no scheduled
                   backups, and a ValkeyBackup must name its own bucket.'
@@ -454,6 +494,10 @@ spec:
                   server's own values, except for the options that docs/changes.md lists.
                 maxProperties: 256
                 type: object
+              deletionProtection:
+                description: DeletionProtection refuses the deletion of this resource.
+                  Its namespace can still be deleted. Default false.
+                type: boolean
               disruptionBudget:
                 description: 'DisruptionBudget controls the PodDisruptionBudgets.
                   Default: each shard has one, and so do the Sentinels.'
@@ -517,6 +561,30 @@ spec:
                   type: object
                   x-kubernetes-map-type: atomic
                 type: array
+              maintenanceWindow:
+                description: |-
+                  MaintenanceWindow is when rolls and reshards may start. Repairs, drains, password changes and `restartedAt` never
+                  wait for it. Default: at any time.
+                properties:
+                  duration:
+                    description: Duration is how long it stays open, such as `2h`.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in hours, minutes or seconds, such
+                        as 2h
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(s|m|h))+$') && duration(self)
+                        >= duration('1s')
+                  schedule:
+                    description: 'Schedule is when it opens: five cron fields, such
+                      as `0 2 * * 6`. It is in UTC unless it starts with `CRON_TZ=<zone>`.'
+                    maxLength: 200
+                    minLength: 1
+                    type: string
+                required:
+                - duration
+                - schedule
+                type: object
               metrics:
                 description: 'Metrics adds a Prometheus exporter to each member. Default:
                   no exporter.'
@@ -623,7 +691,7 @@ spec:
                 description: |-
                   PodTemplate is a strategic-merge patch of the members' pod template: labels, nodeSelector, tolerations, affinity,
                   sidecars and so on. It may not change the server's command, image, resources or probes, nor Valkeeper's labels or
-                  volumes. Default: none.
+                  volumes. Running pods get its labels and annotations in place. Default: none.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               replicasPerShard:
@@ -825,6 +893,14 @@ spec:
                   message: set either path, for a backup or one file, or paths, for
                     the files of a cluster
                   rule: self.?path.orValue("") == "" || !has(self.paths)
+              scale:
+                description: |-
+                  Scale is what `kubectl scale`, a HorizontalPodAutoscaler and KEDA set. It overrides `shards` in a `cluster`, and
+                  `replicasPerShard` elsewhere. An autoscaler cannot read the instance until it has a value. Default: none.
+                format: int32
+                maximum: 128
+                minimum: 0
+                type: integer
               sentinel:
                 description: 'Sentinel configures the Sentinels of a `failover` instance.
                   Default: three Sentinels of the instance''s own.'
@@ -1093,8 +1169,8 @@ spec:
                 type: boolean
               storage:
                 description: |-
-                  Storage gives each member a volume, with the append-only file on. It cannot be added or removed later. Default:
-                  none, so data lives in memory only.
+                  Storage gives each member a volume, with the append-only file on. Adding or removing it replaces the members
+                  one at a time. Default: none, so data lives in memory only.
                 properties:
                   annotations:
                     additionalProperties:
@@ -1105,37 +1181,36 @@ spec:
                   retain:
                     description: |-
                       Retain keeps the volumes when the instance is deleted, and an instance of the same name finds its data
-                      again. Default true.
+                      and its passwords again. Default true.
                     type: boolean
                   size:
                     anyOf:
                     - type: integer
                     - type: string
                     default: 1Gi
-                    description: Size is the size of each volume. It may grow, not
-                      shrink. Default 1Gi.
+                    description: Size is the size of each volume. Volumes grow in
+                      place, and are replaced one at a time to shrink. Default 1Gi.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be more than zero, such as 10Gi
                       rule: quantity(string(self)).isGreaterThan(quantity('0'))
-                    - message: 'volumes cannot shrink: keep the size or raise it'
-                      rule: '!quantity(string(self)).isLessThan(quantity(string(oldSelf)))'
                   storageClassName:
-                    description: 'StorageClassName is the class of the volumes. Default:
-                      the Kubernetes cluster''s default class.'
+                    description: |-
+                      StorageClassName is the class of the volumes. Changing it replaces them one at a time. Default: the Kubernetes
+                      cluster's default class.
                     maxLength: 253
                     type: string
                 type: object
-                x-kubernetes-validations:
-                - fieldPath: .storageClassName
-                  message: 'cannot change: create a new instance and move the data'
-                  rule: has(self.storageClassName) == has(oldSelf.storageClassName)
-                    && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)
               tls:
-                description: 'TLS puts TLS on every link. It cannot be added or removed
-                  later. Default: no TLS.'
+                description: 'TLS puts TLS on every link. It can be added or removed
+                  while the instance runs. Default: no TLS.'
                 properties:
+                  allowPlaintext:
+                    description: |-
+                      AllowPlaintext also serves clients without TLS, on port 6379 and from Sentinels on 26379. It needs another `port`.
+                      Default false.
+                    type: boolean
                   caSecret:
                     description: |-
                       CASecret is a Secret whose `ca.crt` is trusted, for when the certificate's Secret has none. Default: the `ca.crt` of
@@ -1169,6 +1244,17 @@ spec:
                     required:
                     - name
                     type: object
+                  port:
+                    description: Port is where servers take TLS connections. Sentinels
+                      take theirs on this port plus 20000. Default 6379.
+                    format: int32
+                    maximum: 45535
+                    minimum: 1024
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: 'the pods use this port for something else: choose
+                        another, such as 6380'
+                      rule: '!(self in [7379, 7380, 9121, 16379, 26379, 26673])'
                   requireClientCert:
                     description: |-
                       RequireClientCert refuses clients that have no certificate from the CA. For issued certificates, the Secret
@@ -1180,6 +1266,17 @@ spec:
                       the operator issues the certificate, or cert-manager does if `issuerRef` is set.
                     maxLength: 253
                     type: string
+                  trustDelay:
+                    description: |-
+                      TrustDelay is how long a new CA is in the connection Secrets before servers present a certificate from it. Default
+                      90s, in which kubelets update mounted Secrets. Raise it for clients that read the CA only when they start.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in hours, minutes or seconds, such
+                        as 24h
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(s|m|h))+$') && duration(self)
+                        >= duration('0s')
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .issuerRef
@@ -1187,6 +1284,11 @@ spec:
                     keep one'
                   rule: '!has(self.issuerRef) || !has(self.secretName) || self.secretName
                     == ""'
+                - fieldPath: .allowPlaintext
+                  message: 'plain clients keep port 6379, so TLS needs another: set
+                    tls.port, such as to 6380'
+                  rule: '!self.?allowPlaintext.orValue(false) || self.?port.orValue(6379)
+                    != 6379'
             type: object
             x-kubernetes-validations:
             - fieldPath: .arch
@@ -1213,18 +1315,10 @@ spec:
                 (has(self.sentinel) && has(self.sentinel.groupName) ? self.sentinel.groupName
                 : "") == (has(oldSelf.sentinel) && has(oldSelf.sentinel.groupName)
                 ? oldSelf.sentinel.groupName : "")'
-            - fieldPath: .storage
-              message: 'cannot be added or removed: create a new instance and move
-                the data'
-              rule: has(self.storage) == has(oldSelf.storage)
             - fieldPath: .stopped
               message: 'stopping an instance without storage would lose its data:
                 remove stopped, or delete the instance'
               rule: '!has(self.stopped) || !self.stopped || has(self.storage)'
-            - fieldPath: .tls
-              message: 'cannot be added or removed: create a new instance and move
-                the data'
-              rule: has(self.tls) == has(oldSelf.tls)
             - fieldPath: .access.ipFamily
               message: 'cannot change: create a new instance and move the data'
               rule: '(has(self.access) && has(self.access.ipFamily) ? self.access.ipFamily
@@ -1235,9 +1329,31 @@ spec:
                 or none'
               rule: '!has(self.access) || !has(self.access.nodePorts) || size(self.access.nodePorts)
                 == 0 || size(self.access.nodePorts) >= (self.arch == ''cluster'' ?
-                self.?shards.orValue(3) : 1) * (1 + self.?replicasPerShard.orValue(1))
-                + (self.arch == ''failover'' && self.?sentinel.?sharedName.orValue("")
-                == "" ? self.?sentinel.?replicas.orValue(3) : 0)'
+                self.?scale.orValue(self.?shards.orValue(3)) * (1 + self.?replicasPerShard.orValue(1))
+                : 1 + self.?scale.orValue(self.?replicasPerShard.orValue(1))) + (self.arch
+                == ''failover'' && self.?sentinel.?sharedName.orValue("") == "" ?
+                self.?sentinel.?replicas.orValue(3) : 0)'
+            - fieldPath: .scale
+              message: 'counts the shards of a cluster: set from 3 to 128'
+              rule: '!has(self.scale) || self.arch != ''cluster'' || self.scale >=
+                3'
+            - fieldPath: .scale
+              message: 'counts the replicas beside the primary: set at most 5, and
+                at least 1 for failover'
+              rule: '!has(self.scale) || self.arch == ''cluster'' || self.scale <=
+                5 && (self.arch == ''replica'' || self.scale >= 1)'
+            - fieldPath: .autoscaling.maxShards
+              message: 'only a cluster has shards: remove maxShards'
+              rule: '!self.?autoscaling.?maxShards.hasValue() || self.arch == ''cluster'''
+            - fieldPath: .autoscaling.maxStorage
+              message: 'the instance has no volumes to grow: set storage, or remove
+                maxStorage'
+              rule: '!self.?autoscaling.?maxStorage.hasValue() || has(self.storage)'
+            - fieldPath: .autoscaling.maxMemory
+              message: 'memory grows from a limit: set resources.limits.memory, or
+                remove maxMemory'
+              rule: '!self.?autoscaling.?maxMemory.hasValue() || has(self.resources)
+                && has(self.resources.limits) && ''memory'' in self.resources.limits'
           status:
             default:
               observedGeneration: -1
@@ -1245,6 +1361,31 @@ spec:
               Status is what the operator last saw. It is only a report: erasing it loses nothing. Until an operator has seen
               the resource, `observedGeneration` is -1, which keeps Flux and Helm waiting.
             properties:
+              autoscaling:
+                description: Autoscaling is what `spec.autoscaling` has granted beyond
+                  the rest of the spec.
+                properties:
+                  memory:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: Memory is each member's memory limit, in place of
+                      `spec.resources.limits.memory`.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                  shards:
+                    description: Shards is the number of shards, in place of `spec.shards`
+                      or `spec.scale`.
+                    format: int32
+                    type: integer
+                  storage:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: Storage is the size of each volume, in place of `spec.storage.size`.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                type: object
               backup:
                 description: Backup holds the last backup that completed and the last
                   that failed.
@@ -1294,6 +1435,36 @@ spec:
                 required:
                 - name
                 type: object
+              changes:
+                description: Changes are those of several stages that are under way.
+                items:
+                  description: ChangeStatus is how far a change of several stages
+                    has come.
+                  properties:
+                    kind:
+                      description: Kind is `TLS`, `Storage`, `CA` or `Keys`.
+                      type: string
+                    message:
+                      description: Message numbers the stage, and says what it does
+                        or waits for.
+                      type: string
+                    since:
+                      description: Since is when that began.
+                      format: date-time
+                      type: string
+                    stage:
+                      description: Stage names the present stage.
+                      type: string
+                  required:
+                  - kind
+                  - message
+                  - since
+                  - stage
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - kind
+                x-kubernetes-list-type: map
               conditions:
                 description: |-
                   Conditions are Ready, Available (every shard takes writes), Reconciling and Stalled (a person is needed).
@@ -1362,6 +1533,11 @@ spec:
                   asks for.
                 format: int32
                 type: integer
+              heldUntil:
+                description: HeldUntil is when the maintenance window opens, if a
+                  change waits for it.
+                format: date-time
+                type: string
               members:
                 description: Members lists the data members.
                 items:
@@ -1423,6 +1599,15 @@ spec:
                   and in sync.
                 format: int32
                 type: integer
+              scale:
+                description: 'Scale is the present number of what `spec.scale` counts:
+                  a cluster''s shards, or else the replicas.'
+                format: int32
+                type: integer
+              selector:
+                description: Selector picks one pod for each of those. A HorizontalPodAutoscaler
+                  averages its metrics over them.
+                type: string
               source:
                 description: Source is how following `spec.source` goes.
                 properties:
@@ -1479,6 +1664,10 @@ spec:
     served: true
     storage: true
     subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.scale
+        statusReplicasPath: .status.scale
       status: {}
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -2241,9 +2430,15 @@ spec:
                     type: object
                 type: object
               tls:
-                description: 'TLS puts TLS on every link. The instances that use the
-                  Sentinels must all have it, or none. Default: no TLS.'
+                description: |-
+                  TLS puts TLS on every link. The instances that use the Sentinels must all have it, or none. It cannot be added or
+                  removed later. Default: no TLS.
                 properties:
+                  allowPlaintext:
+                    description: |-
+                      AllowPlaintext also serves clients without TLS, on port 6379 and from Sentinels on 26379. It needs another `port`.
+                      Default false.
+                    type: boolean
                   caSecret:
                     description: |-
                       CASecret is a Secret whose `ca.crt` is trusted, for when the certificate's Secret has none. Default: the `ca.crt` of
@@ -2277,6 +2472,17 @@ spec:
                     required:
                     - name
                     type: object
+                  port:
+                    description: Port is where servers take TLS connections. Sentinels
+                      take theirs on this port plus 20000. Default 6379.
+                    format: int32
+                    maximum: 45535
+                    minimum: 1024
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: 'the pods use this port for something else: choose
+                        another, such as 6380'
+                      rule: '!(self in [7379, 7380, 9121, 16379, 26379, 26673])'
                   requireClientCert:
                     description: |-
                       RequireClientCert refuses clients that have no certificate from the CA. For issued certificates, the Secret
@@ -2288,6 +2494,17 @@ spec:
                       the operator issues the certificate, or cert-manager does if `issuerRef` is set.
                     maxLength: 253
                     type: string
+                  trustDelay:
+                    description: |-
+                      TrustDelay is how long a new CA is in the connection Secrets before servers present a certificate from it. Default
+                      90s, in which kubelets update mounted Secrets. Raise it for clients that read the CA only when they start.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in hours, minutes or seconds, such
+                        as 24h
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(s|m|h))+$') && duration(self)
+                        >= duration('0s')
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .issuerRef
@@ -2295,6 +2512,11 @@ spec:
                     keep one'
                   rule: '!has(self.issuerRef) || !has(self.secretName) || self.secretName
                     == ""'
+                - fieldPath: .allowPlaintext
+                  message: 'plain clients keep port 6379, so TLS needs another: set
+                    tls.port, such as to 6380'
+                  rule: '!self.?allowPlaintext.orValue(false) || self.?port.orValue(6379)
+                    != 6379'
             type: object
             x-kubernetes-validations:
             - fieldPath: .tls
@@ -2753,4 +2975,36 @@ metadata:
   name: valkeeper
 spec:
   policyName: valkeeper
+  validationActions: [Deny]
+---
+# Keeps spec.deletionProtection. A namespace that is being deleted could never go while one of its objects stayed.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: valkeeper-deletion
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [valkeeper.dev]
+        apiVersions: [v1alpha1]
+        operations: [DELETE]
+        resources: [valkeys]
+  matchConditions:
+    - name: protected
+      expression: dyn(oldObject).spec.?deletionProtection.orValue(false) && !has(dyn(oldObject).metadata.deletionTimestamp)
+  validations:
+    - expression: has(dyn(namespaceObject).metadata.deletionTimestamp)
+      reason: Forbidden
+      messageExpression: >-
+        'spec.deletionProtection is true; to delete the instance, first run: kubectl patch valkey ' + string(dyn(oldObject).metadata.name) +
+        ' --namespace ' + string(dyn(oldObject).metadata.namespace) + " --type merge --patch '" + '{"spec":{"deletionProtection":false}}' + "'"
+      message: "spec.deletionProtection is true: set it to false before you delete the instance"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: valkeeper-deletion
+spec:
+  policyName: valkeeper-deletion
   validationActions: [Deny]

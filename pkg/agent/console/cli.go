@@ -53,9 +53,9 @@ func askLogin(onTerminal bool) (wire.Login, error) {
 
 // clientCommand puts the caller's arguments last, so that they may be options as well as a command.
 func clientCommand(program string, here pod.Pod, bundle *protocol.Bundle, login wire.Login) *exec.Cmd {
-	port := protocol.ServerPort
+	port := bundle.TLS.Ports().Main()
 	if _, isSentinel := protocol.Find(bundle.Sentinels, here.Name); isSentinel {
-		port = protocol.SentinelPort
+		port = bundle.TLS.Ports().OfSentinels().Main()
 	}
 	// -e turns an error reply into an exit code.
 	args := []string{"-h", loopback, "-p", strconv.Itoa(port), "-e", "--user", login.Username}

@@ -82,6 +82,18 @@ func look(ctx context.Context, ip string, keys protocol.Keys) (*protocol.Report,
 	return client.Report(ctx)
 }
 
+func plainClients(ctx context.Context, ip string, keys protocol.Keys) *wire.Connections {
+	ctx, cancel := context.WithTimeout(ctx, lookLimit)
+	defer cancel()
+	client := protocol.NewClient(net.JoinHostPort(ip, strconv.Itoa(protocol.AgentPort)), keys)
+	defer client.Close()
+	counts, err := client.PlainClients(ctx)
+	if err != nil {
+		return nil
+	}
+	return &wire.Connections{ByIP: counts}
+}
+
 // survey asks a shard's members at nearly the same moment, which is what makes their offsets comparable.
 func survey(ctx context.Context, bundle *protocol.Bundle, look looker) []wire.Sighting {
 	ctx, cancel := context.WithTimeout(ctx, surveyLimit)
@@ -100,6 +112,9 @@ func survey(ctx context.Context, bundle *protocol.Bundle, look looker) []wire.Si
 					seen.Cluster.Peers = nil // Together they grow with the square of the cluster's size.
 				}
 				sightings[i].Report = seen
+			}
+			if member.PlainPort != 0 && sightings[i].Report != nil {
+				sightings[i].Plain = plainClients(ctx, member.IP, bundle.Keys)
 			}
 		})
 	}

@@ -89,7 +89,7 @@ func targetOf(bundle *protocol.Bundle, answers []election.Member) (target apply.
 		}
 		member, _ := bundle.Member(leader.Name)
 		served, target.Primaries = served.Union(owned), append(target.Primaries, apply.Primary{
-			Name: leader.Name, Address: protocol.Endpoint{Host: member.IP, Port: protocol.ServerPort}.String(),
+			Name: leader.Name, Address: protocol.Endpoint{Host: member.IP, Port: bundle.TLS.Ports().Main()}.String(),
 			Slots: owned, Version: report.Version, Replicas: len(report.Copy.InSync),
 		})
 	}

@@ -36,6 +36,8 @@ type configuration struct {
 	tunable, identity map[string]string
 	modules           [][]string
 	tls               protocol.TLS
+	// switching is true while a change of ports is half made.
+	switching bool
 	// pending are the options that differ from the bundle's until a restart.
 	pending map[string]bool
 	// spelt is how the server spelt the options once they were all set, or nil while they change.
@@ -52,15 +54,16 @@ func (c *configurator) reset(bundle *protocol.Bundle, aof bool) ([]byte, error) 
 		setup.Tunable["appendonly"] = "yes"
 	}
 	c.running, c.accounts = configuration{tunable: setup.Tunable, modules: c.identity.Modules(bundle.Settings), pending: map[string]bool{}}, accounts{}
-	c.gates.forget()
+	c.gates.reset(bundle.TLS.Ports())
 
 	options := maps.Clone(setup.Tunable)
 	maps.Copy(options, setup.Identity)
 	maps.Copy(options, membercore.StartGates(bundle).Options(bundle))
+	maps.Copy(options, portOptions(bundle.TLS.Ports(), false))
 	maps.Copy(options, c.fixedOptions(setup, bundle))
 	// The search module derives its own port from the server's when it is loaded. No client has an account yet.
 	if port := pod.PortOption(bundle.TLS); bundle.Authority == protocol.ByCluster && protocol.HasSearch(c.running.modules) {
-		options[port] = strconv.Itoa(protocol.ServerPort)
+		options[port] = strconv.Itoa(bundle.TLS.Ports().Main())
 		c.server.openAtBoot.Store(&port)
 	}
 	var file valkey.ConfFile
@@ -98,6 +101,7 @@ func (c *configurator) configure(ctx context.Context, bundle *protocol.Bundle) m
 		err = c.apply(ctx, bundle, setup)
 	}
 	c.result.RejectedAccounts, c.result.Reverted, c.result.Err = c.accounts.rejected, reverted, errors.Join(revertErr, err)
+	c.result.DiskUsed = c.server.dir.Used()
 	return c.result
 }
 
@@ -111,10 +115,10 @@ func (c *configurator) apply(ctx context.Context, bundle *protocol.Bundle, setup
 	} else if err != nil {
 		return err
 	}
-	if err := c.setIdentity(ctx, setup.Identity); err != nil {
+	if err := c.setTLS(ctx, bundle); err != nil {
 		return err
 	}
-	if err := c.setCertificate(ctx, bundle.TLS); err != nil {
+	if err := c.setIdentity(ctx, setup.Identity); err != nil {
 		return err
 	}
 
@@ -200,25 +204,6 @@ func (c *configurator) setIdentity(ctx context.Context, identity map[string]stri
 		}
 	}
 	c.running.identity = identity
-	return nil
-}
-
-func (c *configurator) setCertificate(ctx context.Context, material *protocol.TLS) error {
-	if material == nil || *material == c.running.tls {
-		return nil
-	}
-	if err := c.server.WriteTLS(material); err != nil {
-		return err
-	}
-	if err := c.server.conn.SetOptions(ctx, c.server.TLSOptions(material)); err != nil {
-		return err
-	}
-	if c.gates.open.Load() && material.Certificate != c.running.tls.Certificate {
-		if err := pod.ConfirmCertificate(ctx, material, protocol.ServerPort); err != nil {
-			return fmt.Errorf("confirming the new certificate: %w", err)
-		}
-	}
-	c.running.tls = *material
 	return nil
 }
 

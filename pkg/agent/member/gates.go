@@ -8,21 +8,26 @@ import (
 	"sync/atomic"
 
 	"valkeeper.dev/valkeeper/pkg/internal/agent/membercore"
+	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/valkey"
 )
 
 // gates holds the options that follow the member's role, as last set. It has a lock of its own, so that a lease that ends
 // never waits for a bundle to be applied.
 type gates struct {
-	mu   sync.Mutex
-	set  map[string]string
-	open atomic.Bool
+	mu  sync.Mutex
+	set map[string]string
+	// ports are those that the server listens on while it is open.
+	ports protocol.Ports
+	open  atomic.Bool
 }
 
-func (g *gates) forget() {
+// reset is for a new server, which starts closed.
+func (g *gates) reset(ports protocol.Ports) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.set = nil
+	g.set, g.ports = nil, ports
+	g.open.Store(false)
 }
 
 // setGates sends only the options that have changed.
@@ -31,6 +36,7 @@ func (c *configurator) setGates(ctx context.Context, e membercore.SetGates) erro
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	wanted := e.Gates.Options(e.Bundle)
+	maps.Copy(wanted, portOptions(g.ports, e.Gates.Open))
 	changes := maps.Clone(wanted)
 	maps.DeleteFunc(changes, func(name, value string) bool { return g.set[name] == value })
 	if len(changes) > 0 {

@@ -78,7 +78,7 @@ func (b *Bundles) Offer(bundle *protocol.Bundle) error {
 	if err := WriteFile(filepath.Join(b.pod.RunDir, protocol.BundleFile), content); err != nil {
 		return err
 	}
-	b.current.Store(bundle)
+	b.current.Store(bundle.ForPod(b.pod.Storage))
 	b.Changed.Raise()
 	return nil
 }

@@ -45,6 +45,9 @@ func NewAPI(service Service, bundles *Bundles, feed *Feed) API {
 	Handle(api, protocol.PathOrder, func(ctx context.Context, order protocol.Order) (struct{}, error) {
 		return struct{}{}, service.Order(ctx, order)
 	})
+	Handle(api, protocol.PathPlainClients, func(context.Context, struct{}) (map[string]int, error) {
+		return connectionsTo(protocol.ServerPort, protocol.SentinelPort), nil
+	})
 	api.mux.HandleFunc("POST "+protocol.PathWatch, func(w http.ResponseWriter, r *http.Request) { watch(w, r, feed) })
 	return api
 }

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 
 	"go.uber.org/zap"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
 // Pod is where an agent runs.
@@ -21,6 +23,7 @@ type Pod struct {
 	IPs []string
 	// DataDir is the server's volume, RunDir lasts as long as the pod, and BundleDir is the mounted Secret.
 	DataDir, RunDir, BundleDir string
+	Storage                    protocol.Storage
 	// Server is the path of valkey-server.
 	Server string
 	Log    *zap.Logger

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -32,6 +33,8 @@ type agent struct {
 	server *valkey.Conn
 	// process is the one whose end would be a failure.
 	process atomic.Pointer[pod.Process]
+	// plain is the port of the relay, or nil. Only a restart uses it.
+	plain net.Listener
 }
 
 // Run is the life of the container. It returns an error if the Sentinel died, so that the kubelet counts a restart.
@@ -72,7 +75,7 @@ func (a *agent) perform(e effect.Effect) {
 		loop.Go(a.Loop, commandLimit, e.Then, func(ctx context.Context) error { return a.setAccounts(ctx, e) })
 	case sentinelcore.LoadCertificate:
 		loop.Go(a.Loop, time.Second, e.Then, func(ctx context.Context) bool {
-			return a.WriteTLS(e.TLS) == nil && pod.ConfirmCertificate(ctx, e.TLS, protocol.SentinelPort) == nil
+			return a.WriteTLS(e.TLS) == nil && pod.ConfirmCertificate(ctx, e.TLS, e.TLS.Ports().OfSentinels().TLS) == nil
 		})
 	case sentinelcore.Stop:
 		loop.Go(a.Loop, 0, e.Then, func(context.Context) struct{} {
@@ -109,6 +112,9 @@ func (a *agent) setAccounts(ctx context.Context, changes sentinelcore.SetAccount
 func (a *agent) restart(ctx context.Context, restart sentinelcore.Restart) error {
 	if old := a.process.Swap(nil); old != nil {
 		old.Kill() // It writes each vote and choice to its file before it acts on it.
+	}
+	if err := a.syncRelay(restart.Bundle); err != nil {
+		return err
 	}
 	path := filepath.Join(a.RunDir, "sentinel.conf")
 	conf, err := os.ReadFile(path)

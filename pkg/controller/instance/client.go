@@ -39,7 +39,7 @@ type object struct {
 func (c *client) instance(desired reconcile.Desired) render.Instance {
 	return render.Instance{
 		Namespace: c.key.Namespace, Name: c.key.Name, Owner: c.owner, Spec: desired.Spec,
-		AgentImage: c.options.AgentImage, Restoring: desired.Restoring, Bounds: c.bounds,
+		AgentImage: c.options.AgentImage, Restoring: desired.Restoring, Bounds: c.bounds, ServedPorts: desired.ServedPorts,
 	}
 }
 

@@ -20,11 +20,12 @@ const WithoutNodes = reconcile.WithoutNodes
 
 // instanceCache is what is kept about an instance between reconciles.
 type instanceCache struct {
-	uid       types.UID
-	writer    *kube.Writer
-	links     *agents.Links
-	requested certificateRequest
-	reconcile *reconcile.Cache
+	uid             types.UID
+	writer          *kube.Writer
+	links           *agents.Links
+	requested       certificateRequest
+	reconcile       *reconcile.Cache
+	retainedRefusal refusal
 }
 
 // env connects one reconcile to Kubernetes and the agents.
@@ -32,7 +33,7 @@ func (c *Controller) env(key cache.ObjectName, s subject, cached *instanceCache)
 	k := &client{cluster: c.cluster, writer: cached.writer, subject: s, key: key, owner: s.owner(), options: &c.options}
 	k.bounds = jobs.BoundsOf(c.cluster, key.Namespace)
 	return &reconcile.Env{
-		Runtime: realRuntime{}, Store: &store{client: k}, Workloads: workloads{k}, Pods: pods{k}, Effects: effects{k, cached.links},
+		Runtime: realRuntime{}, Store: &store{client: k, retainedRefusal: &cached.retainedRefusal}, Workloads: workloads{k}, Pods: pods{k}, Effects: effects{k, cached.links},
 		Reporter: reporter{k}, Agents: agentClient{cached.links, c.options.AfterOrder}, Grantor: cached.links.Grantor(),
 		Cache: cached.reconcile, Log: c.log.WithLazy(zap.Stringer("resource", key)),
 		LostNodeTimeout: c.options.LostNodeTimeout, AgentImage: c.options.AgentImage,

@@ -115,7 +115,9 @@ func (w workloads) ApplySupport(ctx context.Context, desired reconcile.Desired, 
 }
 
 func (w workloads) ApplyStatefulSet(ctx context.Context, desired reconcile.Desired, set render.Set) error {
-	sts, err := w.instance(desired).StatefulSet(set)
+	in := w.instance(desired)
+	in.Spec.Storage = desired.StorageOf(set)
+	sts, err := in.StatefulSet(set)
 	if err != nil {
 		return err
 	}
@@ -124,8 +126,12 @@ func (w workloads) ApplyStatefulSet(ctx context.Context, desired reconcile.Desir
 	if err != nil {
 		return err
 	}
+	if exists && len(sts.Spec.VolumeClaimTemplates) != len(existing.Spec.VolumeClaimTemplates) && w.ownerOf(existing) != reconcile.OwnedByOther {
+		return nil
+	}
 	if exists && len(sts.Spec.VolumeClaimTemplates) == 1 && len(existing.Spec.VolumeClaimTemplates) == 1 {
-		sts.Spec.VolumeClaimTemplates[0].Spec.Resources = existing.Spec.VolumeClaimTemplates[0].Spec.Resources
+		wanted, kept := &sts.Spec.VolumeClaimTemplates[0].Spec, existing.Spec.VolumeClaimTemplates[0].Spec
+		wanted.Resources, wanted.StorageClassName = kept.Resources, kept.StorageClassName
 	}
 	if exists {
 		sts.Spec.ServiceName = existing.Spec.ServiceName // Nor can this, which the first release chose otherwise for Sentinels.
@@ -134,6 +140,10 @@ func (w workloads) ApplyStatefulSet(ctx context.Context, desired reconcile.Desir
 		return err
 	}
 	return pods(w).shareCommon(ctx, sts)
+}
+
+func (w workloads) Orphan(ctx context.Context, set reconcile.Ref) error {
+	return w.writer.Orphan(ctx, w.cluster.StatefulSets.Kind, w.key.Namespace, set.Name, set.UID)
 }
 
 func (w workloads) ApplyConnection(ctx context.Context, connection render.Connection, password string) error {
@@ -154,18 +164,18 @@ func (w workloads) applyClaim(ctx context.Context, desired reconcile.Desired, cl
 		claim.OwnerReferences = nil // A restore owns only the volumes that it has filled.
 	}
 	claim.Spec.AccessModes = existing.Spec.AccessModes
-	if claim.Spec.StorageClassName != nil {
-		claim.Spec.StorageClassName = existing.Spec.StorageClassName
-	}
+	claim.Spec.StorageClassName = existing.Spec.StorageClassName // Also where the spec no longer names it, or the apply would take it away.
 	var growth error
-	if existing.Status.Phase == corev1.ClaimBound && existing.Spec.Resources.Requests.Storage().Cmp(*claim.Spec.Resources.Requests.Storage()) < 0 {
+	mayGrow := existing.Status.Phase == corev1.ClaimBound && !slices.Contains(desired.Obsolete, existing.UID)
+	if mayGrow && existing.Spec.Resources.Requests.Storage().Cmp(*claim.Spec.Resources.Requests.Storage()) < 0 {
 		err := w.apply(ctx, object{w.cluster.Claims.Kind, claim})
 		refusal, refused := errors.AsType[*kube.RefusedError](err)
 		if !refused {
 			return err
 		}
 		growth = &reconcile.StallError{Reason: api.ReasonVolumeResize, Message: fmt.Sprintf(
-			"the volume %s cannot grow to spec.storage.size: %v; allow expansion on its class, or replace the volumes one at a time", refusal.Name, refusal.Err)}
+			"the volume %s cannot grow to %s: %v; allow expansion on its class, set another storageClassName, or delete the claims one at a time to "+
+				"have them replaced", refusal.Name, claim.Spec.Resources.Requests.Storage(), refusal.Err)}
 	}
 	claim = claim.DeepCopy()
 	claim.Spec.Resources.Requests = existing.Spec.Resources.Requests
@@ -178,6 +188,10 @@ func (w workloads) Surplus(desired reconcile.Desired) []reconcile.Ref {
 		wanted[reconcile.Ref{Kind: o.kind.Name(), Name: o.wanted.GetName()}] = true
 	}
 	surplus := slices.Concat(owned(w.client, w.cluster.Services), owned(w.client, w.cluster.Budgets), owned(w.client, w.cluster.Policies))
+	if !desired.KeepsCertificates {
+		issued := []string{names.CA(w.key.Name), names.TLS(w.key.Name), names.ClientTLS(w.key.Name)}
+		surplus = append(surplus, slices.DeleteFunc(owned(w.client, w.cluster.Secrets), func(secret reconcile.Ref) bool { return !slices.Contains(issued, secret.Name) })...)
+	}
 	if !desired.Follower {
 		surplus = append(surplus, owned(w.client, w.cluster.Deployments)...)
 	}
@@ -199,7 +213,7 @@ func owned[T kube.Object](c *client, objects kube.Cache[T]) []reconcile.Ref {
 
 func (w workloads) Delete(ctx context.Context, object reconcile.Ref) error {
 	c := w.cluster
-	for _, kind := range []*kube.Kind{c.StatefulSets.Kind, c.Claims.Kind, c.Services.Kind, c.Budgets.Kind, c.Policies.Kind, c.Jobs.Kind, c.Deployments.Kind} {
+	for _, kind := range []*kube.Kind{c.StatefulSets.Kind, c.Claims.Kind, c.Services.Kind, c.Budgets.Kind, c.Policies.Kind, c.Jobs.Kind, c.Deployments.Kind, c.Secrets.Kind} {
 		if kind.Name() == object.Kind {
 			return w.writer.Delete(ctx, kind, w.key.Namespace, object.Name, object.UID, nil)
 		}

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
@@ -107,17 +108,24 @@ func describeSet(sts *appsv1.StatefulSet, owner reconcile.Owner) reconcile.State
 		Name: sts.Name, UID: sts.UID, Generation: sts.Generation, Owner: owner, Replicas: int(*sts.Spec.Replicas),
 		Image: sts.Spec.Template.Spec.Containers[0].Image, Terminating: sts.DeletionTimestamp != nil,
 	}
+	for _, claim := range sts.Spec.VolumeClaimTemplates {
+		described.Volumes = volumesOf(claim.Spec)
+	}
 	if sts.Status.ObservedGeneration == sts.Generation {
 		described.Template = render.StampOf(sts.Spec.Template.Annotations)
 	}
 	return described
 }
 
+func volumesOf(claim corev1.PersistentVolumeClaimSpec) plan.Volumes {
+	return plan.Volumes{Class: ptr.Deref(claim.StorageClassName, ""), Size: claim.Resources.Requests.Storage().Value()}
+}
+
 func describeClaim(claim *corev1.PersistentVolumeClaim) *plan.Claim {
 	bound := claim.Status.Phase == corev1.ClaimBound
 	preBound := claim.Spec.VolumeName != "" && claim.Annotations["pv.kubernetes.io/bound-by-controller"] == ""
 	return &plan.Claim{
-		UID: claim.UID, Created: claim.CreationTimestamp.Time, Terminating: claim.DeletionTimestamp != nil,
+		UID: claim.UID, Created: claim.CreationTimestamp.Time, Terminating: claim.DeletionTimestamp != nil, Volume: volumesOf(claim.Spec),
 		Bound:   bound || claim.Spec.VolumeName != "",
 		Backed:  claim.Spec.DataSource != nil || claim.Spec.DataSourceRef != nil || preBound,
 		Growing: bound && claim.Status.Capacity.Storage().Cmp(*claim.Spec.Resources.Requests.Storage()) < 0,
@@ -155,6 +163,7 @@ func describePod(pod *corev1.Pod) reconcile.Pod {
 		MemoryLimit:    resources.Limits.Memory().Value(),
 		WantsPromotion: pod.Annotations[api.AnnotationPromote] == "true",
 	}
+	described.HasVolume = slices.ContainsFunc(pod.Spec.Volumes, kube.IsDataClaim)
 	// A missing annotation reads as zero.
 	described.Term, _ = strconv.ParseInt(pod.Annotations[annotationTerm], 10, 64)
 	described.Remounted, _ = strconv.ParseInt(pod.Annotations[annotationBundle], 10, 64)

@@ -50,7 +50,7 @@ func (s sources) reachOwn(_ context.Context, source api.Source) (*protocol.Upstr
 		return nil, nil // The follower waits.
 	}
 	upstream := &protocol.Upstream{
-		Addresses: []string{protocol.Endpoint{Host: names.Host(valkey.Namespace, valkey.Name), Port: protocol.ServerPort}.String()},
+		Addresses: []string{protocol.Endpoint{Host: names.Host(valkey.Namespace, valkey.Name), Port: bundle.TLS.Ports().Main()}.String()},
 		Username:  protocol.AdminAccount, Password: bundle.Keys[0].Password(protocol.AdminAccount),
 	}
 	if tls := bundle.TLS; tls != nil {
@@ -126,8 +126,10 @@ func (s sources) material(ctx context.Context, settings api.SourceTLS) (*protoco
 
 func (s sources) ApplyFollower(ctx context.Context, desired reconcile.Desired) error {
 	in := s.instance(desired)
-	// An upgrade of the operator restarts no pod, so a follower keeps its image for as long as it runs.
-	if existing, exists := s.cluster.Deployments.Get(s.key.Namespace, names.Follower(s.key.Name)); exists && existing.Status.ReadyReplicas > 0 {
+	// An upgrade of the operator restarts no pod, so a follower keeps its image for as long as it runs. An older one knows only
+	// the usual port.
+	existing, exists := s.cluster.Deployments.Get(s.key.Namespace, names.Follower(s.key.Name))
+	if exists && existing.Status.ReadyReplicas > 0 && in.Spec.Ports().Main() == protocol.ServerPort {
 		in.AgentImage = cmp.Or(existing.Spec.Template.Annotations[render.AnnotationAgentImage], in.AgentImage)
 	}
 	deployment, errs := in.Follower()

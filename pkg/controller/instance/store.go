@@ -29,6 +29,7 @@ type store struct {
 	// These are the objects as they were loaded or last saved. One that does not exist is blank.
 	stateMap         *corev1.ConfigMap
 	internal, config *corev1.Secret
+	retainedRefusal  *refusal
 }
 
 func (s *store) Load(ctx context.Context) (reconcile.Stored, error) {
@@ -39,7 +40,11 @@ func (s *store) Load(ctx context.Context) (reconcile.Stored, error) {
 	if err := errors.Join(errs[:]...); err != nil {
 		return reconcile.Stored{}, err
 	}
-	return s.decode()
+	stored, err := s.decode()
+	if err == nil && len(stored.Internal.Credentials.Keys)+len(stored.Config.Credentials.Keys) == 0 {
+		stored.Retained, err = s.readRetained(ctx)
+	}
+	return stored, err
 }
 
 // decode counts an object as drifted unless saving what was read from it would leave it as it is.

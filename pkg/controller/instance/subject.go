@@ -2,6 +2,7 @@ package instance
 
 import (
 	"context"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
@@ -103,6 +104,7 @@ func (c *Controller) describe(key cache.ObjectName, s subject) reconcile.Resourc
 		Namespace: key.Namespace, Name: key.Name, UID: object.GetUID(), Generation: object.GetGeneration(),
 		Created: object.GetCreationTimestamp().Time, Deleting: object.GetDeletionTimestamp() != nil, HasFinalizer: kube.HasFinalizer(object),
 		Spec: s.spec(), Status: s.status(), NodesHidden: !c.cluster.ReadsNodes,
+		Orphaning:       slices.Contains(object.GetFinalizers(), metav1.FinalizerOrphanDependents),
 		AcceptDataLoss:  object.GetAnnotations()[api.AnnotationAcceptDataLoss],
 		RotatePasswords: object.GetAnnotations()[api.AnnotationRotateInternalPasswords],
 		Confirm:         object.GetAnnotations()[api.AnnotationConfirm],

@@ -147,7 +147,15 @@ func (c certificates) issue(ctx context.Context, settings *api.TLS, hosts []stri
 		result.Requeue(pair.RenewAt().Sub(now))
 		return &pair
 	}
-	ca := sync(names.CA(c.key.Name), func(certs.Pair) bool { return true }, func() (certs.Pair, error) { return certs.NewCA(c.key.Name, now) })
+	ca := sync(names.CA(c.key.Name), func(certs.Pair) bool { return true }, func() (certs.Pair, error) {
+		// Clients of the instance that left the volumes trust its CA. Once servers have one, a missing Secret asks for another.
+		if current == nil {
+			if retained, err := c.readRetained(ctx); err != nil || now.Before(retained.CA.RenewAt()) {
+				return retained.CA, err
+			}
+		}
+		return certs.NewCA(c.key.Name, now)
+	})
 	if ca == nil {
 		return nil, result
 	}

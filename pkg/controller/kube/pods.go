@@ -79,3 +79,8 @@ func AwaitsResize(wanted corev1.ResourceRequirements, container corev1.Container
 	return limits.Memory().Value() != wanted.Limits.Memory().Value() ||
 		max(limits.Cpu().MilliValue(), leastCPULimit) != max(wanted.Limits.Cpu().MilliValue(), leastCPULimit)
 }
+
+// IsDataClaim reports whether a pod's volume holds a member's data and outlives the pod.
+func IsDataClaim(volume corev1.Volume) bool {
+	return volume.Name == names.DataVolume && volume.PersistentVolumeClaim != nil
+}

@@ -26,8 +26,11 @@ func trim(item any) (any, error) {
 	}
 	switch object := item.(type) {
 	case *corev1.Pod:
-		containers := object.Spec.Containers
+		containers, volumes := object.Spec.Containers, object.Spec.Volumes
 		object.Spec = corev1.PodSpec{NodeName: object.Spec.NodeName}
+		if i := slices.IndexFunc(volumes, IsDataClaim); i >= 0 {
+			object.Spec.Volumes = []corev1.Volume{volumes[i]}
+		}
 		if i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == names.ServerContainer }); i >= 0 {
 			object.Spec.Containers = []corev1.Container{{Name: containers[i].Name, Image: containers[i].Image, Resources: containers[i].Resources}}
 		}

@@ -168,6 +168,16 @@ func (w *Writer) Delete(ctx context.Context, kind *Kind, namespace, name string,
 	return ignoreNotFound(kind.client.Namespace(namespace).Delete(ctx, name, options))
 }
 
+// Orphan removes the object with the given UID, and leaves what it owns.
+func (w *Writer) Orphan(ctx context.Context, kind *Kind, namespace, name string, uid types.UID) error {
+	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(uid)), PropagationPolicy: new(metav1.DeletePropagationOrphan)}
+	err := kind.client.Namespace(namespace).Delete(ctx, name, options)
+	if apierrors.IsConflict(err) {
+		return ErrStale
+	}
+	return ignoreNotFound(err)
+}
+
 func ignoreNotFound(err error) error {
 	if apierrors.IsNotFound(err) {
 		return nil

@@ -9,16 +9,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/internal/staged"
 	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/plan"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/render"
+	"valkeeper.dev/valkeeper/pkg/spec"
 )
 
 // place says where each of the instance's own pods is. What is missing for a moment stays as it was, so that a pod or
 // Service that is made anew changes the least.
-func place(ctx context.Context, env *Env, seen observation) (_ []render.Placement, result Result) {
-	accepted, own := seen.state.Accepted, seen.snapshot.Own()
+func place(ctx context.Context, env *Env, seen observation, accepted spec.Spec) (_ []render.Placement, result Result) {
+	own := seen.snapshot.Own()
 	listed := slices.Concat(seen.secrets.bundle.Members, seen.secrets.bundle.Sentinels)
 	placements := make([]render.Placement, len(own))
 	var moves []addressMove
@@ -44,7 +46,12 @@ func place(ctx context.Context, env *Env, seen observation) (_ []render.Placemen
 		}
 		var mustDial bool
 		placement.External, mustDial = nextAddress(seen.snapshot, seen.resource.Namespace, m, before, offered)
-		if mustDial {
+		if accepted.Ports().Plain != 0 && accepted.TLS != nil {
+			plain := env.Access.ExternalEndpoint(Desired{Spec: accepted.WithPorts(protocol.Ports{Plain: protocol.ServerPort})}, m)
+			placement.ExternalPlainPort = cmp.Or(plain.Port, before.PlainPort)
+		}
+		// A port that the switch opens cannot be tried before it.
+		if mustDial && !seen.state.Changes.At(staged.TLS, staged.SwitchTLS) {
 			moves = append(moves, addressMove{placement, announcedOutside(seen.resource.Namespace, before)})
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"valkeeper.dev/valkeeper/pkg/acl"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
+	"valkeeper.dev/valkeeper/pkg/internal/staged"
 	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/plan"
 	"valkeeper.dev/valkeeper/pkg/protocol"
@@ -74,11 +75,18 @@ func syncBundle(ctx context.Context, env *Env, seen observation) publication {
 	if !seen.paused() && admitted.defaultPassword != "" && !seen.resource.Spec.SentinelsOnly {
 		result.Fail(env.Workloads.ApplyConnection(ctx, connection(seen), admitted.defaultPassword))
 	}
+	if !seen.paused() && seen.state.Formed {
+		result.Fail(env.Store.SaveRetained(ctx, retainedOf(seen), keepersOf(seen)))
+	}
 	return publication{secrets, admitted, len(behind) > 0 || bundle.Generation != before, result}
 }
 
 func connection(seen observation) render.Connection {
-	return seen.instance().Connection(cmp.Or(seen.shared.password, seen.secrets.credentials.SentinelPassword), seen.secrets.bundle.TLS)
+	c := seen.instance().Connection(cmp.Or(seen.shared.password, seen.secrets.credentials.SentinelPassword), seen.secrets.bundle.TLS)
+	if seen.shared.ports != (protocol.Ports{}) {
+		c = c.WithSentinelPorts(seen.shared.ports)
+	}
+	return c
 }
 
 // storeBundle stores a bundle for the accepted spec. Whatever stands in the way of that, the accounts are still brought up
@@ -114,7 +122,7 @@ func storeBundle(ctx context.Context, env *Env, seen observation, accounts []pro
 // storeCredentials rotates the keys if that is due, and stores them with the state's checkpoint before any member gets them.
 func storeCredentials(ctx context.Context, env *Env, seen observation) (secrets, Result, error) {
 	next := seen.secrets
-	next.credentials = rotate(seen, env.NewPassword)
+	next.credentials = next.credentials.At(seen.state.Changes.Of(staged.Keys), func() protocol.Key { return newKey(env.NewPassword) })
 	wanted := InternalSecret{Record{Version: next.internal.Version}, next.credentials, seen.state.Checkpoint()}
 	var result Result
 	if wanted.Version == 0 || !sameWhenStored(&wanted, &next.internal) {
@@ -136,18 +144,31 @@ func storeCredentials(ctx context.Context, env *Env, seen observation) (secrets,
 
 // renderBundle returns nil while there is nothing to start a member with: no address, or no certificate.
 func renderBundle(ctx context.Context, env *Env, seen observation, accounts []protocol.Account) (*protocol.Bundle, Result) {
-	pods, result := place(ctx, env, seen)
-	bundle := seen.instance().Bundle(seen.secrets.credentials, accounts, pods)
-	if len(bundle.Members)+len(bundle.Sentinels) == 0 {
+	in, changes := seen.instance(), seen.state.Changes
+	in.Spec = seen.specInForce()
+	pods, result := place(ctx, env, seen, in.Spec)
+	if !slices.ContainsFunc(pods, func(pod render.Placement) bool { return pod.ServiceIP != "" }) {
 		return nil, result
 	}
+	material := seen.secrets.bundle.TLS
 	if seen.state.Accepted.TLS != nil {
 		var obtained Result
-		bundle.TLS, obtained = syncCertificate(ctx, env.Certificates, seen, pods)
+		material, obtained = syncCertificate(ctx, env.Certificates, seen, pods)
 		result = result.And(obtained)
-		if bundle.TLS == nil {
+		// Plain clients go on being served until there is a certificate that they could use.
+		if isPlain := seen.servedPorts().TLS == 0; isPlain && (material == nil || len(obtained.Stalls) > 0 || obtained.Waiting != "") {
+			in.Spec, changes = in.Spec.WithPorts(seen.servedPorts()), changes.Without(staged.TLS)
+			pods, _ = place(ctx, env, seen, in.Spec)
+		}
+	}
+	bundle := in.Bundle(seen.secrets.credentials, accounts, pods)
+	bundle.Changes, bundle.Persistent, bundle.Granted = changes, seen.isPersistent(), grantOf(seen.state)
+	bundle.Switching = changes.At(staged.TLS, staged.GuardTLS, staged.SwitchTLS)
+	if ports := in.Spec.Ports(); ports.TLS != 0 {
+		if material == nil {
 			return nil, result
 		}
+		bundle.TLS = material.OnPorts(ports)
 	}
 	if restore := seen.state.Restore; restore != nil {
 		bundle.Restore = &protocol.Restore{Attempt: restore.Attempt}

@@ -21,6 +21,7 @@ type Cache struct {
 	// stateVersion is that of the state as this operator last wrote it.
 	stateVersion uint64
 	validation   validation
+	trend        trend
 
 	// Observing and taking steps use these.
 

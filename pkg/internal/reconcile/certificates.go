@@ -6,8 +6,10 @@ import (
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/certs"
+	"valkeeper.dev/valkeeper/pkg/internal/staged"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/render"
+	"valkeeper.dev/valkeeper/pkg/spec"
 )
 
 // syncCertificate returns what servers should present and trust, or nil if there is nothing yet.
@@ -16,7 +18,7 @@ func syncCertificate(ctx context.Context, source Certificates, seen observation,
 	offered, needed, obtained := source.Obtain(ctx, Desired{Spec: seen.state.Accepted}, pods, current)
 	next, result := nextCertificate(certificateFacts{
 		settings: seen.state.Accepted.TLS, current: current, offered: offered, needed: needed,
-		settled: everyoneIsCurrent(seen), now: seen.snapshot.Now,
+		change: seen.state.Changes.Of(staged.CA), now: seen.snapshot.Now,
 	})
 	return next, obtained.And(result)
 }
@@ -28,9 +30,9 @@ type certificateFacts struct {
 	offered *certs.Pair
 	// needed are the hosts that clients are sent to.
 	needed []string
-	// settled is true when every pod has current.
-	settled bool
-	now     time.Time
+	// change is that of the CA, if one is under way.
+	change staged.Change
+	now    time.Time
 }
 
 // nextCertificate takes the offered certificate unless it is worse. Whatever is wrong with the source, servers keep what they have.
@@ -49,8 +51,9 @@ func nextCertificate(f certificateFacts) (_ *protocol.TLS, result Result) {
 			return f.current, result
 		}
 	}
-	next := certs.Next(f.current, *f.offered, f.settled, f.now)
-	if next.Certificate != f.offered.Certificate {
+	isTrusted := f.change.Stage == staged.ServeCA && f.change.Target == spec.Digest(f.offered.CA)
+	next := certs.Next(f.current, *f.offered, isTrusted, f.now)
+	if next.Certificate != f.offered.Certificate && f.change.Stage == "" {
 		result.Await("members are learning to trust the new CA")
 	}
 	next.RequireClientCert = f.settings.RequireClientCert

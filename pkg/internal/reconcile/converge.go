@@ -63,11 +63,12 @@ func converge(ctx context.Context, env *Env, seen observation, observed Result, 
 // changeMembers assesses the instance with all that the syncs have met, and plans and takes the steps that its next phase allows.
 func changeMembers(ctx context.Context, env *Env, c convergence, repairs *repairer) (convergence, error) {
 	snapshot := *c.seen.snapshot
-	snapshot.Stalls, snapshot.Awaited = c.result.Stalls, c.result.Waiting
+	snapshot.Stalls, snapshot.Awaited, snapshot.Changes = c.result.Stalls, c.result.Waiting, describeChanges(c.seen)
 	c.assessed = repairs.assessed
-	if repairs.changedState || len(snapshot.Stalls) > 0 || snapshot.Awaited != "" {
+	if repairs.changedState || len(snapshot.Stalls) > 0 || snapshot.Awaited != "" || len(snapshot.Changes) > 0 {
 		c.assessed = plan.Assess(&snapshot)
 	}
+	c.result.Requeue(c.assessed.Due.Sub(snapshot.Now))
 	snapshot.WholeSince = env.Cache.noteWholeness(c.assessed.Event, snapshot.Now)
 	c.transition = lifecycle.Step(lifecycle.Facts{
 		Reported: c.seen.phase, Formed: c.seen.formed(), Pending: c.seen.state.PendingEffects, Event: c.assessed.Event,

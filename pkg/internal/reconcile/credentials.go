@@ -6,7 +6,7 @@ import (
 
 	"valkeeper.dev/valkeeper/pkg/acl"
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
-	"valkeeper.dev/valkeeper/pkg/plan"
+	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/state"
 )
@@ -33,7 +33,8 @@ func loadCredentials(resource Resource, stored Stored, bundle *protocol.Bundle, 
 		}
 		credentials = state.Credentials{
 			Keys: protocol.Keys{newKey(newPassword)}, Rotated: resource.RotatePasswords,
-			DefaultPassword: cmp.Or(stored.DefaultPassword, newPassword()), SentinelPassword: cmp.Or(stored.SentinelPassword, newPassword()),
+			DefaultPassword:  cmp.Or(stored.DefaultPassword, stored.Retained.DefaultPassword, newPassword()),
+			SentinelPassword: cmp.Or(stored.SentinelPassword, stored.Retained.SentinelPassword, newPassword()),
 		}
 	}
 	// A paused reconcile could not store it.
@@ -47,26 +48,21 @@ func newKey(newPassword func() string) protocol.Key {
 	return protocol.Key(newPassword() + newPassword())
 }
 
-// rotate takes the next step of a key rotation, once every pod has the keys of the one before.
-func rotate(seen observation, newPassword func() string) state.Credentials {
-	credentials, request := seen.secrets.credentials, seen.resource.RotatePasswords
-	rotating := len(credentials.Keys) > 1 || request != "" && request != credentials.Rotated
-	if !rotating || !everyoneIsCurrent(seen) {
-		return credentials
-	}
-	return credentials.Rotate(request, newKey(newPassword))
+// retainedOf returns what is to stay with the volumes. The Store adds the CA.
+func retainedOf(seen observation) state.Retained {
+	credentials := seen.secrets.credentials
+	return state.Retained{DefaultPassword: credentials.DefaultPassword, SentinelPassword: credentials.SentinelPassword, Granted: seen.state.Granted}
 }
 
-// everyoneIsCurrent reports whether every pod that may be running has the published bundle, and that has the present keys.
-func everyoneIsCurrent(seen observation) bool {
-	if len(seen.shared.sentinels) > 0 && !seen.shared.registered {
-		return false
+// keepersOf returns the claims that it stays with. An instance is of no use without its first shard, so those will do.
+func keepersOf(seen observation) (claims []Ref) {
+	if !seen.state.Accepted.Persistent() || !seen.state.Accepted.RetainsVolumes() {
+		return nil
 	}
-	bundle := seen.secrets.bundle
-	return slices.Equal(bundle.Keys, seen.secrets.credentials.Keys) && !slices.ContainsFunc(seen.snapshot.Own(), func(m plan.Member) bool {
-		if m.Report == nil {
-			return m.Pod != nil && m.Pod.HasRun && !m.Pod.Node.Gone // One that has yet to run starts from the stored bundle.
+	for _, m := range seen.snapshot.Shards[0].Members {
+		if m.Claim != nil && !m.Claim.Terminating {
+			claims = append(claims, Ref{KindClaim, names.Claim(m.Name), m.Claim.UID})
 		}
-		return m.Report.Generation != bundle.Generation
-	})
+	}
+	return claims
 }

@@ -176,6 +176,7 @@ func finalize(ctx context.Context, env *Env, resource Resource) Result {
 	if !resource.HasFinalizer {
 		return Result{}
 	}
+	deleteOrphans(ctx, env, resource)
 	t := lifecycle.Step(lifecycle.Facts{Reported: resource.Status.Phase, Formed: true, Event: lifecycle.Deleted})
 	e := executor{effects: env.Effects, resource: resource, desired: Desired{Spec: resource.Spec}}
 	left, result := e.run(ctx, t.Effects)

@@ -69,6 +69,9 @@ type Store interface {
 	SaveState(ctx context.Context, s state.State, replaces uint64) (uint64, error)
 	SaveInternal(ctx context.Context, credentials state.Credentials, checkpoint state.Checkpoint, replaces uint64) (uint64, error)
 	SaveConfig(ctx context.Context, credentials state.Credentials, bundle *protocol.Bundle, replaces uint64) (uint64, error)
+	// SaveRetained stores what is to stay for as long as any of the claims does, or deletes it if there are none. It writes only
+	// if something differs.
+	SaveRetained(ctx context.Context, retained state.Retained, claims []Ref) error
 	// LiveStateVersion asks the API server. It returns zero if there is no state.
 	LiveStateVersion(ctx context.Context) (uint64, error)
 }
@@ -84,7 +87,10 @@ type Workloads interface {
 	CheckNames(ctx context.Context, desired Desired) []error
 	// ApplySupport applies what pods need before they start: their Services, claims, budgets and network policy.
 	ApplySupport(ctx context.Context, desired Desired, deadline time.Time) []error
+	// ApplyStatefulSet keeps an existing claim template, and leaves alone a StatefulSet that is to gain or lose one.
 	ApplyStatefulSet(ctx context.Context, desired Desired, set render.Set) error
+	// Orphan deletes a StatefulSet and leaves its pods running.
+	Orphan(ctx context.Context, set Ref) error
 	// ApplyConnection applies the Secret that tells clients how to connect.
 	ApplyConnection(ctx context.Context, connection render.Connection, password string) error
 	// Surplus lists the instance's objects that are not desired, apart from StatefulSets and claims.

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -37,6 +38,8 @@ type Resource struct {
 	Sharers []Sharer
 	// NodesHidden is true when the operator may not read Nodes.
 	NodesHidden bool
+	// Orphaning is true when it is being deleted without its objects.
+	Orphaning bool
 }
 
 // Status is that of a Valkey or a ValkeySentinel.
@@ -55,6 +58,8 @@ type Stored struct {
 	Config      ConfigSecret
 	// DefaultPassword and SentinelPassword are those in the instance's own connection Secret, if it exists.
 	DefaultPassword, SentinelPassword string
+	// Retained is read only while neither Secret has credentials.
+	Retained state.Retained
 }
 
 // Record describes one stored object. It is zero if that does not exist.
@@ -117,7 +122,9 @@ type StatefulSet struct {
 	// Image is the server's.
 	Image string
 	// Template is the stamp that a pod created now would get, or zero while the StatefulSet is catching up.
-	Template    spec.Stamp
+	Template spec.Stamp
+	// Volumes are those of its claim template.
+	Volumes     plan.Volumes
 	Terminating bool
 	// Refusal is why Kubernetes has not made a pod that it lacks, or "".
 	Refusal string
@@ -131,6 +138,8 @@ type Pod struct {
 	Term int64
 	// ServerReady is true if the kubelet finds the server's container well.
 	ServerReady bool
+	// HasVolume is true if its data is on a claim.
+	HasVolume bool
 	// AppliedMemoryLimit is the limit that the container really has, and DiskLimit its limit of ephemeral storage.
 	AppliedMemoryLimit, DiskLimit int64
 	// Remounted is the generation that Pods.Remount was last called with.
@@ -174,6 +183,31 @@ type Desired struct {
 	Related []string
 	// Inherited reports whether a volume may hold data from before the instance.
 	Inherited func(*plan.Claim) bool
+	// ServedPorts are those that the servers have now.
+	ServedPorts protocol.Ports
+	// KeepsCertificates is false once TLS has been removed for good.
+	KeepsCertificates bool
+	// OtherStorage lists the shards whose StatefulSets are to have other storage than the spec for now.
+	OtherStorage []ShardStorage
+	// Obsolete are the claims that are about to be replaced, and so are not grown.
+	Obsolete []types.UID
+}
+
+// ShardStorage is that of one shard, or nil for none.
+type ShardStorage struct {
+	Shard   int
+	Storage *api.Storage
+}
+
+// StorageOf returns what a set's StatefulSet is to give its pods, or nil for no volume.
+func (d Desired) StorageOf(set render.Set) *api.Storage {
+	if set.Sentinel {
+		return nil
+	}
+	if i := slices.IndexFunc(d.OtherStorage, func(other ShardStorage) bool { return other.Shard == set.Shard }); i >= 0 {
+		return d.OtherStorage[i].Storage
+	}
+	return d.Spec.Storage
 }
 
 // Sharer is an instance that names a ValkeySentinel, or still runs on a spec that did.

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -8,6 +9,7 @@ import (
 
 	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/plan"
+	"valkeeper.dev/valkeeper/pkg/spec"
 )
 
 // find describes what exists of an instance whose state is new or lost.
@@ -15,6 +17,7 @@ func find(env *Env, seen observation) plan.Found {
 	resource, bundle := seen.resource, seen.secrets.bundle
 	found := plan.Found{Formed: resource.HasFinalizer, Started: bundle.Generation != 0 && bundle.Restore == nil}
 	found.ImageModules, found.DefaultImage, found.DefaultExporterImage = bundle.Settings.ImageModules, env.DefaultImage, env.DefaultExporterImage
+	found.Granted = cmp.Or(spec.SizeOf(resource.Status.Autoscaling), seen.retained.Granted)
 	used := func(shard int) bool { return shard == 0 || resource.Spec.IsCluster() }
 	note := func(shard, members int) {
 		if used(shard) {
@@ -55,6 +58,7 @@ func running(seen observation) plan.Running {
 	for _, sts := range seen.objects.Sets {
 		if shard, isShard := shardOf(name, sts.Name); isShard && !sts.Terminating && sts.Owner != OwnedByOther {
 			running.Sets[shard] = sts.UID
+			running.Volumes = append(running.Volumes, sts.Volumes)
 		}
 	}
 	for _, pod := range seen.objects.Pods {

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -16,8 +17,8 @@ func acceptSpec(ctx context.Context, env *Env, seen observation, repairs *repair
 	if seen.paused() {
 		return seen, result, nil
 	}
-	wanted, before := seen.wanted, seen.state.Accepted
-
+	before := seen.state.Accepted
+	wanted, growth, polled := autoscale(env, seen)
 	trial := plan.DryRun{Passed: true}
 	settings, _ := wanted.Settings() // Both specs are valid.
 	acceptedSettings, _ := before.Settings()
@@ -30,15 +31,11 @@ func acceptSpec(ctx context.Context, env *Env, seen observation, repairs *repair
 			return seen, result, err
 		}
 	}
-	if wanted.SharedSentinels() != before.SharedSentinels() {
-		mayMove, why := mayMoveToShared(env.Sharing, seen.resource, wanted)
-		if !mayMove {
-			wanted.Arch, wanted.Sentinel, result = before.Arch, before.Sentinel, result.And(why)
-		}
-	}
+	wanted, shared := holdForSharing(env.Sharing, seen, wanted)
+	result = result.And(polled).And(shared)
 	// This comes before the state forgets that there was an issuer.
 	if leavesIssuer(before.TLS, wanted.TLS) {
-		if err := env.Certificates.LeaveIssuer(ctx, wanted.TLS); err != nil {
+		if err := env.Certificates.LeaveIssuer(ctx, cmp.Or(wanted.TLS, &api.TLS{})); err != nil {
 			return seen, result, err
 		}
 	}
@@ -48,8 +45,22 @@ func acceptSpec(ctx context.Context, env *Env, seen observation, repairs *repair
 	if awaited := seen.snapshot.VotersAwait(wanted); awaited != "" {
 		result.Await("the change to arch or sentinel waits until " + awaited)
 	}
+	if awaited := seen.snapshot.StorageAwaits(wanted); awaited != "" {
+		result.Await("the change to storage waits until " + awaited)
+	}
+	changes := advanceChanges(env, seen, next)
+	next.Changes = changes.Changes
+	if growth.Granted != next.Granted {
+		next.Granted, next.GrantedAt = growth.Granted, max(next.GrantedAt+1, env.Now().UnixMilli())
+	}
 	version, skipped := seen.saved.Version, seen.state.RestoreSkipped
 	seen, err = saveState(ctx, env, seen, next)
+	if err == nil {
+		tellOfChanges(env, changes)
+	}
+	if err == nil && growth.Why != "" {
+		tell(env, plan.Step{Reason: api.EventAutoscaled, Why: growth.Why})
+	}
 	if err == nil && skipped == "" && next.RestoreSkipped != "" {
 		tell(env, plan.Step{Reason: api.EventRestoreSkipped, Warning: true, Why: next.RestoreSkipped})
 	}
@@ -61,7 +72,7 @@ func acceptSpec(ctx context.Context, env *Env, seen observation, repairs *repair
 }
 
 func leavesIssuer(before, after *api.TLS) bool {
-	return before != nil && before.IssuerRef != nil && after.IssuerRef == nil
+	return before != nil && before.IssuerRef != nil && (after == nil || after.IssuerRef == nil)
 }
 
 // dryRunSettings asks one member of each pod revision whether it would start with the settings.

@@ -5,9 +5,11 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
+	"valkeeper.dev/valkeeper/pkg/internal/staged"
 	"valkeeper.dev/valkeeper/pkg/internal/standby"
 	"valkeeper.dev/valkeeper/pkg/lifecycle"
 	"valkeeper.dev/valkeeper/pkg/plan"
@@ -30,13 +32,17 @@ func load(ctx context.Context, env *Env, resource Resource) (seen observation, i
 	if version := stored.StateRecord.Version; version != 0 && version < cache.stateVersion {
 		return seen, false, Failed(kube.ErrStale)
 	}
+	seen.objects = env.Workloads.Observe(ctx)
+	// The Secret outlives its claims for a moment, or for good where it was copied without them.
+	if slices.ContainsFunc(seen.objects.Claims, func(claim Claim) bool { return claim.Owner == Unowned && !claim.Terminating }) && resource.Spec.Persistent() {
+		seen.retained = stored.Retained
+	}
+	stored.Retained = seen.retained
 	cache.credentials = loadCredentials(resource, stored, seen.secrets.bundle, cache.credentials, env.NewPassword)
 	seen.secrets.credentials = cache.credentials
 	if stored.Internal.Checkpoint.Revision > cache.checkpoint.Revision {
 		cache.checkpoint = stored.Internal.Checkpoint
 	}
-	seen.objects = env.Workloads.Observe(ctx)
-
 	switch {
 	case stored.State != nil:
 		seen.state = stored.State.From(cache.checkpoint)
@@ -47,7 +53,7 @@ func load(ctx context.Context, env *Env, resource Resource) (seen observation, i
 	default:
 		seen.state, seen.usable, result = begin(ctx, env, seen)
 		seen.state = adopt(seen)
-		seen.wanted = seen.state.Accepted
+		seen.wanted, seen.specIsHeld = seen.state.Accepted, true
 		return seen, false, result
 	}
 	seen.state, seen.usable = adopt(seen), true
@@ -60,7 +66,7 @@ func load(ctx context.Context, env *Env, resource Resource) (seen observation, i
 	seen.wanted = plan.Complete(resource.Spec, seen.state)
 	if problem := validateChange(env, resource, seen.wanted, accepted); problem != "" {
 		result.Stall(api.ReasonInvalidSpec, problem)
-		seen.wanted = accepted
+		seen.wanted, seen.specIsHeld = accepted, true
 	}
 	if plan.RestoreIsOutdated(seen.state, seen.wanted) && !seen.paused() {
 		source, located := locateBackup(ctx, env.Restores, seen.wanted)
@@ -68,7 +74,7 @@ func load(ctx context.Context, env *Env, resource Resource) (seen observation, i
 		if source.Found {
 			seen.state = plan.StartRestore(seen.state, seen.wanted, source.Restore, env.Now())
 		} else {
-			seen.wanted = accepted
+			seen.wanted, seen.specIsHeld = accepted, true
 		}
 	}
 	return seen, inspecting, result
@@ -76,7 +82,9 @@ func load(ctx context.Context, env *Env, resource Resource) (seen observation, i
 
 // adopt returns the state with all that runs. What runs outranks what is stored, for the lifecycle's effects too.
 func adopt(seen observation) state.State {
-	s := plan.Adopt(seen.state, running(seen))
+	s := withGrant(seen.state, seen.secrets.bundle.Granted)
+	s.Changes, s.Renamed = staged.Latest(s.Changes, seen.secrets.bundle.Changes), renamedRevisions(seen)
+	s = plan.Adopt(s, running(seen))
 	s.Source = standby.Recover(s.Source, seen.secrets.bundle, seen.resource.Status.Source)
 	switch {
 	case !s.Formed:

@@ -113,3 +113,21 @@ func prunable(instance string, objects Objects) plan.Existing {
 	}
 	return existing
 }
+
+// deleteOrphans is for an instance that is deleted while a StatefulSet is being made anew. Nothing owns that one's pods. Like the
+// closing of Services, it holds no deletion up.
+func deleteOrphans(ctx context.Context, env *Env, resource Resource) {
+	if resource.Orphaning {
+		return
+	}
+	objects := env.Workloads.Observe(ctx)
+	for _, pod := range objects.Pods {
+		shard, _, isMember := placeOfPod(resource.Name, pod.Name)
+		if set := objects.set(names.Shard(resource.Name, shard)); !isMember || pod.Terminating || set != nil && !set.Terminating {
+			continue
+		}
+		if err := env.Pods.Delete(ctx, plan.Member{Name: pod.Name, Pod: &pod.Pod}, nil); err != nil {
+			env.Log.Warn("leaving a pod that nothing owns", zap.String("pod", pod.Name), zap.Error(err))
+		}
+	}
+}

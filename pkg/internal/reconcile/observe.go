@@ -9,6 +9,7 @@ import (
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/controller/agents"
+	"valkeeper.dev/valkeeper/pkg/internal/staged"
 	"valkeeper.dev/valkeeper/pkg/lifecycle"
 	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/plan"
@@ -27,11 +28,15 @@ type observation struct {
 	phase api.Phase
 	// wanted is the spec to work toward, which is the accepted one while the resource's is invalid.
 	wanted spec.Spec
+	// specIsHeld is true while that is so, or the instance is new.
+	specIsHeld bool
 
 	// state is the one to go by. Until it is first saved it may hold more than saved does.
 	state   state.State
 	saved   savedState
 	secrets secrets
+	// retained is what an earlier instance left with the volumes. It is zero once this one has stored its own credentials.
+	retained state.Retained
 
 	shared     shared
 	objects    Objects
@@ -55,13 +60,18 @@ func (o observation) instance() render.Instance {
 // desired returns what should exist by the state.
 func (o observation) desired() Desired {
 	s := o.snapshot
-	desired := Desired{Spec: o.state.Accepted, Restoring: o.state.Restore != nil, Inherited: s.Inherited}
+	desired := Desired{Spec: o.state.Accepted, Restoring: o.state.Restore != nil, Inherited: s.Inherited, ServedPorts: o.servedPorts()}
+	desired.KeepsCertificates = desired.Spec.TLS != nil || desired.ServedPorts.TLS != 0 || o.state.Changes.Has(staged.TLS)
+	desired.Obsolete = o.state.Changes.Of(staged.Storage).Claims
 	desired.Follower, desired.Related = o.runsFollower() && !desired.Spec.Stopped, slices.Concat(o.resource.sharerNames(), o.resource.Standbys)
 	if name := desired.Spec.SharedSentinels(); name != "" {
 		desired.Related = append(desired.Related, names.Shared(name))
 	}
 	for i, shard := range s.Shards {
 		desired.Sets = append(desired.Sets, render.Set{Shard: i, Members: len(shard.Members), Shape: s.ShardShape(i), HoldsDrains: s.HoldsDrains(i)})
+		if storage := s.ShardStorage(i); storage != desired.Spec.Storage {
+			desired.OtherStorage = append(desired.OtherStorage, ShardStorage{i, storage})
+		}
 	}
 	if count := len(s.Sentinels.Members); count > 0 {
 		desired.Sets = append(desired.Sets, render.Set{Sentinel: true, Members: count, Shape: s.SentinelShape()})
@@ -136,7 +146,7 @@ func takeSnapshot(env *Env, seen observation, now time.Time) *plan.Snapshot {
 		Generation: bundle.Generation, FailureTimeout: bundle.FailureTimeout, RestoreJob: seen.restoreJob,
 		LastVouch: env.Grantor.LastGrant(), LostNodeTimeout: env.LostNodeTimeout,
 	}
-	s.Leftovers = len(seen.objects.Pods)
+	s.Leftovers, s.Claims = len(seen.objects.Pods), len(prunable(resource.Name, Objects{Claims: seen.objects.Claims}).Claims)
 	for _, pod := range seen.objects.Pods {
 		if pod.Terminating {
 			s.Departing = append(s.Departing, plan.Member{Name: pod.Name, Pod: new(pod.Pod)})
@@ -153,7 +163,15 @@ func takeSnapshot(env *Env, seen observation, now time.Time) *plan.Snapshot {
 		s.Leftovers -= present
 		sts := seen.objects.set(name)
 		if sts != nil {
-			set.UID, set.Template = sts.UID, sts.Template
+			set.UID, set.Template = sts.UID, renamed(sts.Template, seen.state)
+		}
+		// A template whose size has fallen behind does no harm until a claim is made from it.
+		claimIsGoing := slices.ContainsFunc(set.Members, func(m plan.Member) bool { return m.Claim != nil && m.Claim.Terminating })
+		if sts != nil && index != plan.NoShard && (claimIsGoing || seen.state.Changes.Has(staged.Storage)) {
+			set.Volumes = new(sts.Volumes)
+		}
+		if sts != nil && sts.Terminating {
+			set.Template, set.Volumes = spec.Stamp{}, nil
 		}
 		// The StatefulSet of a stopped instance wants no pod, so that time is no shortage.
 		if sts != nil && present < size && sts.Replicas > 0 {
@@ -186,12 +204,13 @@ func membersOf(cache *Cache, seen *observation, pods []Pod, set string, shard, s
 			answer := seen.answers[m.Name]
 			m.Pod, m.Report, m.LastReport = new(pod.Pod), answer.Report, answer.Last
 			m.Refused, m.Exited = answer.Refused, answer.Exited
+			m.Pod.Stamp, m.Pod.OldStorage = renamed(pod.Stamp, seen.state), shard != plan.NoShard && pod.HasVolume != accepted.Persistent()
 			if size, refused := cache.resizeRefused[pod.UID]; refused {
 				stillWanted := size == accepted.ServerShape().Stamp().Size || size == accepted.SentinelShape().Stamp().Size
 				m.Pod.CannotResize = m.Pod.CannotResize || stillWanted
 			}
 		}
-		if accepted.Persistent() {
+		if accepted.Persistent() || seen.state.Changes.Has(staged.Storage) || m.Pod != nil && m.Pod.OldStorage {
 			m.Claim = seen.objects.claim(names.Claim(m.Name))
 		}
 		members = append(members, m)

@@ -20,6 +20,7 @@ type shared struct {
 	pods      []Pod
 	password  string
 	cas       string
+	ports     protocol.Ports
 	// registered is true once the Sentinels' bundle has the instance's group as it is now.
 	registered bool
 	// generation is that of the Sentinels' bundle, if that has the instance's failure timeout.
@@ -50,6 +51,26 @@ func (s SharedSentinel) ownerOf(group string) string {
 		}
 	}
 	return s.Claims[group]
+}
+
+// holdForSharing puts back the parts of an edit that shared Sentinels cannot go along with now. A Sentinel calls all its
+// groups with TLS, or none.
+func holdForSharing(sharing Sharing, seen observation, wanted spec.Spec) (_ spec.Spec, result Result) {
+	before := seen.state.Accepted
+	if wanted.SharedSentinels() != before.SharedSentinels() {
+		var mayMove bool
+		mayMove, result = mayMoveToShared(sharing, seen.resource, wanted)
+		mustSwitchFirst := wanted.SharedSentinels() != "" && (seen.servedPorts().TLS == 0) != (wanted.TLS == nil)
+		if !mayMove || mustSwitchFirst {
+			wanted.Arch, wanted.Sentinel = before.Arch, before.Sentinel
+		}
+	}
+	if name := wanted.SharedSentinels(); name != "" && (wanted.TLS == nil) != (before.TLS == nil) && seen.state.Formed {
+		wanted.TLS = before.TLS
+		result.Stall(api.ReasonUnsupported, "spec.tls cannot be added or removed while ValkeySentinel "+name+
+			" watches the instance: remove sentinel.sharedName, and name Sentinels of the right kind once the instance is Ready")
+	}
+	return wanted, result
 }
 
 // mayMoveToShared reports whether the instance can use the Sentinels of a new spec, and so may give up those that it has.
@@ -87,7 +108,7 @@ func findShared(sharing Sharing, seen observation) (shared, Result) {
 		result.Await("waiting for ValkeySentinel " + name)
 		return found, result
 	}
-	found.sentinels, found.password = theirs.Sentinels, sentinel.Password
+	found.sentinels, found.password, found.ports = theirs.Sentinels, sentinel.Password, theirs.TLS.Ports().OfSentinels()
 	for _, group := range theirs.Groups {
 		found.registered = found.registered || slices.Equal(group.Keys, seen.secrets.credentials.Keys)
 		if group.Name == seen.state.Accepted.Group(seen.resource.Namespace, seen.resource.Name) && group.FailureTimeout == ours.FailureTimeout {

@@ -58,6 +58,8 @@ type verdict struct {
 	// restoreSkipped says why spec.restoreFrom is ignored, or is empty.
 	restoreSkipped string
 	source         *api.SourceStatus
+	changes        []api.ChangeStatus
+	granted        *api.AutoscalingStatus
 }
 
 func firstStall(result Result) *plan.Stall {
@@ -74,6 +76,7 @@ func reportUnusable(ctx context.Context, env *Env, seen observation, result Resu
 	}
 	postUnusable(env, seen)
 	v := verdict{phase: seen.phase, message: result.Waiting, stall: firstStall(result), source: seen.resource.Status.Source}
+	v.changes, v.granted, v.assessed.Scale = seen.resource.Status.Changes, seen.resource.Status.Autoscaling, int(seen.resource.Status.Scale)
 	v.assessed.Desired, v.restoreSkipped = seen.resource.Spec.MemberCount(), seen.state.RestoreSkipped
 	if v.phase == api.PhaseReady {
 		v.phase = lifecycle.Next(v.phase, lifecycle.Broken)
@@ -141,6 +144,7 @@ func judge(seen observation, o outcome, unchanged time.Duration) verdict {
 		stall: cmp.Or(o.planned.Stall, firstStall(o.result), o.assessed.Stall), source: o.source.status,
 	}
 	v.unfinished = v.unfinished || o.source.isDue
+	v.changes, v.granted = statusOfChanges(describeChanges(seen)), seen.state.Granted.Status()
 	if seen.paused() {
 		wanted := plan.Complete(seen.resource.Spec, seen.state)
 		v.unfinished = !sameWhenStored(&wanted, new(seen.state.Accepted))
@@ -213,8 +217,22 @@ func statusOf(resource Resource, v verdict, now time.Time) Status {
 	if v.phase != api.PhasePending {
 		status.Binding = &api.Binding{Name: names.Connection(resource.Name)}
 	}
+	status.Changes, status.Autoscaling, status.HeldUntil = v.changes, v.granted, nil
+	if !v.assessed.HeldUntil.IsZero() {
+		status.HeldUntil = new(metav1.NewTime(v.assessed.HeldUntil))
+	}
+	status.Scale, status.Selector = int32(v.assessed.Scale), scaleSelector(resource) // The CRD bounds it.
 	status.Backup = plan.LatestBackups(status.Backup, resource.Backups, resource.Created)
 	return status
+}
+
+// scaleSelector picks one pod for each of what spec.scale counts, since an autoscaler multiplies by the number of pods.
+func scaleSelector(resource Resource) string {
+	role := api.RoleReplica
+	if resource.Spec.IsCluster() {
+		role = api.RolePrimary
+	}
+	return api.LabelInstance + "=" + resource.Name + "," + api.LabelRole + "=" + string(role)
 }
 
 // writeStatus writes the status if it has changed, and tells of a new phase or a new stall.

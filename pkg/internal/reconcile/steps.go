@@ -106,6 +106,8 @@ func take(ctx context.Context, env *Env, bundle *protocol.Bundle, restore *state
 		return env.Workloads.Delete(ctx, Ref{KindClaim, names.Claim(m.Name), m.Claim.UID})
 	case plan.DeleteStatefulSet:
 		return env.Workloads.Delete(ctx, Ref{KindStatefulSet, action.Name, action.UID})
+	case plan.OrphanStatefulSet:
+		return env.Workloads.Orphan(ctx, Ref{KindStatefulSet, action.Name, action.UID})
 	case plan.DeletePod:
 		return deletePod(ctx, env.Pods, m, action)
 	case plan.Resize:

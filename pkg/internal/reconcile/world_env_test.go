@@ -88,6 +88,13 @@ func (w *world) SaveConfig(_ context.Context, credentials state.Credentials, bun
 	return w.serial, nil
 }
 
+func (w *world) SaveRetained(_ context.Context, retained state.Retained, _ []Ref) error {
+	w.stored.Retained = retained
+	return nil
+}
+
+func (w *world) Orphan(_ context.Context, set Ref) error { return w.call("orphan %s", set.Name) }
+
 func (w *world) LiveStateVersion(context.Context) (uint64, error) {
 	err := w.call("read state")
 	return w.stored.StateRecord.Version, err
@@ -128,11 +135,11 @@ func (w *world) ApplyStatefulSet(_ context.Context, desired Desired, set render.
 		return err
 	}
 	stamp := set.Shape.Stamp()
-	w.objects.Sets = []StatefulSet{{Name: "db-0", UID: "db-0", Replicas: set.Members, Template: stamp}}
+	w.objects.Sets = []StatefulSet{{Name: "db-0", UID: "db-0", Replicas: set.Members, Template: stamp, Volumes: plan.VolumesOf(desired.StorageOf(set))}}
 	w.objects.Pods = w.objects.Pods[:min(len(w.objects.Pods), set.Members)]
 	for ordinal := len(w.objects.Pods); ordinal < set.Members; ordinal++ {
 		name := names.Pod("db-0", ordinal)
-		w.objects.Pods = append(w.objects.Pods, Pod{Name: name, Pod: plan.Pod{
+		w.objects.Pods = append(w.objects.Pods, Pod{Name: name, HasVolume: desired.Spec.Persistent(), Pod: plan.Pod{
 			UID: types.UID(name), IP: fmt.Sprint("10.1.0.", ordinal+1), Stamp: stamp, Node: plan.Node{Name: name}, Running: true, HasRun: true, Ready: true,
 		}})
 		w.reports[name] = &protocol.Report{Member: name, Generation: w.stored.Config.Bundle.Generation, State: protocol.Running, Version: "9.1.2"}

@@ -260,7 +260,7 @@ func (a *agent) poll(e membercore.Poll) {
 	}, nil)
 }
 
-// configure applies the two options that the model has.
+// configure applies the options that the model has.
 func (a *agent) configure(e membercore.Configure) {
 	var applied membercore.Configured
 	if a.told != nil {
@@ -275,6 +275,7 @@ func (a *agent) configure(e membercore.Configure) {
 			schedule, isSet := options["save"]
 			s.savesOnSchedule = !isSet || schedule != ""
 			s.setAOF(strings.EqualFold(options["appendonly"], "yes"))
+			s.setTLS(e.Bundle.TLS != nil)
 		}
 		applied.Generation, applied.SavesOnSchedule = e.Bundle.Generation, s.savesOnSchedule
 		return nil

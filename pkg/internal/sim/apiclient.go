@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -118,6 +119,8 @@ func (c *apiClient) SaveConfig(_ context.Context, credentials state.Credentials,
 	return c.save(&secret.Record, replaces, func() { secret.Credentials, secret.Bundle = credentials, bundle })
 }
 
+func (c *apiClient) SaveRetained(context.Context, state.Retained, []reconcile.Ref) error { return nil }
+
 func (c *apiClient) LiveStateVersion(context.Context) (uint64, error) {
 	err := c.request()
 	return c.k.stored.StateRecord.Version, err
@@ -134,6 +137,7 @@ func (c *apiClient) ApplySupport(_ context.Context, desired reconcile.Desired, _
 		for ordinal := range set.Members {
 			member := names.Pod(setName(set), ordinal)
 			needsClaim := desired.Spec.Persistent() && !set.Sentinel && !desired.Spec.Stopped && c.k.claims[names.Claim(member)] == nil
+			errs = append(errs, c.growClaim(member, desired))
 			if c.k.serviceIPs[member] != "" && !needsClaim {
 				continue
 			}
@@ -142,7 +146,7 @@ func (c *apiClient) ApplySupport(_ context.Context, desired reconcile.Desired, _
 				maps.Copy(ips, c.k.serviceIPs)
 				c.k.serviceIPs = ips
 				if needsClaim {
-					c.k.ensureClaim(member)
+					c.k.ensureClaim(member, plan.VolumesOf(desired.Spec.Storage))
 				}
 				c.k.objectsChanged()
 				return nil
@@ -150,6 +154,29 @@ func (c *apiClient) ApplySupport(_ context.Context, desired reconcile.Desired, _
 		}
 	}
 	return errs
+}
+
+func (c *apiClient) growClaim(member string, desired reconcile.Desired) error {
+	held, size := c.k.claims[names.Claim(member)], desired.Spec.Size().Storage
+	if held == nil || !held.Bound || held.Volume.Size >= size || slices.Contains(desired.Obsolete, held.UID) {
+		return nil
+	}
+	return c.write(func() error {
+		held.Volume.Size = size
+		c.k.objectsChanged()
+		return nil
+	})
+}
+
+func (c *apiClient) Orphan(_ context.Context, object reconcile.Ref) error {
+	return c.write(func() error {
+		if set := c.k.sets[object.Name]; set != nil && set.UID == object.UID {
+			c.o.w.trace(set.Name, "is deleted without its pods")
+			set.orphaned = true
+			c.k.objectsChanged()
+		}
+		return nil
+	})
 }
 
 func (c *apiClient) ApplyStatefulSet(_ context.Context, desired reconcile.Desired, set render.Set) error {
@@ -161,17 +188,20 @@ func (c *apiClient) ApplyStatefulSet(_ context.Context, desired reconcile.Desire
 	if desired.Spec.Stopped {
 		replicas = 0
 	}
-	if existing := c.k.sets[name]; existing != nil && existing.Replicas == replicas && existing.Template == stamp {
-		return nil
+	volumes := plan.VolumesOf(desired.StorageOf(set))
+	if existing := c.k.sets[name]; existing != nil && !existing.orphaned {
+		if existing.Replicas == replicas && existing.Template == stamp || existing.persistent() != (volumes != plan.Volumes{}) {
+			return nil
+		}
 	}
 	return c.write(func() error {
 		if c.k.sets[name] == nil {
-			c.k.sets[name] = &statefulSet{
-				StatefulSet: reconcile.StatefulSet{Name: name, UID: c.k.newUID()},
-				sentinel:    set.Sentinel, shard: set.Shard, persistent: desired.Spec.Persistent() && !set.Sentinel,
-			}
+			c.k.sets[name] = &statefulSet{StatefulSet: reconcile.StatefulSet{Name: name}, sentinel: set.Sentinel, shard: set.Shard, orphaned: true}
 		}
 		s := c.k.sets[name]
+		if s.orphaned {
+			s.UID, s.Volumes, s.orphaned = c.k.newUID(), volumes, false
+		}
 		s.Generation++
 		s.Replicas, s.Template, s.Image = replicas, stamp, set.Shape.Image
 		c.k.objectsChanged()

@@ -121,7 +121,7 @@ func (n *clusterNode) timeout() time.Duration { return n.srv.gates.NodeTimeout }
 
 // dial returns the node that answers at a peer's address, which may be another.
 func (n *clusterNode) dial(member string) *clusterNode {
-	if s := n.srv.w.serverAt(member, n.srv.host()); s != nil && s != n.srv {
+	if s := n.srv.w.serverAt(member, n.srv.host()); s != nil && s != n.srv && s.tls == n.srv.tls {
 		return s.clusterNode
 	}
 	return nil

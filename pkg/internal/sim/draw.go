@@ -88,6 +88,7 @@ var (
 	crashes    = []string{"server killed", "container killed", "power cut", "pod deleted", "server frozen", "server busy", "node isolated"}
 	hindrances = []string{"replica lags", "members parted", "node isolated", "power cut", "server frozen", "server busy"}
 	cuts       = []string{"members parted", "node isolated", "network split", "network split", "link cut", "node slow"}
+	multiStage = []string{"TLS added or removed", "TLS added or removed", "storage added, removed or replaced", "storage added, removed or replaced", "keys rotated", "CA changed"}
 	anyKind    []string
 )
 
@@ -119,6 +120,9 @@ var plots = [][]beat{
 	// A change is interrupted.
 	{{changes, incumbent, atOnce, nil}, {slices.Concat(crashes, hindrances), []Target{theActor, theIncumbent, theHeir}, nil, steps}},
 	{{changes, incumbent, atOnce, nil}, {hindrances, heir, nil, []Step{stepPaused, stepPromoted, stepTerminating}}},
+	// A change of several stages is interrupted.
+	{{multiStage, incumbent, atOnce, nil}, {slices.Concat(crashes, hindrances, []string{"operator killed", "link cut"}), either, []float64{0.1, 0.2, 0.4, 1, 2}, nil}},
+	{{multiStage, incumbent, atOnce, nil}, {[]string{"operator killed", "link cut", "every pod deleted"}, either, nil, []Step{stepSwitched, stepSwitched, stepTerminating}}},
 	// A failover is interrupted.
 	{{crashes, incumbent, atOnce, nil}, {slices.Concat(crashes, cuts), heir, nil, []Step{stepPromoted, stepOrdered, stepRecorded}}},
 	// A replica falls behind, and the primary fails.

@@ -50,6 +50,10 @@ var Kinds = []*Kind{
 	{"node cordoned", 2, cordon},
 	{"spec edited", 10, editSpec},
 	{"instance created again", 1, recreate},
+	{"TLS added or removed", 2, editTLS},
+	{"storage added, removed or replaced", 3, editStorage},
+	{"keys rotated", 1, rotateKeys},
+	{"CA changed", 2, changeCA},
 }
 
 // sparesBusyPrimary holds the kinds that give no one a reason to replace a primary which is only busy.

@@ -134,4 +134,5 @@ const (
 	stepMoved       Step = "slots move"
 	stepOrdered     Step = "the operator calls an agent"
 	stepWritten     Step = "the operator writes an object"
+	stepSwitched    Step = "a server switches TLS on or off"
 )

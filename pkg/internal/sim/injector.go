@@ -33,6 +33,8 @@ type injector struct {
 	lastHit string
 	// hasDestroyed is true once a node or a volume is gone for good.
 	hasDestroyed bool
+	// storageCameOrWent is true once an edit of this episode has added or removed the storage.
+	storageCameOrWent bool
 	// putBack holds ways to restore the state as it was earlier.
 	putBack []func()
 }
@@ -66,6 +68,7 @@ func (in *injector) play(faults []Fault, then func()) {
 		count++
 	}
 	in.noteRoles()
+	in.storageCameOrWent = false
 	w.oracle.unawareVoters, w.oracle.aofWasSwitched, w.oracle.clocksMisled = nil, false, false
 	at, end := time.Duration(0), time.Duration(0)
 	for i := range faults[:count] {

@@ -40,7 +40,9 @@ type kubernetes struct {
 	claims       map[string]*claim
 	serviceIPs   map[string]string
 	servicesOpen bool
-	version      uint64
+	// ca is the index of the authority that issues certificates now.
+	ca      int
+	version uint64
 
 	// The operator's caches.
 	cachedResource cache[reconcile.Resource]
@@ -73,11 +75,15 @@ func (n *node) reachesAPI() bool { return n.k.w.connects(n.host, n.k.control) }
 
 type statefulSet struct {
 	reconcile.StatefulSet
-	sentinel, persistent bool
-	shard                int
+	sentinel bool
+	shard    int
+	// orphaned is true from its deletion without its pods until it is made anew.
+	orphaned bool
 	// shrankAt is when it last removed a pod.
 	shrankAt instant
 }
+
+func (s *statefulSet) persistent() bool { return s.Volumes != plan.Volumes{} }
 
 type claim struct {
 	reconcile.Claim
@@ -127,10 +133,12 @@ func sorted[T any](byName map[string]T) []T {
 func (k *kubernetes) objectsChanged() {
 	objects := reconcile.Objects{ServiceIPs: k.serviceIPs, ServicesOpen: k.servicesOpen}
 	for _, set := range sorted(k.sets) {
-		objects.Sets = append(objects.Sets, set.StatefulSet)
+		if !set.orphaned {
+			objects.Sets = append(objects.Sets, set.StatefulSet)
+		}
 	}
 	for _, p := range sorted(k.pods) {
-		objects.Pods = append(objects.Pods, reconcile.Pod{Name: p.name, Pod: p.describe(), Term: p.term, ServerReady: p.status.ready})
+		objects.Pods = append(objects.Pods, reconcile.Pod{Name: p.name, Pod: p.describe(), Term: p.term, ServerReady: p.status.ready, HasVolume: p.claim != nil})
 	}
 	for _, c := range sorted(k.claims) {
 		objects.Claims = append(objects.Claims, c.Claim)
@@ -189,8 +197,14 @@ func (k *kubernetes) watchNode(n *node) {
 }
 
 func (k *kubernetes) syncSet(set *statefulSet) {
+	if set.orphaned {
+		return
+	}
 	for ordinal := range set.Replicas {
 		name := names.Pod(set.Name, ordinal)
+		if p := k.pods[name]; p != nil && p.claim == nil && set.persistent() {
+			return // The controller fails to give the pod its volume, and goes no further.
+		}
 		c := k.claims[names.Claim(name)]
 		if k.pods[name] != nil || c != nil && c.Terminating {
 			continue
@@ -202,8 +216,8 @@ func (k *kubernetes) syncSet(set *statefulSet) {
 		if set.sentinel {
 			p.role = api.RoleSentinel
 		}
-		if set.persistent {
-			p.claim = k.ensureClaim(name)
+		if set.persistent() {
+			p.claim = k.ensureClaim(name, set.Volumes)
 			p.disk = p.claim.disk
 		}
 		k.pods[name], k.w.podByUID[p.uid] = p, p
@@ -224,10 +238,10 @@ func (k *kubernetes) newDisk(member string) *disk {
 	}
 }
 
-func (k *kubernetes) ensureClaim(member string) *claim {
+func (k *kubernetes) ensureClaim(member string, volume plan.Volumes) *claim {
 	name := names.Claim(member)
 	if k.claims[name] == nil {
-		held := plan.Claim{UID: k.newUID(), Created: k.w.timeOn(k.control)}
+		held := plan.Claim{UID: k.newUID(), Created: k.w.timeOn(k.control), Volume: volume}
 		k.claims[name] = &claim{Claim: reconcile.Claim{Name: name, Owner: reconcile.Unowned, Claim: held}, member: member, disk: k.newDisk(member)}
 		k.objectsChanged()
 	}
@@ -336,7 +350,7 @@ func (k *kubernetes) collectGarbage() {
 	k.resource.UID, k.resource.Deleting, k.stored, k.mounted = "", false, reconcile.Stored{}, nil
 	k.serviceIPs, k.servicesOpen = nil, false
 	for _, set := range sorted(k.sets) {
-		k.deleteSet(set, byUser)
+		k.deleteSet(set, byUser) // With the pods of one that is orphaned, which the operator deletes if its cache shows that.
 	}
 	k.resourceChanged()
 	k.storedChanged()

@@ -61,3 +61,8 @@ func (o *oracle) ranOnSince(t instant) bool {
 func (o *oracle) isPrompt(from, to *host) bool {
 	return o.w.connects(from, to) && o.w.path(from, to).delay == 0
 }
+
+// isDurable reports whether what is promised with storage holds. While that comes or goes, only what is promised without it does.
+func (o *oracle) isDurable() bool {
+	return o.w.kube.spec().Persistent() && !o.w.injector.storageCameOrWent
+}

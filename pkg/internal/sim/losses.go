@@ -129,7 +129,7 @@ func (o *oracle) excuseLoss(successor *server, lost []ack) string {
 	switch {
 	case last.at-first.at <= o.noticeTime() || wasStalled && first.by == last.by && last.by.stalls > 0:
 		return theTail
-	case !o.w.kube.spec().Persistent() && !o.hasBetterReplica(successor, lost):
+	case !o.isDurable() && !o.hasBetterReplica(successor, lost):
 		return memoryOnly
 	case witnessedFor <= o.noticeTime() || !o.witnessRemains(successor, first.at):
 		return noWitness
@@ -205,7 +205,7 @@ func (o *oracle) isOnlyInALateSync(a ack, successor *server) bool {
 			return s.loadedAt != 0 && successor.syncedAt != 0 // Only a shard with no other copy waits for the end of a sync.
 		}
 		wasKeptFromAsking := s.metStream != s.stream && s.host().troubledSince(s.syncedAt)
-		return s.syncedAt != 0 && (!s.gates.Open || wasKeptFromAsking) && o.w.kube.spec().Persistent()
+		return s.syncedAt != 0 && (!s.gates.Open || wasKeptFromAsking) && o.isDurable()
 	}
 	isLate := func(d *disk) bool {
 		hasUnconfirmed := slices.ContainsFunc(o.w.servers, func(s *server) bool { return s.disk == d && isUnconfirmed(s) })
@@ -229,7 +229,7 @@ func (o *oracle) hasOnlySnapshots(a ack) bool {
 // isForgottenOwner reports whether an empty server of a cluster without storage has restarted with slots in its nodes.conf,
 // beside a primary that has also restarted with them.
 func (o *oracle) isForgottenOwner(s, primary *server) bool {
-	if s.clusterNode == nil || o.w.kube.spec().Persistent() || s.pod.set != primary.pod.set {
+	if s.clusterNode == nil || o.isDurable() || s.pod.set != primary.pod.set {
 		return false
 	}
 	return s.pod.restarts > 0 && primary.pod.restarts > 0 && !s.gates.Open && s.data.count() == 0

@@ -134,7 +134,7 @@ func (o *operator) newEnv(uid types.UID) *reconcile.Env {
 	return &reconcile.Env{
 		Runtime: o, Agents: o, Store: client, Workloads: client, Pods: podClient{client}, Effects: client, Reporter: client,
 		Grantor: agents.NewGrantor(o.Now()), Cache: reconcile.NewCache(o.Now()), Log: o.w.operatorLog(), LostNodeTimeout: lostNodeTimeout,
-		AgentImage: "agent",
+		AgentImage: "agent", Certificates: issuer{o.w},
 	}
 }
 

@@ -23,6 +23,7 @@ const (
 	quietAtRest         = "quiet at rest"
 	closedUntilReady    = "Services open after the finalizer"
 	deletionEnds        = "deletion ends"
+	stagesOverlap       = "pods are at most a stage apart"
 )
 
 const (
@@ -222,6 +223,7 @@ func (o *oracle) flawOf(set *statefulSet) string {
 		if p.set != set {
 			continue
 		}
+
 		if p.agent == nil || p.terminating || p.stamp != set.Template || !set.sentinel && (p.server == nil || !p.server.responsive()) {
 			return p.name + " does not run as it should"
 		}
@@ -267,6 +269,8 @@ func (o *oracle) flaw() string {
 		}
 	}
 	switch {
+	case o.w.unfinishedChange() != "":
+		return o.w.unfinishedChange()
 	case shards != k.spec().ShardCount():
 		return "the number of shards is wrong"
 	case !k.servicesOpen || !k.resource.HasFinalizer:

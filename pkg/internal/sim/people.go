@@ -134,7 +134,7 @@ func editSpec(s *strike) bool {
 		return edit("failureTimeout "+timeout.String(), func(e *spec.Spec) { e.FailureTimeout = &metav1.Duration{Duration: timeout} })
 	case choice == 9 && current.Image != badImage:
 		return editForAWhile("an image that cannot be pulled", func(e *spec.Spec) { e.Image = badImage }, func(e *spec.Spec) { e.Image = "" })
-	case choice == 10 && current.Persistent() && !current.Stopped:
+	case choice == 10 && current.Persistent() && !current.Stopped && !s.w.injector.storageCameOrWent:
 		return editForAWhile("stopped: true", func(e *spec.Spec) { e.Stopped = true }, func(e *spec.Spec) { e.Stopped = false })
 	case choice == 11 && current.Persistent() && current.Config == nil:
 		return edit("appendonly no", func(e *spec.Spec) { e.Config = withoutAOF() })
@@ -147,7 +147,7 @@ func editSpec(s *strike) bool {
 // recreate deletes an instance with storage, and creates it again over its volumes once its pods have gone.
 func recreate(s *strike) bool {
 	k := s.w.kube
-	if !s.hasAPI() || !k.spec().Persistent() {
+	if !s.hasAPI() || !s.w.oracle.isDurable() {
 		return false
 	}
 	s.tell("the instance is deleted")

@@ -63,6 +63,8 @@ type pod struct {
 	disk           *disk
 	bundle         *protocol.Bundle
 	sentinelMemory func() valkey.SentinelMemory
+	// wasCurrent is true once it has taken the latest bundle while it was known to run.
+	wasCurrent bool
 }
 
 type podStatus struct {
@@ -176,10 +178,19 @@ func (p *pod) offer(bundle *protocol.Bundle) {
 	if bundle == nil || p.bundle != nil && p.bundle.Generation >= bundle.Generation {
 		return
 	}
+	storage := protocol.InMemory
+	if p.claim != nil {
+		storage = protocol.OnVolume
+	}
+	bundle = withModelAddresses(bundle).ForPod(storage)
 	p.bundle = bundle
 	if p.agent != nil {
 		p.agent.step(effect.BundleChanged{Bundle: bundle})
 	}
+	if stored := p.w.kube.stored.Config.Bundle; stored != nil && p.status.hasRun {
+		p.wasCurrent = p.wasCurrent || stored.Generation == bundle.Generation
+	}
+	p.w.oracle.checkPeersAgree(p)
 }
 
 func (p *pod) setReady(ready bool) { p.actual.ready = ready }

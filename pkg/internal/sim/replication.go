@@ -176,7 +176,7 @@ func (r *replication) dial() {
 	w := r.s.w
 	r.dialAt = w.now + redial
 	up := w.serverAt(r.upstream.Host, r.s.host())
-	if up == nil || up == r.s || r.s.loading || !up.gates.Open || up.loading || !up.primary && !up.linkUp() {
+	if up == nil || up == r.s || up.tls != r.s.tls || r.s.loading || !up.gates.Open || up.loading || !up.primary && !up.linkUp() {
 		return
 	}
 	f := &feed{from: up, to: r.s, heardAt: w.now, ackedAt: w.now}
@@ -222,7 +222,7 @@ func (r *replication) load(f *feed, snapshot *file) {
 	if !isChained && !staysElsewhere && !snapshot.data.includes(&s.data) {
 		w.oracle.judgeSuccessor(f.from)
 	}
-	if w.kube.spec().Persistent() {
+	if r.s.pod.claim != nil {
 		snapshot.writtenAt = s.clock()
 		s.disk.replace(&s.disk.snapshot, snapshot)
 	}

@@ -19,10 +19,10 @@ const (
 
 // sentinel models one run of a Sentinel that watches one group. An exchange with a server or a peer takes no time.
 type sentinel struct {
-	w     *world
-	pod   *pod
-	alive bool
-	group protocol.Group
+	w          *world
+	pod        *pod
+	alive, tls bool
+	group      protocol.Group
 	// memory is in its configuration file, which it writes before it acts.
 	memory       *valkey.GroupMemory
 	currentEpoch *int64
@@ -62,7 +62,7 @@ type failover struct {
 }
 
 func startSentinel(w *world, p *pod, bundle *protocol.Bundle, memory valkey.SentinelMemory) *sentinel {
-	s := &sentinel{w: w, pod: p, alive: true}
+	s := &sentinel{w: w, pod: p, alive: true, tls: bundle.TLS != nil}
 	p.sentinelMemory = func() valkey.SentinelMemory {
 		if s.memory != nil {
 			memory.Groups[s.group.Name] = *s.memory
@@ -113,7 +113,7 @@ func (s *sentinel) failoverTimeout() time.Duration { return max(s.group.FailureT
 // dial returns a server that answers. A pause holds up the Sentinel's hello, and with it the whole connection.
 func (s *sentinel) dial(member string) *server {
 	srv := s.w.serverAt(member, s.pod.node.host)
-	if srv == nil || !srv.gates.Open || srv.paused() && s.w.since(srv.pausedAt) > helloPeriod/2 {
+	if srv == nil || srv.tls != s.tls || !srv.gates.Open || srv.paused() && s.w.since(srv.pausedAt) > helloPeriod/2 {
 		return nil
 	}
 	return srv
@@ -121,7 +121,7 @@ func (s *sentinel) dial(member string) *server {
 
 func (s *sentinel) eachPeer(visit func(*sentinel)) {
 	for _, member := range s.peers {
-		if p := s.w.kube.pods[member.Name]; p != nil && p.sentinel != nil && p.sentinel.memory != nil && s.w.connects(s.pod.node.host, p.node.host) {
+		if p := s.w.kube.pods[member.Name]; p != nil && p.sentinel != nil && p.sentinel.memory != nil && p.sentinel.tls == s.tls && s.w.connects(s.pod.node.host, p.node.host) {
 			visit(p.sentinel)
 		}
 	}
@@ -376,5 +376,5 @@ func (s *sentinel) mayBeConnected(known *watched) bool {
 	if p == nil || p.node == nil || s.w.path(s.pod.node.host, p.node.host).rejects > 0 {
 		return false
 	}
-	return !s.w.connects(s.pod.node.host, p.node.host) || p.server != nil && p.server.alive && p.server.gates.Open
+	return !s.w.connects(s.pod.node.host, p.node.host) || p.server != nil && p.server.alive && p.server.gates.Open && p.server.tls == s.tls
 }

@@ -30,8 +30,10 @@ type server struct {
 	stall
 
 	alive, loading bool
-	data           dataset
-	gates          membercore.Gates
+	// tls is true if it takes and makes calls with TLS, and then with nothing else.
+	tls   bool
+	data  dataset
+	gates membercore.Gates
 	// hasClients is true from when the port opens until they are disconnected.
 	hasClients  bool
 	pausedAt    instant
@@ -71,7 +73,7 @@ type server struct {
 func startServer(w *world, p *pod, bundle *protocol.Bundle, aof bool, exited func(membercore.ServerExited)) *server {
 	s := &server{
 		w: w, pod: p, disk: p.disk, alive: true, loading: true, gates: membercore.StartGates(bundle),
-		aofOn: aof, savedAt: w.now, troubledAt: never, exited: exited,
+		tls: bundle.TLS != nil, aofOn: aof, savedAt: w.now, troubledAt: never, exited: exited,
 	}
 	s.replication = replication{s: s, stream: w.newID(), head: &command{}, upstream: membercore.Nowhere, linkedAt: never}
 	from := s.disk.snapshot

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/slots"
 	"valkeeper.dev/valkeeper/pkg/valkey"
 )
@@ -119,7 +120,8 @@ func (n *clusterNode) Failover(ctx context.Context, mode valkey.FailoverMode) er
 	return nil
 }
 
-func (n *clusterNode) Meet(_ context.Context, member string) error {
+func (n *clusterNode) MeetAt(_ context.Context, at protocol.Endpoint) error {
+	member := at.Host
 	if other := n.dial(member); other != nil {
 		n.add(other.self.id, member)
 		other.add(n.self.id, n.self.member)

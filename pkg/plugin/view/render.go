@@ -61,7 +61,7 @@ func (s Style) summary(status Status) string {
 	if status.Secret != "" {
 		text += s.field(cell{"Secret", faint}, cell{text: status.Secret})
 	}
-	return text + s.source(status) + s.field(cell{"Backup", faint}, cell{text: status.backups()})
+	return text + s.changes(status) + s.source(status) + s.field(cell{"Backup", faint}, cell{text: status.backups()})
 }
 
 func (s Style) conditions(status Status) string {

@@ -36,31 +36,35 @@ type Facts struct {
 
 // Status is an instance as the plugin shows it. Scripts read its JSON form, so fields are only ever added.
 type Status struct {
-	Name               string             `json:"name"`
-	Namespace          string             `json:"namespace"`
-	Time               metav1.Time        `json:"time"`
-	Arch               api.Arch           `json:"arch"`
-	Version            string             `json:"version,omitempty"`
-	TLS                bool               `json:"tls"`
-	Storage            string             `json:"storage,omitempty"`
-	Paused             bool               `json:"paused"`
-	Phase              api.Phase          `json:"phase,omitempty"`
-	Message            string             `json:"message,omitempty"`
-	Generation         int64              `json:"generation"`
-	ObservedGeneration int64              `json:"observedGeneration"`
-	ReadyMembers       int32              `json:"readyMembers"`
-	DesiredMembers     int32              `json:"desiredMembers"`
-	Conditions         []metav1.Condition `json:"conditions,omitempty"`
-	Secret             string             `json:"secret,omitempty"`
-	Shards             []Shard            `json:"shards"`
-	Sentinels          []Member           `json:"sentinels,omitempty"`
-	SharedSentinels    string             `json:"sharedSentinels,omitempty"`
-	UnownedSlots       slots.Set          `json:"unownedSlots,omitempty"`
-	Users              []User             `json:"users"`
-	Backup             *Backup            `json:"backup,omitempty"`
-	Source             *Source            `json:"source,omitempty"`
-	Problems           []Problem          `json:"problems"`
-	Notes              []string           `json:"notes,omitempty"`
+	Name               string                 `json:"name"`
+	Namespace          string                 `json:"namespace"`
+	Time               metav1.Time            `json:"time"`
+	Arch               api.Arch               `json:"arch"`
+	Version            string                 `json:"version,omitempty"`
+	TLS                bool                   `json:"tls"`
+	Storage            string                 `json:"storage,omitempty"`
+	Paused             bool                   `json:"paused"`
+	Phase              api.Phase              `json:"phase,omitempty"`
+	Message            string                 `json:"message,omitempty"`
+	Generation         int64                  `json:"generation"`
+	ObservedGeneration int64                  `json:"observedGeneration"`
+	ReadyMembers       int32                  `json:"readyMembers"`
+	DesiredMembers     int32                  `json:"desiredMembers"`
+	Conditions         []metav1.Condition     `json:"conditions,omitempty"`
+	Secret             string                 `json:"secret,omitempty"`
+	Shards             []Shard                `json:"shards"`
+	Sentinels          []Member               `json:"sentinels,omitempty"`
+	SharedSentinels    string                 `json:"sharedSentinels,omitempty"`
+	UnownedSlots       slots.Set              `json:"unownedSlots,omitempty"`
+	Users              []User                 `json:"users"`
+	Backup             *Backup                `json:"backup,omitempty"`
+	Source             *Source                `json:"source,omitempty"`
+	Changes            []api.ChangeStatus     `json:"changes,omitempty"`
+	HeldUntil          *metav1.Time           `json:"heldUntil,omitempty"`
+	Autoscaling        *api.AutoscalingStatus `json:"autoscaling,omitempty"`
+	Plaintext          *Plaintext             `json:"plaintext,omitempty"`
+	Problems           []Problem              `json:"problems"`
+	Notes              []string               `json:"notes,omitempty"`
 }
 
 // Shard is a primary with its replicas.
@@ -94,7 +98,7 @@ func (b *Backup) Failing() bool {
 // Build joins the operator's report with what pods and members say themselves.
 func Build(facts Facts) Status {
 	valkey, reported := facts.Valkey, facts.Valkey.Status
-	wanted := spec.Spec{ValkeySpec: valkey.Spec}
+	wanted := spec.Spec{ValkeySpec: valkey.Spec}.GrownTo(spec.SizeOf(reported.Autoscaling))
 	status := Status{
 		Name: valkey.Name, Namespace: valkey.Namespace, Time: metav1.NewTime(facts.Now),
 		Arch: cmp.Or(wanted.Arch, api.ArchReplica), Version: reported.Version, TLS: wanted.TLS != nil, Paused: wanted.Paused,
@@ -102,7 +106,8 @@ func Build(facts Facts) Status {
 		Generation: valkey.Generation, ObservedGeneration: reported.ObservedGeneration,
 		ReadyMembers: reported.ReadyMembers, DesiredMembers: reported.DesiredMembers,
 		SharedSentinels: wanted.SharedSentinels(), Shards: []Shard{}, Users: []User{}, Backup: backupOf(valkey), Notes: facts.Notes,
-		Source: sourceOf(valkey),
+		Source: sourceOf(valkey), Changes: reported.Changes, HeldUntil: reported.HeldUntil, Autoscaling: reported.Autoscaling,
+		Plaintext: plaintextOf(facts),
 	}
 	if wanted.Storage != nil {
 		status.Storage = wanted.Storage.Size.String()
@@ -188,7 +193,7 @@ func (s Status) Members() []Member {
 
 // WithoutGauges leaves out what changes all the time, so that two statuses differ only if something has happened.
 func (s Status) WithoutGauges() Status {
-	s.Time, s.Shards = metav1.Time{}, slices.Clone(s.Shards)
+	s.Time, s.Shards, s.Plaintext = metav1.Time{}, slices.Clone(s.Shards), nil
 	for i := range s.Shards {
 		s.Shards[i].Members = slices.Clone(s.Shards[i].Members)
 		for j := range s.Shards[i].Members {

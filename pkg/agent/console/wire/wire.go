@@ -30,6 +30,13 @@ type Sighting struct {
 	Zone   string `json:"zone,omitempty"`
 	// Report is nil if the member's agent does not answer. It leaves out a cluster's peers.
 	Report *protocol.Report `json:"report,omitempty"`
+	// Plain are its connections without TLS. It is nil unless the member serves both kinds, and has said.
+	Plain *Connections `json:"plain,omitempty"`
+}
+
+// Connections counts those of one pod.
+type Connections struct {
+	ByIP map[string]int `json:"byIP,omitempty"`
 }
 
 // Prompt says that a Login sent now is not echoed.

@@ -3,6 +3,7 @@ package v1alpha1
 import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Access is how clients reach an instance.
@@ -68,6 +69,7 @@ type Access struct {
 // TLS is where certificates come from. With no source named, the operator issues and renews them.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.issuerRef) || !has(self.secretName) || self.secretName == \"\"",fieldPath=".issuerRef",message="secretName and issuerRef are two sources of one certificate: keep one"
+// +kubebuilder:validation:XValidation:rule="!self.?allowPlaintext.orValue(false) || self.?port.orValue(6379) != 6379",fieldPath=".allowPlaintext",message="plain clients keep port 6379, so TLS needs another: set tls.port, such as to 6380"
 type TLS struct {
 	// SecretName is your own `kubernetes.io/tls` Secret. Its certificate must be for both servers and clients. Default:
 	// the operator issues the certificate, or cert-manager does if `issuerRef` is set.
@@ -91,6 +93,23 @@ type TLS struct {
 	// `<name>-client-tls` holds one. Default false.
 	// +optional
 	RequireClientCert bool `json:"requireClientCert,omitempty"`
+	// Port is where servers take TLS connections. Sentinels take theirs on this port plus 20000. Default 6379.
+	// +kubebuilder:validation:Minimum=1024
+	// +kubebuilder:validation:Maximum=45535
+	// +kubebuilder:validation:XValidation:rule="!(self in [7379, 7380, 9121, 16379, 26379, 26673])",message="the pods use this port for something else: choose another, such as 6380"
+	// +optional
+	Port *int32 `json:"port,omitempty"`
+	// AllowPlaintext also serves clients without TLS, on port 6379 and from Sentinels on 26379. It needs another `port`.
+	// Default false.
+	// +optional
+	AllowPlaintext bool `json:"allowPlaintext,omitempty"`
+	// TrustDelay is how long a new CA is in the connection Secrets before servers present a certificate from it. Default
+	// 90s, in which kubelets update mounted Secrets. Raise it for clients that read the CA only when they start.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(s|m|h))+$') && duration(self) >= duration('0s')",message="must be a duration in hours, minutes or seconds, such as 24h"
+	// +optional
+	TrustDelay *metav1.Duration `json:"trustDelay,omitempty"`
 }
 
 // IssuerRef names a cert-manager issuer.

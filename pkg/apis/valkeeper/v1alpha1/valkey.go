@@ -16,6 +16,7 @@ import (
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:path=valkeys,shortName=vk,categories=valkeeper
 // +kubebuilder:subresource:status
+// +kubebuilder:subresource:scale:specpath=.spec.scale,statuspath=.status.scale,selectorpath=.status.selector
 // +kubebuilder:printcolumn:name="Arch",type=string,JSONPath=`.spec.arch`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name="Ready",type=integer,JSONPath=`.status.readyMembers`
@@ -107,11 +108,14 @@ func (f *Fencing) UnmarshalJSON(raw []byte) error {
 // +kubebuilder:validation:XValidation:rule="self.arch != 'failover' || !has(self.replicasPerShard) || self.replicasPerShard >= 1",fieldPath=".replicasPerShard",message="failover needs a replica to fail over to: set at least 1, or use arch: replica"
 // +kubebuilder:validation:XValidation:rule="!has(self.sentinel) || self.arch == 'failover'",fieldPath=".sentinel",message="only failover has Sentinels: remove sentinel, or set arch: failover"
 // +kubebuilder:validation:XValidation:rule="self.arch != 'failover' || oldSelf.arch != 'failover' || (has(self.sentinel) && has(self.sentinel.groupName) ? self.sentinel.groupName : \"\") == (has(oldSelf.sentinel) && has(oldSelf.sentinel.groupName) ? oldSelf.sentinel.groupName : \"\")",fieldPath=".sentinel.groupName",message="cannot change while Sentinels watch the instance: set it back, or convert to arch: replica, wait until that is Ready, and then convert to failover with the new name"
-// +kubebuilder:validation:XValidation:rule="has(self.storage) == has(oldSelf.storage)",fieldPath=".storage",message="cannot be added or removed: create a new instance and move the data"
 // +kubebuilder:validation:XValidation:rule="!has(self.stopped) || !self.stopped || has(self.storage)",fieldPath=".stopped",message="stopping an instance without storage would lose its data: remove stopped, or delete the instance"
-// +kubebuilder:validation:XValidation:rule="has(self.tls) == has(oldSelf.tls)",fieldPath=".tls",message="cannot be added or removed: create a new instance and move the data"
 // +kubebuilder:validation:XValidation:rule="(has(self.access) && has(self.access.ipFamily) ? self.access.ipFamily : \"\") == (has(oldSelf.access) && has(oldSelf.access.ipFamily) ? oldSelf.access.ipFamily : \"\")",fieldPath=".access.ipFamily",message="cannot change: create a new instance and move the data"
-// +kubebuilder:validation:XValidation:rule="!has(self.access) || !has(self.access.nodePorts) || size(self.access.nodePorts) == 0 || size(self.access.nodePorts) >= (self.arch == 'cluster' ? self.?shards.orValue(3) : 1) * (1 + self.?replicasPerShard.orValue(1)) + (self.arch == 'failover' && self.?sentinel.?sharedName.orValue(\"\") == \"\" ? self.?sentinel.?replicas.orValue(3) : 0)",fieldPath=".access.nodePorts",message="too few: list one port for each member and each Sentinel, or none"
+// +kubebuilder:validation:XValidation:rule="!has(self.access) || !has(self.access.nodePorts) || size(self.access.nodePorts) == 0 || size(self.access.nodePorts) >= (self.arch == 'cluster' ? self.?scale.orValue(self.?shards.orValue(3)) * (1 + self.?replicasPerShard.orValue(1)) : 1 + self.?scale.orValue(self.?replicasPerShard.orValue(1))) + (self.arch == 'failover' && self.?sentinel.?sharedName.orValue(\"\") == \"\" ? self.?sentinel.?replicas.orValue(3) : 0)",fieldPath=".access.nodePorts",message="too few: list one port for each member and each Sentinel, or none"
+// +kubebuilder:validation:XValidation:rule="!has(self.scale) || self.arch != 'cluster' || self.scale >= 3",fieldPath=".scale",message="counts the shards of a cluster: set from 3 to 128"
+// +kubebuilder:validation:XValidation:rule="!has(self.scale) || self.arch == 'cluster' || self.scale <= 5 && (self.arch == 'replica' || self.scale >= 1)",fieldPath=".scale",message="counts the replicas beside the primary: set at most 5, and at least 1 for failover"
+// +kubebuilder:validation:XValidation:rule="!self.?autoscaling.?maxShards.hasValue() || self.arch == 'cluster'",fieldPath=".autoscaling.maxShards",message="only a cluster has shards: remove maxShards"
+// +kubebuilder:validation:XValidation:rule="!self.?autoscaling.?maxStorage.hasValue() || has(self.storage)",fieldPath=".autoscaling.maxStorage",message="the instance has no volumes to grow: set storage, or remove maxStorage"
+// +kubebuilder:validation:XValidation:rule="!self.?autoscaling.?maxMemory.hasValue() || has(self.resources) && has(self.resources.limits) && 'memory' in self.resources.limits",fieldPath=".autoscaling.maxMemory",message="memory grows from a limit: set resources.limits.memory, or remove maxMemory"
 type ValkeySpec struct {
 	// Arch is `replica` (the operator fails over), `failover` (Sentinel does) or `cluster` (sharded). `replica` and
 	// `failover` convert into each other; the way to or from `cluster` is a new instance with `source.instanceName`. Default `replica`.
@@ -128,6 +132,15 @@ type ValkeySpec struct {
 	// +kubebuilder:validation:Maximum=5
 	// +optional
 	ReplicasPerShard *int32 `json:"replicasPerShard,omitempty"`
+	// Scale is what `kubectl scale`, a HorizontalPodAutoscaler and KEDA set. It overrides `shards` in a `cluster`, and
+	// `replicasPerShard` elsewhere. An autoscaler cannot read the instance until it has a value. Default: none.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=128
+	// +optional
+	Scale *int32 `json:"scale,omitempty"`
+	// Autoscaling lets memory, shards and volumes grow with the data. Default: nothing grows by itself.
+	// +optional
+	Autoscaling *Autoscaling `json:"autoscaling,omitempty"`
 
 	// Image is a Valkey image, 8.0 or later. Default: the operator's `--default-image`. That is pinned at creation, so
 	// that no operator upgrade changes it.
@@ -177,14 +190,14 @@ type ValkeySpec struct {
 	// +optional
 	Fencing Fencing `json:"fencing,omitempty"`
 
-	// Storage gives each member a volume, with the append-only file on. It cannot be added or removed later. Default:
-	// none, so data lives in memory only.
+	// Storage gives each member a volume, with the append-only file on. Adding or removing it replaces the members
+	// one at a time. Default: none, so data lives in memory only.
 	// +optional
 	Storage *Storage `json:"storage,omitempty"`
 	// Access is how clients reach the instance. Default: through ClusterIP Services, with a password.
 	// +optional
 	Access *Access `json:"access,omitempty"`
-	// TLS puts TLS on every link. It cannot be added or removed later. Default: no TLS.
+	// TLS puts TLS on every link. It can be added or removed while the instance runs. Default: no TLS.
 	// +optional
 	TLS *TLS `json:"tls,omitempty"`
 	// Sentinel configures the Sentinels of a `failover` instance. Default: three Sentinels of the instance's own.
@@ -200,7 +213,7 @@ type ValkeySpec struct {
 	DisruptionBudget *DisruptionBudget `json:"disruptionBudget,omitempty"`
 	// PodTemplate is a strategic-merge patch of the members' pod template: labels, nodeSelector, tolerations, affinity,
 	// sidecars and so on. It may not change the server's command, image, resources or probes, nor Valkeeper's labels or
-	// volumes. Default: none.
+	// volumes. Running pods get its labels and annotations in place. Default: none.
 	// +kubebuilder:pruning:PreserveUnknownFields
 	// +optional
 	PodTemplate *runtime.RawExtension `json:"podTemplate,omitempty"`
@@ -230,6 +243,13 @@ type ValkeySpec struct {
 	// +optional
 	Source *Source `json:"source,omitempty"`
 
+	// MaintenanceWindow is when rolls and reshards may start. Repairs, drains, password changes and `restartedAt` never
+	// wait for it. Default: at any time.
+	// +optional
+	MaintenanceWindow *MaintenanceWindow `json:"maintenanceWindow,omitempty"`
+	// DeletionProtection refuses the deletion of this resource. Its namespace can still be deleted. Default false.
+	// +optional
+	DeletionProtection bool `json:"deletionProtection,omitempty"`
 	// Stopped saves the data, stops every pod and keeps the volumes. It needs `storage`. Default false.
 	// +optional
 	Stopped bool `json:"stopped,omitempty"`
@@ -252,21 +272,19 @@ type Module struct {
 }
 
 // Storage describes each member's volume.
-//
-// +kubebuilder:validation:XValidation:rule="has(self.storageClassName) == has(oldSelf.storageClassName) && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)",fieldPath=".storageClassName",message="cannot change: create a new instance and move the data"
 type Storage struct {
-	// Size is the size of each volume. It may grow, not shrink. Default 1Gi.
+	// Size is the size of each volume. Volumes grow in place, and are replaced one at a time to shrink. Default 1Gi.
 	// +kubebuilder:default="1Gi"
 	// +kubebuilder:validation:XValidation:rule="quantity(string(self)).isGreaterThan(quantity('0'))",message="must be more than zero, such as 10Gi"
-	// +kubebuilder:validation:XValidation:rule="!quantity(string(self)).isLessThan(quantity(string(oldSelf)))",message="volumes cannot shrink: keep the size or raise it"
 	// +optional
 	Size resource.Quantity `json:"size,omitzero"`
-	// StorageClassName is the class of the volumes. Default: the Kubernetes cluster's default class.
+	// StorageClassName is the class of the volumes. Changing it replaces them one at a time. Default: the Kubernetes
+	// cluster's default class.
 	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	StorageClassName *string `json:"storageClassName,omitempty"`
 	// Retain keeps the volumes when the instance is deleted, and an instance of the same name finds its data
-	// again. Default true.
+	// and its passwords again. Default true.
 	// +optional
 	Retain *bool `json:"retain,omitempty"`
 	// Annotations are put on the volume claims. Default: none.

@@ -66,6 +66,35 @@ type ValkeyStatus struct {
 	// Source is how following `spec.source` goes.
 	// +optional
 	Source *SourceStatus `json:"source,omitempty"`
+	// Changes are those of several stages that are under way.
+	// +listType=map
+	// +listMapKey=kind
+	// +optional
+	Changes []ChangeStatus `json:"changes,omitempty"`
+	// HeldUntil is when the maintenance window opens, if a change waits for it.
+	// +optional
+	HeldUntil *metav1.Time `json:"heldUntil,omitempty"`
+	// Autoscaling is what `spec.autoscaling` has granted beyond the rest of the spec.
+	// +optional
+	Autoscaling *AutoscalingStatus `json:"autoscaling,omitempty"`
+	// Scale is the present number of what `spec.scale` counts: a cluster's shards, or else the replicas.
+	// +optional
+	Scale int32 `json:"scale,omitempty"`
+	// Selector picks one pod for each of those. A HorizontalPodAutoscaler averages its metrics over them.
+	// +optional
+	Selector string `json:"selector,omitempty"`
+}
+
+// ChangeStatus is how far a change of several stages has come.
+type ChangeStatus struct {
+	// Kind is `TLS`, `Storage`, `CA` or `Keys`.
+	Kind string `json:"kind"`
+	// Stage names the present stage.
+	Stage string `json:"stage"`
+	// Since is when that began.
+	Since metav1.Time `json:"since"`
+	// Message numbers the stage, and says what it does or waits for.
+	Message string `json:"message"`
 }
 
 // Binding names a connection Secret, as the Service Binding specification expects.

@@ -66,7 +66,8 @@ type ValkeySentinelSpec struct {
 	// Access is how clients reach the Sentinels. Default: through a ClusterIP Service, with a password.
 	// +optional
 	Access *Access `json:"access,omitempty"`
-	// TLS puts TLS on every link. The instances that use the Sentinels must all have it, or none. Default: no TLS.
+	// TLS puts TLS on every link. The instances that use the Sentinels must all have it, or none. It cannot be added or
+	// removed later. Default: no TLS.
 	// +optional
 	TLS *TLS `json:"tls,omitempty"`
 	// PodTemplate is a strategic-merge patch of the Sentinels' pod template, with the limits of a Valkey's. Default: none.

@@ -123,4 +123,8 @@ const (
 	EventCutOver            = "CutOver"
 	EventSuperseded         = "Superseded"
 	EventLeftOut            = "LeftOut"
+	EventAutoscaled         = "Autoscaled"
+	EventAutoscalingLimit   = "AutoscalingLimit"
+	EventChanging           = "Changing"
+	EventChanged            = "Changed"
 )

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"valkeeper.dev/valkeeper/pkg/agent/pod"
 	"valkeeper.dev/valkeeper/pkg/internal/agent/effect"
 	"valkeeper.dev/valkeeper/pkg/plan/election"
 	"valkeeper.dev/valkeeper/pkg/protocol"
@@ -33,7 +32,6 @@ func (byCluster) addToSetup(s *Setup, identity Identity, bundle *protocol.Bundle
 	busPort := strconv.Itoa(protocol.BusPort)
 	maps.Copy(s.Fixed, map[string]string{
 		"cluster-enabled": "yes", "cluster-port": busPort, "cluster-announce-bus-port": busPort,
-		"cluster-announce-" + pod.PortOption(bundle.TLS): strconv.Itoa(protocol.ServerPort),
 		// Otherwise a primary that gives away its last slot becomes a replica in another shard.
 		"cluster-allow-replica-migration": "no",
 	})

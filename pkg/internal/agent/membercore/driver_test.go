@@ -218,8 +218,10 @@ func (s fakeServer) Failover(_ context.Context, mode valkey.FailoverMode) error 
 func (s fakeServer) PauseWrites(context.Context, time.Duration) error { return s.ran("pause") }
 func (s fakeServer) DropBookmark(context.Context) error               { return s.ran("drop bookmark") }
 func (s fakeServer) ResumeWrites(context.Context) error               { return s.ran("resume") }
-func (s fakeServer) Meet(_ context.Context, ip string) error          { return s.ran("meet " + ip) }
-func (s fakeServer) Save(context.Context) error                       { return s.ran("save") }
+func (s fakeServer) MeetAt(_ context.Context, at protocol.Endpoint) error {
+	return s.ran("meet " + at.Host)
+}
+func (s fakeServer) Save(context.Context) error { return s.ran("save") }
 
 func (s fakeServer) SetOptions(_ context.Context, options map[string]string) error {
 	return s.ran(fmt.Sprint("set ", options))

@@ -2,10 +2,8 @@ package membercore
 
 import (
 	"cmp"
-	"strconv"
 	"time"
 
-	"valkeeper.dev/valkeeper/pkg/agent/pod"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
@@ -27,13 +25,10 @@ type Gates struct {
 	SnapshotLoad string
 }
 
-// Options spells the gates as server options.
+// Options spells the gates as server options, but for Open. Which ports that stands for follows the server's certificate,
+// which may be behind the bundle.
 func (g Gates) Options(bundle *protocol.Bundle) map[string]string {
-	port := pod.PortOption(bundle.TLS)
-	options := map[string]string{port: "0", "repl-diskless-load": g.SnapshotLoad}
-	if g.Open {
-		options[port] = strconv.Itoa(protocol.ServerPort)
-	}
+	options := map[string]string{"repl-diskless-load": g.SnapshotLoad}
 	user := func(name, fallback string) { options[name] = cmp.Or(bundle.Settings.Options[name], fallback) }
 	authorityOf(bundle).spellGates(g, options, user)
 	return options

@@ -60,7 +60,7 @@ type Server interface {
 	DropOldClients(ctx context.Context, age time.Duration) error
 	DropOldReaders(ctx context.Context, age time.Duration) error
 
-	Meet(ctx context.Context, ip string) error
+	MeetAt(ctx context.Context, server protocol.Endpoint) error
 	Forget(ctx context.Context, id string) error
 	Replicate(ctx context.Context, id string) error
 	Failover(ctx context.Context, mode valkey.FailoverMode) error
@@ -167,6 +167,8 @@ type Configured struct {
 	SavesOnSchedule, FailedSaveStopsWrites bool
 	// RejectedAccounts maps the accounts that the server refused to its words.
 	RejectedAccounts map[string]string
+	// DiskUsed is the size of the files in the data folder.
+	DiskUsed int64
 	// Reverted names the options that had been changed by hand.
 	Reverted []string
 	Err      error

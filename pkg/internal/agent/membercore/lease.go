@@ -85,6 +85,9 @@ func (p *primary) extendLease(from time.Time, bundle *protocol.Bundle) {
 	}
 }
 
+// mayGoUnheard reports whether peers may take a primary that is alive for dead: it is busy, or they may speak TLS and it not.
+func (m *member) mayGoUnheard() bool { return m.seemsDead() || m.bundle.Switching }
+
 // renewer renews the lease while the member is the primary. Lease expiry does not depend on it: see syncGates.
 type renewer struct {
 	*member
@@ -97,14 +100,14 @@ func (r *renewer) advance() {
 	if r.inFlight || !r.leads() || !r.primary.recorded || !alive {
 		return
 	}
-	if r.authority.traits().fencesItself && !r.seemsDead() || !r.out.Due(r.renewAt) {
+	if r.authority.traits().fencesItself && !r.mayGoUnheard() || !r.out.Due(r.renewAt) {
 		return
 	}
 	r.inFlight, r.renewAt = true, r.out.Now.Add(heartbeatInterval(r.bundle))
 	term, asked := r.copy.Term, r.out.Now
 	r.out.Emit(SendHeartbeats{
 		Peers: r.others, Keys: r.bundle.Keys, Timeout: leaseTimeout(r.bundle) / 4,
-		Beat: protocol.Heartbeat{From: r.Name, Term: term, Busy: r.seemsDead()},
+		Beat: protocol.Heartbeat{From: r.Name, Term: term, Busy: r.mayGoUnheard()},
 		Then: r.onAcks(term, asked, r.authority),
 	})
 }

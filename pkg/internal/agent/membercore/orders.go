@@ -92,7 +92,8 @@ func (o *orders) meet(names []string) effect.Task {
 			}
 			next := meeting{id: peer.Report.Cluster.Self.ID, ip: members[i].IP, at: o.out.Now}
 			if !o.isTooSoon(next, o.met[peer.Name]) {
-				tasks = append(tasks, effect.InOrder(o.command(with(Server.Meet, next.ip)), effect.Do(func() { o.met[peer.Name] = next })))
+				meet := with(Server.MeetAt, protocol.Endpoint{Host: next.ip, Port: o.bundle.TLS.Ports().Main()})
+				tasks = append(tasks, effect.InOrder(o.command(meet), effect.Do(func() { o.met[peer.Name] = next })))
 			}
 		}
 		return effect.EachOf(tasks...)

@@ -109,7 +109,7 @@ func (m *member) recordPoll(polled Polled) {
 	m.observeReplication(before, polled)
 	s.info, s.cluster, s.answeredAt = info, polled.Cluster, m.out.Now
 	if s.cluster != nil {
-		s.cluster.Self.Client = m.clientEndpoint(m.self)
+		s.cluster.Self.Client = m.clientEndpoint(m.self, m.bundle)
 		m.observeIsolation()
 	}
 	if m.linked() {

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"valkeeper.dev/valkeeper/pkg/agent/pod"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
@@ -39,7 +38,7 @@ func (id Identity) Setup(bundle *protocol.Bundle) Setup {
 			"replica-announce-ip": self.Endpoint.Host, "replica-announce-port": strconv.Itoa(self.Endpoint.Port),
 		},
 		Fixed: map[string]string{
-			"port": "0", "unixsocketperm": "600", "protected-mode": "no", "replica-read-only": "yes",
+			"unixsocketperm": "600", "protected-mode": "no", "replica-read-only": "yes",
 			"shutdown-on-sigterm": "force", // Shutdown must not hang on a failed save.
 		},
 		replicationRules: []string{"+psync", "+sync", "+replconf", "+ping"}, // Dual-channel replication uses SYNC.
@@ -111,13 +110,18 @@ func SetsReplicaBuffer(options map[string]string) bool {
 // clusterAddresses keep the bus and replication on the member's own Service, wherever clients are sent.
 func (id Identity) clusterAddresses(bundle *protocol.Bundle) map[string]string {
 	self, _ := bundle.Member(id.Name)
-	client := id.clientEndpoint(self)
+	ports, client := bundle.TLS.Ports(), id.clientEndpoint(self, bundle)
 	options := map[string]string{
+		"cluster-announce-port": strconv.Itoa(ports.Plain), "cluster-announce-tls-port": strconv.Itoa(ports.TLS),
 		"cluster-announce-ip": self.IP, "cluster-announce-hostname": "", "cluster-preferred-endpoint-type": "ip",
 		"cluster-announce-client-ipv4": "", "cluster-announce-client-ipv6": "",
 	}
 	if id.Version.AtLeast("9.0") {
-		options["cluster-announce-client-"+pod.PortOption(bundle.TLS)] = strconv.Itoa(client.Port)
+		announced := protocol.Ports{Plain: client.Port}
+		if bundle.TLS != nil {
+			announced = protocol.Ports{Plain: self.PlainPort, TLS: client.Port}
+		}
+		options["cluster-announce-client-port"], options["cluster-announce-client-tls-port"] = strconv.Itoa(announced.Plain), strconv.Itoa(announced.TLS)
 	}
 	ip := id.podIP(self)
 	if _, err := netip.ParseAddr(client.Host); err == nil {
@@ -134,10 +138,11 @@ func (id Identity) clusterAddresses(bundle *protocol.Bundle) map[string]string {
 }
 
 // clientEndpoint is where the cluster is to send clients for this member.
-func (id Identity) clientEndpoint(self protocol.Member) protocol.Endpoint {
+func (id Identity) clientEndpoint(self protocol.Member, bundle *protocol.Bundle) protocol.Endpoint {
+	port := bundle.TLS.Ports().Main()
 	// Before 9.0 a server cannot announce another port. The operator says so in the status.
-	if self.Client.Host == "" || self.Client.Port != protocol.ServerPort && !id.Version.AtLeast("9.0") {
-		return protocol.Endpoint{Host: id.podIP(self), Port: protocol.ServerPort}
+	if self.Client.Host == "" || self.Client.Port != port && !id.Version.AtLeast("9.0") {
+		return protocol.Endpoint{Host: id.podIP(self), Port: port}
 	}
 	return self.Client
 }

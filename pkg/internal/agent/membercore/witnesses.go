@@ -23,7 +23,7 @@ func (r *registrar) advance() {
 	// Sentinels would take a busy primary for dead, and one whose pause holds up their pings. A cluster's replicas are told by heartbeat.
 	pause := r.primary.pause
 	pausesLong := pause.active() && r.out.Due(pause.at.Add(usualPause))
-	busy := !r.authority.traits().fencesItself && (r.seemsDead() || pausesLong) && !r.server.missedPoll
+	busy := !r.authority.traits().fencesItself && (r.mayGoUnheard() || pausesLong) && !r.server.missedPoll
 	// It is repeated while anyone is behind, for a witness that has restarted.
 	anyoneIsBehind := len(r.copy.Missed)+len(r.registered.Missed) > 0
 	needed := busy || anyoneIsBehind || r.copy.Term != r.registered.Term

@@ -37,7 +37,7 @@ func (id Identity) Conf(bundle *protocol.Bundle, memory *valkey.SentinelMemory) 
 		"port": "0", "dir": id.RunDir, "protected-mode": "no", "unixsocket": id.Socket(), "unixsocketperm": "600",
 	})
 	file.AddOptions(id.TLSOptions(bundle.TLS))
-	file.Add(pod.PortOption(bundle.TLS), strconv.Itoa(protocol.SentinelPort))
+	file.Add(pod.PortOption(bundle.TLS), strconv.Itoa(bundle.TLS.Ports().OfSentinels().Main()))
 	if bundle.TLS != nil {
 		// A Sentinel cannot be told to read its files again. From 9.1 it notices a new certificate by itself.
 		needsRestart := bundle.TLS.Trusted()
@@ -47,6 +47,9 @@ func (id Identity) Conf(bundle *protocol.Bundle, memory *valkey.SentinelMemory) 
 			needsRestart += bundle.TLS.Certificate
 		}
 		file.Comment(protocol.HashPassword(needsRestart))
+		if bundle.TLS.AllowPlaintext {
+			file.Comment("the agent serves plain clients")
+		}
 	}
 	file.Add("sentinel", "resolve-hostnames", "yes")
 	file.Add("sentinel", "announce-hostnames", "yes")

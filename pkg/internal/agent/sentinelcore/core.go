@@ -132,6 +132,7 @@ func (c *Core) freshReport(then func(*protocol.Report)) {
 func (c *Core) report() *protocol.Report {
 	report := &protocol.Report{
 		Member: c.identity.Name, Generation: c.process.generation, Version: c.identity.Version, Stopping: !c.stoppingSince.IsZero(),
+		SwitchesPorts: true,
 	}
 	// One slow answer changes nothing but the age of what is known, which a lease takes into account.
 	switch age := c.out.Now.Sub(c.viewedAt); {

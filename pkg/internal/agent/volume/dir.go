@@ -121,3 +121,14 @@ func (d Dir) Receive(snapshot io.Reader, persistent bool) error {
 	}
 	return errors.Join(err, file.Close())
 }
+
+// Used returns the size of all its files.
+func (d Dir) Used() (size int64) {
+	_ = filepath.Walk(string(d), func(_ string, info fs.FileInfo, err error) error {
+		if err == nil && info.Mode().IsRegular() {
+			size += info.Size()
+		}
+		return nil // A file that has just been deleted takes no room.
+	})
+	return size
+}
