@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -64,7 +65,15 @@ func checkEditedEqualsCreated(t *testing.T, base []string, edits ...fieldEdit) {
 	}
 
 	edited := build(slices.Concat(base, from)...)
-	edited.UnderLedger(t, fw.KeepsAcknowledged, func() { edited.Change(t, to...) })
+	writer := edited.StartLedger(t, fw.KeepsAcknowledged)
+	edited.Change(t, to...)
+	edited.AwaitWhole(t)
+	// A change of TLS may close the writer's port.
+	if entrance := edited.Service(t, edited.DefaultLogin(t)); reflect.DeepEqual(entrance, writer.Spec.Target) {
+		writer.Verify(t)
+	} else {
+		writer.VerifyAt(t, entrance)
+	}
 
 	// The spec is read back, so that what the edit removed is absent rather than null.
 	created := build(string(fw.Must(json.Marshal(edited.Get(t).Spec))(t)))
@@ -120,6 +129,10 @@ func describe(t testing.TB, in *fw.Instance) description {
 		d.add("server/"+option[0], option[1])
 	}
 
+	for _, secret := range in.NS.List(t, fw.Secrets) {
+		data, _ := secret.Object["data"].(map[string]any)
+		d.add("Secret "+secret.GetName(), strings.Join(slices.Sorted(maps.Keys(data)), " "))
+	}
 	identity := strings.NewReplacer(in.NS.Name, "NAMESPACE", string(in.Get(t).UID), "UID")
 	for path, value := range d {
 		d[path] = ipv4.ReplaceAllString(identity.Replace(value), "IP")

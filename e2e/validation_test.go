@@ -74,9 +74,16 @@ func TestBadInputIsRefused(t *testing.T) {
 			{"watched", "sentinel: {groupName: mymaster}", "spec.sentinel.groupName.*cannot change"},
 			{"plain", "arch: cluster", "spec.arch.*new instance"},
 			{"sharded", "arch: replica", "spec.arch.*new instance"},
-			{"plain", fw.WithStorage, "spec.storage.*new instance"},
-			{"sharded", "storage: null", "spec.storage.*new instance"},
-			{"sharded", "storage: {size: 1Gi}", "spec.storage.size.*shrink"},
+			{"sharded", "scale: 2", "spec.scale.*from 3"},
+			{"watched", "scale: 0", "spec.scale.*at least 1"},
+			{"plain", "tls: {allowPlaintext: true}", "spec.tls.allowPlaintext.*tls.port"},
+			{"plain", "tls: {port: 7379}", "spec.tls.port.*something else"},
+			{"plain", "autoscaling: {}", "spec.autoscaling.*nothing may grow"},
+			{"plain", "autoscaling: {maxMemory: 1Gi}", "spec.autoscaling.maxMemory.*resources.limits.memory"},
+			{"plain", "autoscaling: {maxShards: 6}", "spec.autoscaling.maxShards.*only a cluster"},
+			{"plain", "autoscaling: {maxStorage: 5Gi}", "spec.autoscaling.maxStorage.*no volumes"},
+			{"sharded", "autoscaling: {maxStorage: 500m}", "spec.autoscaling.maxStorage.*such as"},
+			{"plain", "maintenanceWindow: {schedule: '0 2 * * 6', duration: 1d}", "spec.maintenanceWindow.duration.*such as 2h"},
 		} {
 			fw.ExpectRefusal(t, ns.EditSpec(t, fw.Valkeys, edit.instance, edit.spec), edit.refusal)
 		}

@@ -35,7 +35,7 @@ type ledger struct {
 	replicated []bool // by key number
 }
 
-func (l *ledger) keys() wire.Keys { return wire.Keys{Prefix: l.spec.ID + ":"} }
+func (l *ledger) keys() wire.Keys { return wire.Keys{Prefix: l.spec.ID + ":", Size: l.spec.Size} }
 
 // run replaces the client after every error. go-redis would wait up to a second before it dials again or reloads
 // the topology, and that wait would be counted as the server's stall.
@@ -109,6 +109,9 @@ func (l *ledger) recordError(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.progress.Errors++
+	if redis.HasErrorPrefix(err, "OOM") {
+		l.progress.OutOfMemory++
+	}
 	if l.progress.LastError != err.Error() {
 		l.progress.LastError = err.Error()
 		log.Printf("ledger %s: key %d: %v", l.spec.ID, l.progress.Acknowledged, err)

@@ -36,6 +36,7 @@ func routes(kept *journals) http.Handler {
 		relays  gates
 		working loads
 		counted tallies
+		metric  externalMetric
 	)
 	mux := http.NewServeMux()
 	handle(mux, wire.PathPing, func(context.Context, nothing) (nothing, error) { return nothing{}, nil })
@@ -62,6 +63,7 @@ func routes(kept *journals) http.Handler {
 	handle(mux, wire.PathDigest, digest)
 	handle(mux, wire.PathSync, timeSync)
 	handle(mux, wire.PathLag, measureLag)
+	handle(mux, wire.PathMetricSet, metric.set)
 	handle(mux, wire.PathBucketCreate, createBucket)
 	handle(mux, wire.PathBucketRemove, removeBucket)
 	handle(mux, wire.PathBucketList, listBucket)

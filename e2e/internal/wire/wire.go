@@ -7,6 +7,9 @@ import "time"
 // Port is where a client pod listens.
 const Port = 8080
 
+// MetricsPort is where it serves Kubernetes' external metrics API, once a value has been set.
+const MetricsPort = 8443
+
 // The calls, each with its request and its result.
 const (
 	PathPing        = "/ping"         // nothing, nothing
@@ -24,9 +27,10 @@ const (
 	PathLoadStart = "/load/start" // Load, nothing
 	PathLoadStop  = "/load/stop"  // the load's ID, the number of rounds that succeeded
 
-	PathSample = "/sample" // Sample, nothing
-	PathDigest = "/digest" // DigestRequest, Digest
-	PathSync   = "/sync"   // Target, the time that it took to read a snapshot and throw it away
+	PathSample    = "/sample"     // Sample, nothing
+	PathDigest    = "/digest"     // DigestRequest, Digest
+	PathSync      = "/sync"       // Target, the time that it took to read a snapshot and throw it away
+	PathMetricSet = "/metric/set" // the value of every external metric, nothing
 
 	PathBucketCreate = "/bucket/create" // Bucket, nothing
 	PathBucketRemove = "/bucket/remove" // Bucket, nothing
@@ -135,6 +139,8 @@ type Ledger struct {
 	Wait bool
 	// Redial makes a new connection for each write, so that each one authenticates.
 	Redial bool
+	// Size is the least length of a value.
+	Size int
 }
 
 // Progress is what a ledger has seen so far.
@@ -142,9 +148,11 @@ type Progress struct {
 	Acknowledged int
 	Replicated   int
 	Errors       int
-	LastError    string
-	FirstAck     time.Time
-	LastAck      time.Time
+	// OutOfMemory counts the errors by which a server said that it was full.
+	OutOfMemory int
+	LastError   string
+	FirstAck    time.Time
+	LastAck     time.Time
 	// LongestStall is the longest time between two acknowledgements.
 	LongestStall time.Duration
 }

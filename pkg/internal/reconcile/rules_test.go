@@ -16,9 +16,11 @@ import (
 	"valkeeper.dev/valkeeper/pkg/certs"
 	"valkeeper.dev/valkeeper/pkg/controller/accounts"
 	"valkeeper.dev/valkeeper/pkg/controller/kube"
+	"valkeeper.dev/valkeeper/pkg/internal/staged"
 	"valkeeper.dev/valkeeper/pkg/lifecycle"
 	"valkeeper.dev/valkeeper/pkg/plan"
 	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/spec"
 	"valkeeper.dev/valkeeper/pkg/state"
 )
 
@@ -73,18 +75,25 @@ func TestNextCertificate(t *testing.T) {
 	ca, otherCA, hosts := must(certs.NewCA("a", noon)), must(certs.NewCA("b", noon)), []string{"db.shop.svc"}
 	present, renewed := must(ca.Issue("db", hosts, noon)), must(ca.Issue("db", hosts, noon))
 	foreign, narrow := must(otherCA.Issue("db", hosts, noon)), must(ca.Issue("db", []string{"other"}, noon))
+	at := func(stage staged.Stage) staged.Change {
+		return staged.Change{Stage: stage, Target: spec.Digest(foreign.CA)}
+	}
 	for name, c := range map[string]struct {
 		change        func(*certificateFacts)
 		want          *certs.Pair
 		waits, stalls bool
 	}{
-		"renewed":                {change: func(f *certificateFacts) { f.offered = renewed }, want: renewed},
-		"the source fails":       {change: func(*certificateFacts) {}, want: present},
-		"lacking a name":         {change: func(f *certificateFacts) { f.offered = narrow }, want: present, waits: true},
-		"a user's, lacking one":  {change: func(f *certificateFacts) { f.offered, f.settings.SecretName = narrow, "own" }, want: present, stalls: true},
-		"from a new CA":          {change: func(f *certificateFacts) { f.offered, f.settled = foreign, true }, want: present, waits: true},
-		"from a CA some trust":   {change: func(f *certificateFacts) { f.offered, f.current.OtherCA = foreign, foreign.CA }, want: present, waits: true},
-		"from a CA all do trust": {change: func(f *certificateFacts) { f.offered, f.current.OtherCA, f.settled = foreign, foreign.CA, true }, want: foreign},
+		"renewed":               {change: func(f *certificateFacts) { f.offered = renewed }, want: renewed},
+		"the source fails":      {change: func(*certificateFacts) {}, want: present},
+		"lacking a name":        {change: func(f *certificateFacts) { f.offered = narrow }, want: present, waits: true},
+		"a user's, lacking one": {change: func(f *certificateFacts) { f.offered, f.settings.SecretName = narrow, "own" }, want: present, stalls: true},
+		"from a new CA":         {change: func(f *certificateFacts) { f.offered = foreign }, want: present, waits: true},
+		"from a CA some trust": {change: func(f *certificateFacts) {
+			f.offered, f.current.OtherCA, f.change = foreign, foreign.CA, at(staged.AnnounceCA)
+		}, want: present},
+		"from a CA all do trust": {change: func(f *certificateFacts) {
+			f.offered, f.current.OtherCA, f.change = foreign, foreign.CA, at(staged.ServeCA)
+		}, want: foreign},
 	} {
 		facts := certificateFacts{
 			settings: &api.TLS{}, current: &protocol.TLS{Certificate: present.Certificate, Key: present.Key, CA: present.CA}, needed: hosts, now: noon,
