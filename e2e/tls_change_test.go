@@ -60,7 +60,7 @@ func checkTLSComesAndGoes(t *testing.T, spec ...string) {
 		})
 	})
 	fw.Step(t, "both kinds of client are served", func(t *testing.T) {
-		plain, held := startWriter(t, in), in.NS.Client(t).Hold(t, in.Service(t, in.DefaultLogin(t)))
+		plain, held := startWriter(t, in), in.NS.Client(t).Hold(t, fw.Must(in.Direct(in.DefaultLogin(t), in.Replica(t, 0), fw.ServerPort))(t))
 		in.Change(t, bothKinds)
 		secure := startWriter(t, in)
 		connectionIs(t, in, "^rediss://.*:6380$", "6379")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -125,7 +126,13 @@ func (e Endpoint) words() string { return e.Host + " " + e.Port }
 
 // externalEndpoint is where a Service is reached from outside, for a node port on the node of the pod.
 func (in *Instance) externalEndpoint(service *corev1.Service, pod *corev1.Pod) (Endpoint, error) {
-	port, ingress := service.Spec.Ports[0], service.Status.LoadBalancer.Ingress
+	at := slices.IndexFunc(service.Spec.Ports, func(port corev1.ServicePort) bool {
+		return slices.Contains([]string{in.port(ServerPort), in.port(SentinelPort)}, fmt.Sprint(port.Port))
+	})
+	if at < 0 {
+		return Endpoint{}, fmt.Errorf("the Service %s lacks the clients' port", service.Name)
+	}
+	port, ingress := service.Spec.Ports[at], service.Status.LoadBalancer.Ingress
 	switch {
 	case service.Spec.Type == NodePort && in.nodeIP(pod) != "":
 		return Endpoint{in.nodeIP(pod), fmt.Sprint(port.NodePort)}, nil
@@ -150,7 +157,7 @@ func (in *Instance) Announced(t testing.TB, name, port string) (Endpoint, error)
 	case !apierrors.IsNotFound(err):
 		return Endpoint{}, err
 	case in.secure:
-		return Endpoint{in.NS.Hostname(name), port}, nil
+		return Endpoint{in.NS.Hostname(name), in.port(port)}, nil
 	case in.Arch(t) == v1alpha1.ArchCluster:
 		return Endpoint{in.PodIP(pod), port}, nil
 	}

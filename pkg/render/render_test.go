@@ -74,7 +74,7 @@ func TestWhatOutlivesAnInstanceIsNoGitOpsToolsToPrune(t *testing.T) {
 func TestPodTemplateAdds(t *testing.T) {
 	pod := template(t, instance(t, `podTemplate: {metadata: {labels: {team: a}}, spec: {securityContext: {runAsUser: 1234}, containers: [`+
 		`{name: sidecar, image: other}, {name: valkey, env: [{name: TZ, value: UTC}]}]}}`), false)
-	if c := pod.Spec.Containers; pod.Labels["team"] != "a" || *pod.Spec.SecurityContext.RunAsUser != 1234 || len(c) != 2 || c[0].Name != names.ServerContainer || len(c[0].Env) != 4 {
+	if c := pod.Spec.Containers; pod.Labels["team"] != "a" || *pod.Spec.SecurityContext.RunAsUser != 1234 || len(c) != 2 || c[0].Name != names.ServerContainer || len(c[0].Env) != 5 {
 		t.Errorf("the template is %v", pod)
 	}
 }

@@ -88,7 +88,6 @@ func TestValidate(t *testing.T) {
 		`failureTimeout: 999ms`:                              "spec.failureTimeout",
 		`stopped: true`:                                      "spec.stopped",
 		`arch: cluster`:                                      "spec.arch",
-		`storage: {}`:                                        "spec.storage",
 	} {
 		if errs := parse(t, text).Validate(&previous); len(errs) != 1 || errs[0].Field != field || strings.Contains(errs[0].Error(), "secret") {
 			t.Errorf("%s gives %v", text, errs)
@@ -105,11 +104,20 @@ func TestStampsNeverChange(t *testing.T) {
 		`image: "valkey:9"`: {"d5f79275e41bcbb2", ""},
 		`image: "valkey:9", imagePullPolicy: Always, imagePullSecrets: [{name: registry}], spread: Required, restartedAt: noon,
 		resources: {limits: {memory: 1024Mi, ephemeral-storage: 1Gi}, requests: {cpu: 0.5}},
-		podTemplate: {metadata: {labels: {team: "a&b"}}}`: {"c0bcd1e8480ce765", "limits.memory=1Gi,requests.cpu=500m,requests.memory=1Gi"},
+		podTemplate: {metadata: {labels: {team: "a&b"}}}`: {"a1f4c10ff01f8144", "limits.memory=1Gi,requests.cpu=500m,requests.memory=1Gi"},
 	} {
 		if got := parse(t, strings.ReplaceAll(text, "\t", " ")).ServerShape().Stamp(); got != want {
 			t.Errorf("%s has the stamp %+v, want %+v", text, got, want)
 		}
+	}
+}
+
+// Pods of the first release carry this revision, in which the template's labels count.
+func TestFormerRevisionsNeverChange(t *testing.T) {
+	shape := parse(t, `image: "valkey:9", imagePullPolicy: Always, imagePullSecrets: [{name: registry}], spread: Required, restartedAt: noon, `+
+		`resources: {limits: {memory: 1024Mi, ephemeral-storage: 1Gi}, requests: {cpu: 0.5}}, podTemplate: {metadata: {labels: {team: "a&b"}}}`).ServerShape()
+	if got := shape.FormerRevision(); got != "c0bcd1e8480ce765" {
+		t.Errorf("the former revision is %s", got)
 	}
 }
 

@@ -123,7 +123,7 @@ var All = []Mutation{
 	rule("a stopping primary hands over",
 		inAgent("shutdown.go", "if len(successors) == 0 || hasNoSlots {", "if true || hasNoSlots {")),
 	rule("Sentinels wait out the pause of a failed handover",
-		inAgent("witnesses.go", "(r.seemsDead() || pausesLong)", "(r.seemsDead() || false && pausesLong)")),
+		inAgent("witnesses.go", "(r.mayGoUnheard() || pausesLong)", "(r.mayGoUnheard() || false && pausesLong)")),
 
 	// Copies.
 	rule("the port stays closed until the member has synced",
