@@ -48,7 +48,7 @@ func TestOperatorUpgrade(t *testing.T) {
 	data := map[v1alpha1.Arch]string{v1alpha1.ArchReplica: fw.WithStorage, v1alpha1.ArchFailover: fw.MemoryOnly, v1alpha1.ArchCluster: fw.WithStorage}
 	veterans := map[v1alpha1.Arch]*veteran{}
 	for _, arch := range fw.Architectures {
-		veterans[arch] = &veteran{Instance: ns.CreateInstance(t, string(arch), fw.ArchSpec(arch), data[arch])}
+		veterans[arch] = &veteran{Instance: ns.CreateInstance(t, string(arch), fw.ArchSpec(arch), data[arch], "podTemplate: {metadata: {labels: {team: shop}}}")}
 	}
 	store := ns.NewBucket(t)
 	forAll := func(name string, run func(*veteran, *testing.T)) {
@@ -68,6 +68,7 @@ func TestOperatorUpgrade(t *testing.T) {
 	forAll("the upgrade disturbs nothing", (*veteran).expectUndisturbed)
 	forAll("old and new agents take over from each other", (*veteran).mixAgents)
 	forAll("the old backup restores", (*veteran).restore)
+	forAll("changes of several stages work under old agents", (*veteran).changeInStages)
 }
 
 func (v *veteran) furnish(t *testing.T, store fw.Bucket) {
@@ -98,6 +99,8 @@ func (v *veteran) expectUndisturbed(t *testing.T) {
 		return errors.Join(errs...)
 	})
 	v.AwaitWhole(t)
+	v.Change(t, "podTemplate: {metadata: {labels: {team: till}}}")
+	fw.Require(t, fw.Equal("the label of an old pod", fw.Must(v.Pod(v.Primary(t, 0)))(t).Labels["team"], "till"))
 	var names []string
 	for name := range v.before {
 		names = append(names, name)
@@ -141,6 +144,15 @@ func (v *veteran) restore(t *testing.T) {
 		spec = append(spec, fw.ArchSpec(arch))
 	}
 	v.NS.CreateInstance(t, v.Name+"-restored", spec...).ExpectDigest(t, v.digest)
+}
+
+func (v *veteran) changeInStages(t *testing.T) {
+	edits := map[v1alpha1.Arch]string{v1alpha1.ArchReplica: "storage: null", v1alpha1.ArchFailover: bothKinds}
+	if edit, has := edits[v.Arch(t)]; has {
+		v.Plain().UnderLedger(t, fw.KeepsAcknowledged, func() { v.Change(t, edit) })
+	} else {
+		checkInternalPasswords(t, v.Instance)
+	}
 }
 
 func (v *veteran) expectAgent(t *testing.T, pod, image string) {
