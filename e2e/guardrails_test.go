@@ -42,8 +42,8 @@ func TestGuardRails(t *testing.T) {
 			})
 		}
 		fw.Require(t, in.NotRestartedSince(t, before))
-		in.Edit(t, fw.RestartSpec())
-		fw.Eventually(t, "the restart", func() error { return in.ReplacedSince(t, before, "cache-0-0", "cache-0-1") })
+		ns.Plugin(t, "restart", in.Name).Succeeds(t, "restarted")
+		fw.Require(t, in.ReplacedSince(t, before, "cache-0-0", "cache-0-1"))
 		in.AwaitUnready(t, "2 of 2 .*maintenance window")
 		policy := func() corev1.PullPolicy { return fw.Must(in.Pod("cache-0-0"))(t).Spec.Containers[0].ImagePullPolicy }
 		fw.Require(t, fw.Equal("the pull policy", policy(), corev1.PullIfNotPresent))

@@ -5,7 +5,6 @@ package e2e
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"testing"
 
@@ -21,10 +20,12 @@ func editUntil(t *testing.T, in *fw.Instance, spec, stage string) {
 	t.Helper()
 	limited, cancel := context.WithTimeout(ctx, fw.Patience)
 	defer cancel()
-	states := fw.Must(fw.Kube.CoreV1().ConfigMaps(in.NS.Name).Watch(limited, metav1.ListOptions{FieldSelector: "metadata.name=" + in.Name + "-state"}))(t)
+	configMaps := fw.Kube.CoreV1().ConfigMaps(in.NS.Name)
+	before := fw.Must(configMaps.Get(ctx, in.Name+"-state", metav1.GetOptions{}))(t)
+	states := fw.Must(configMaps.Watch(limited, metav1.SingleObject(before.ObjectMeta)))(t)
 	in.Edit(t, spec)
 	for event := range states.ResultChan() {
-		if stored, ok := event.Object.(*corev1.ConfigMap); ok && strings.Contains(fmt.Sprint(stored.Data), `"stage":"`+stage+`"`) {
+		if stored, ok := event.Object.(*corev1.ConfigMap); ok && strings.Contains(stored.Data["state.json"], `"stage": "`+stage+`"`) {
 			return
 		}
 	}

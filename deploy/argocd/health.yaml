@@ -16,9 +16,10 @@ data:
     if (status.observedGeneration or -1) < obj.metadata.generation then
       return {status = "Progressing", message = "the operator has not seen this spec yet"}
     end
-    local holds = {}
+    local holds, isScheduled = {}, false
     for _, condition in ipairs(status.conditions or {}) do
       holds[condition.type] = condition.status == "True"
+      isScheduled = isScheduled or condition.reason == "Scheduled"
     end
     local state = (status.source or {}).state
     local follows = state == "Copying" or state == "Following" or state == "Disconnected"
@@ -28,7 +29,7 @@ data:
     -- Degraded fails a sync, so it is not used for a repair during which every shard takes writes.
     if holds.Stalled or (status.phase == "Degraded" and not holds.Available and not takesNoWritesByDesign) then
       health = "Degraded"
-    elseif status.phase == "Stopped" or (obj.spec or {}).paused then
+    elseif status.phase == "Stopped" or (obj.spec or {}).paused or isScheduled then
       health = "Suspended"
     elseif holds.Ready and not cuttingOver then
       health = "Healthy"

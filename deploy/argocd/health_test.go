@@ -159,10 +159,14 @@ func TestInstances(t *testing.T) {
 		"without a primary":     {phase: api.PhaseDegraded, conditions: conditions(reconciling), want: "Degraded"},
 		"stalled before start":  {phase: api.PhasePending, conditions: conditions(stalled), want: "Degraded"},
 		"stalled while serving": {phase: api.PhaseReady, conditions: conditions(available, stalled), want: "Degraded"},
-		"stopping":              {api.ValkeySpec{Stopped: true}, api.PhaseUpdating, conditions(reconciling), "Progressing"},
-		"stopped":               {api.ValkeySpec{Stopped: true}, api.PhaseStopped, conditions(), "Suspended"},
-		"paused":                {api.ValkeySpec{Paused: true}, api.PhaseReady, conditions(ready, available), "Suspended"},
-		"paused and down":       {api.ValkeySpec{Paused: true}, api.PhaseDegraded, conditions(), "Degraded"},
+		"held for the window": {phase: api.PhaseUpdating, want: "Suspended", conditions: []metav1.Condition{
+			{Type: ready, Status: metav1.ConditionFalse, Reason: api.ReasonScheduled},
+		}},
+
+		"stopping":        {api.ValkeySpec{Stopped: true}, api.PhaseUpdating, conditions(reconciling), "Progressing"},
+		"stopped":         {api.ValkeySpec{Stopped: true}, api.PhaseStopped, conditions(), "Suspended"},
+		"paused":          {api.ValkeySpec{Paused: true}, api.PhaseReady, conditions(ready, available), "Suspended"},
+		"paused and down": {api.ValkeySpec{Paused: true}, api.PhaseDegraded, conditions(), "Degraded"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			expectHealth(t, check, "Valkey", &api.Valkey{Spec: c.spec, Status: api.ValkeyStatus{

@@ -45,6 +45,8 @@ var (
 	phaseDesc     = describe("phase", "1 for the instance's phase, 0 for the others.", "phase")
 	conditionDesc = describe("condition", "1 while the condition is True, otherwise 0.", "condition")
 	stallDesc     = describe("stall_info", "1, and present only while the instance is Stalled. The label tells why.", "reason")
+	waitingDesc   = describe("change_scheduled", "1, and present only while all that is left of a change waits for a set time.")
+
 	readyDesc     = describe("ready_members", "Data members that are up, configured and in sync.")
 	desiredDesc   = describe("desired_members", "Data members that the spec asks for.")
 	changesDesc   = describe("primary_changes_total", "New primaries since this operator started: by failover, or by planned handover.", "kind")
@@ -121,7 +123,7 @@ func (c *instances) changesOf(instance Instance) primaryChanges {
 
 func (c *instances) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		leaderDesc, infoDesc, createdDesc, phaseDesc, conditionDesc, stallDesc, readyDesc, desiredDesc, changesDesc,
+		leaderDesc, infoDesc, createdDesc, phaseDesc, conditionDesc, stallDesc, waitingDesc, readyDesc, desiredDesc, changesDesc,
 		expiryDesc, scheduledDesc, successDesc, failureDesc,
 		sourceStateDesc, lagBytesDesc, lagSecondsDesc, copiedKeysDesc, totalKeysDesc,
 	} {
@@ -163,6 +165,10 @@ func (s series) health() {
 	if meta.IsStatusConditionTrue(s.Status.Conditions, api.ConditionStalled) {
 		s.gauge(stallDesc, 1, meta.FindStatusCondition(s.Status.Conditions, api.ConditionStalled).Reason)
 	}
+	if ready := meta.FindStatusCondition(s.Status.Conditions, api.ConditionReady); ready != nil && ready.Reason == api.ReasonScheduled {
+		s.gauge(waitingDesc, 1)
+	}
+
 	s.gauge(readyDesc, float64(s.Status.ReadyMembers))
 	s.gauge(desiredDesc, float64(s.Status.DesiredMembers))
 }

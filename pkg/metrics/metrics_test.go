@@ -58,7 +58,7 @@ func troubled() Instance {
 		Status: api.ValkeyStatus{
 			Phase: api.PhaseDegraded, Version: "9.1.0", ReadyMembers: 5, DesiredMembers: 6,
 			Conditions: []metav1.Condition{
-				{Type: api.ConditionReady, Status: metav1.ConditionFalse},
+				{Type: api.ConditionReady, Status: metav1.ConditionFalse, Reason: api.ReasonScheduled},
 				{Type: api.ConditionAvailable, Status: metav1.ConditionTrue},
 				{Type: api.ConditionStalled, Status: metav1.ConditionTrue, Reason: api.ReasonMemberFailed},
 			},
@@ -86,6 +86,8 @@ func TestAnInstanceIsDescribed(t *testing.T) {
 		`valkeeper_instance_condition{condition="Available",`+cacheLabels+`} 1`,
 		`valkeeper_instance_condition{condition="Reconciling",`+cacheLabels+`} 0`,
 		`valkeeper_instance_stall_info{reason="MemberFailed",`+cacheLabels+`} 1`,
+		`valkeeper_instance_change_scheduled{`+cacheLabels+`} 1`,
+
 		`valkeeper_instance_ready_members{`+cacheLabels+`} 5`,
 		`valkeeper_instance_desired_members{`+cacheLabels+`} 6`,
 		`valkeeper_instance_certificate_expiry_timestamp_seconds{`+cacheLabels+`} 900`,

@@ -239,7 +239,11 @@ func (s *Snapshot) pendingChange() string {
 			return m.Name + " rewrites its files before its memory limit falls"
 		}
 	}
-	if outdated := count(s.Own(), s.outdated); outdated > 0 && !s.restartsAreHeld() {
+	isDue := s.outdated
+	if s.restartsAreHeld() {
+		isDue = s.needsNewPod
+	}
+	if outdated := count(s.Own(), isDue); outdated > 0 {
 		return fmt.Sprintf("%d pod(s) to update", outdated)
 	}
 	for _, m := range s.Members() {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/names"
@@ -136,8 +137,10 @@ func isObserved(valkey *api.Valkey) bool {
 	return valkey.Status.ObservedGeneration >= valkey.Generation
 }
 
+// isReady also holds if all that is left waits for a set time, which may be days away.
 func isReady(valkey *api.Valkey) bool {
-	return isObserved(valkey) && meta.IsStatusConditionTrue(valkey.Status.Conditions, api.ConditionReady)
+	ready := meta.FindStatusCondition(valkey.Status.Conditions, api.ConditionReady)
+	return isObserved(valkey) && ready != nil && (ready.Status == metav1.ConditionTrue || ready.Reason == api.ReasonScheduled)
 }
 
 func describe(valkey *api.Valkey) string {

@@ -133,6 +133,8 @@ tests:
       - {series: 'valkeeper_instance_stall_info{namespace="shop",valkey_namespace="shop",valkey="cache",reason="InvalidConfig"}', values: 1x70}
       - {series: 'valkeeper_instance_phase{namespace="shop",valkey_namespace="shop",valkey="cache",phase="Updating"}', values: 1x70}
       - {series: 'valkeeper_instance_phase{namespace="shop",valkey_namespace="shop",valkey="slow",phase="Updating"}', values: 1x70}
+      - {series: 'valkeeper_instance_phase{namespace="shop",valkey_namespace="shop",valkey="held",phase="Updating"}', values: 1x70}
+      - {series: 'valkeeper_instance_change_scheduled{namespace="shop",valkey_namespace="shop",valkey="held"}', values: 1x70}
       - {series: 'valkeeper_instance_phase{namespace="shop",valkey_namespace="shop",valkey="fine",phase="Updating"}', values: 0x70}
       - {series: 'valkeeper_instance_phase{namespace="shop",valkey_namespace="shop",valkey="fine",phase="Ready"}', values: 1x70}
     alert_rule_test:

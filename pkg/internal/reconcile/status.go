@@ -194,7 +194,11 @@ func statusOf(resource Resource, v verdict, now time.Time) Status {
 	}
 	ready := v.phase == api.PhaseReady && v.stall == nil && !v.unfinished
 	idle := v.stall != nil || v.phase == api.PhaseStopped || resource.Spec.Paused
-	set(api.ConditionReady, ready, reason, message)
+	readyReason := reason
+	if v.phase == api.PhaseUpdating && v.stall == nil && !v.unfinished && !v.assessed.Due.IsZero() {
+		readyReason = api.ReasonScheduled
+	}
+	set(api.ConditionReady, ready, readyReason, message)
 	set(api.ConditionAvailable, v.assessed.Available && routes(v.phase) && takesWrites(v.source), string(v.phase), "")
 	set(api.ConditionReconciling, !ready && !idle, string(v.phase), "")
 	set(api.ConditionStalled, v.stall != nil, reason, stallMessage)

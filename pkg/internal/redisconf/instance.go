@@ -63,7 +63,8 @@ func (c *converter) inferTLS() {
 		asks, value := c.take("tls-auth-clients")
 		// The server asks for a certificate unless it is told not to.
 		c.Valkey.Spec.TLS = &api.TLS{RequireClientCert: value == "" || value == "yes"}
-		c.warn(l, "It became spec.tls. Clients must use TLS, on port 6379, and trust a new CA. To keep your certificates, set spec.tls.secretName.")
+		c.warn(l, "It became spec.tls. Clients must use TLS, on port 6379, and trust a new CA. To keep your certificates, set spec.tls.secretName. "+
+			"To keep your ports, set spec.tls.port and spec.tls.allowPlaintext.")
 		if value != "" {
 			c.change(asks, "spec.tls.requireClientCert is %t.", c.Valkey.Spec.TLS.RequireClientCert)
 		}
@@ -100,10 +101,10 @@ func (c *converter) inferStorage() {
 	switch {
 	case c.config("appendonly") == "yes":
 	case !c.hasServerConf:
-		c.warn(line{}, "No redis.conf was among the files, so the data lives in memory only. Set spec.storage now if you need it, as it cannot be added later.")
+		c.warn(line{}, "No redis.conf was among the files, so the data lives in memory only. Set spec.storage if you need it.")
 		return
 	case hasSchedule && save.args[0] == "":
-		c.change(save, "The server kept nothing on disk, so the data lives in memory only. spec.storage cannot be added later.")
+		c.change(save, "The server kept nothing on disk, so the data lives in memory only.")
 		return
 	default:
 		c.Valkey.Spec.Config["appendonly"] = api.ConfigString("no")

@@ -52,6 +52,10 @@ const (
 	ConditionRulesNeedReview = "RulesNeedReview"
 )
 
+// ReasonScheduled is that of a Ready condition which is false only until a set time: when the maintenance window opens, or
+// when clients have had their time to trust a new CA.
+const ReasonScheduled = "Scheduled"
+
 // Reasons of the Stalled condition: what a person has to put right.
 const (
 	ReasonInvalidSpec    = "InvalidSpec"

@@ -296,6 +296,7 @@ var All = []Mutation{
 		inPlanner("adopt.go", "if !s.Formed || s.Accepted.SentinelsOnly {", "if true {"),
 		Edit{"state/checkpoint.go", "if c.Revision > s.Revision {", "if false {"}).
 		shownOnlyBy("TestStateThatWasPutBackAdoptsWhatRuns"),
+
 	rule("the time that an instance is stopped is no shortage of pods",
 		inReconcile("observe.go", " && sts.Replicas > 0", "")),
 	rule("a volume on a lost node gets advice",
@@ -304,4 +305,25 @@ var All = []Mutation{
 		inReconcile("effects.go", "if e.resource.HasFinalizer || e.resource.Deleting {", "if true {")),
 	rule("the planner does anything at all",
 		inPlanner("planner.go", "for _, rule := range rules {", "for _, rule := range rules[:0] {")),
+
+	// Changes of several stages.
+	rule("a stage lasts until every pod has it",
+		Edit{"internal/staged/staged.go", `case f.Behind != "":`, "case false:"}),
+	rule("agents answer for their primaries while TLS switches",
+		inAgent("lease.go", "m.seemsDead() || m.bundle.Switching", "m.seemsDead()")),
+	rule("a lone member keeps its volume until a replica has the data",
+		inPlanner("roll.go", " || s.needsOtherStorage(m) && !s.holdsNothing(m) {", " {")).
+		shownOnlyBy("TestLoneMemberKeepsItsVolumeUntilAReplicaHasTheData"),
+	rule("no volume is replaced while its shard has no primary",
+		inPlanner("roll.go", "return !hasPrimary || !s.standsIn(primary)", "return hasPrimary && !s.standsIn(primary)")).
+		shownOnlyBy("TestNoVolumeGoesWhileTheShardHasNoPrimary"),
+	rule("volumes come back when only they hold the data",
+		inPlanner("storage.go", "if !s.changesStorage() || shard.Led() ||", "if true || shard.Led() ||")).
+		shownOnlyBy("TestVolumesComeBackWhenOnlyTheyHoldTheData"),
+	rule("a stop waits until every member has its volume",
+		inPlanner("intent.go", "(volumesAreInFlux || !wanted.Persistent())", "(false && volumesAreInFlux)")).
+		shownOnlyBy("TestStopWaitsForTheVolumes"),
+	rule("a grant of autoscaling stays while the data needs it",
+		inPlanner("autoscale.go", "case everyShard && !nearlyFull(fullest(smaller, s.usage()), smaller.Capacity()):", "case everyShard || smaller.Stopped:")).
+		shownOnlyBy("TestSwitchingAutoscalingOffNeverShrinksBelowTheData"),
 }
