@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"strings"
@@ -90,9 +91,14 @@ func TestOverlapOperatorCrashesAtEachStage(t *testing.T) {
 			in.Change(t, "tls: {port: 6380, allowPlaintext: true, trustDelay: 2s}")
 
 			ns.Annotate(t, fw.Valkeys, in.Name, v1alpha1.AnnotationRotateInternalPasswords, "once")
+			oldCA := ns.Secret(t, "cache-ca")["tls.crt"]
 			ns.Delete(t, fw.Secrets, "cache-ca")
-			ns.AwaitEvent(t, v1alpha1.EventChanged, "rotating")
-			ns.AwaitEvent(t, v1alpha1.EventChanged, "the CA")
+			in.AwaitStatus(t, "to have a new key and CA", func(status v1alpha1.ValkeyStatus) error {
+				return errors.Join(fw.IsReady(status), fw.Equal("the changes under way", len(status.Changes), 0),
+					fw.Equal("the last rotation", string(ns.Secret(t, "cache-internal")["rotated"]), "once"),
+					fw.Equal("that clients trust two CAs", bytes.Count(ns.Secret(t, "cache-connection")[fw.CAKey], []byte("BEGIN")), 2),
+					fw.Equal("that the CA is the old one", bytes.Equal(ns.Secret(t, "cache-tls")[fw.CAKey], oldCA), false))
+			})
 			for _, edit := range []string{fw.WithStorage, "storage: {storageClassName: later}", "storage: null", "tls: null"} {
 				in.Change(t, edit)
 			}

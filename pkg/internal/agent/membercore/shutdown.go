@@ -99,13 +99,13 @@ func (s *shutdown) askSuccessor(peers shard) effect.Task {
 }
 
 // awaitsReplicas reports whether a successor may turn up in a moment: one that has yet to follow a member which was only just
-// promoted, or one in sync that counts as silent only because it was so when it was last asked.
+// promoted or has just switched TLS, or one in sync that counts as silent only because it was so when it was last asked.
 func (s *shutdown) awaitsReplicas(peers shard) bool {
 	seemsSilent := func(peer election.Member) bool {
 		return peer.Report == nil && peer.MayServe() && slices.Contains(s.copy.InSync, peer.Name)
 	}
-	isNewPrimary, hasJustAsked := s.out.Within(followLimit, s.primary.since), s.out.Within(time.Second, s.stoppingSince)
-	return isNewPrimary && slices.ContainsFunc(peers, election.Member.Live) || hasJustAsked && slices.ContainsFunc(peers, seemsSilent)
+	linksAreNew, hasJustAsked := s.out.Within(followLimit, s.primary.since) || s.bundle.Switching, s.out.Within(time.Second, s.stoppingSince)
+	return linksAreNew && slices.ContainsFunc(peers, election.Member.Live) || hasJustAsked && slices.ContainsFunc(peers, seemsSilent)
 }
 
 // mayStopServer waits for a sync after each turn of events, since that is what notices a demotion.

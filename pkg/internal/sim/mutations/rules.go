@@ -311,6 +311,8 @@ var All = []Mutation{
 		Edit{"internal/staged/staged.go", `case f.Behind != "":`, "case false:"}),
 	rule("agents answer for their primaries while TLS switches",
 		inAgent("lease.go", "m.seemsDead() || m.bundle.Switching", "m.seemsDead()")),
+	rule("a stopping primary waits for the replicas that a switch of TLS has cut off",
+		inAgent("shutdown.go", " || s.bundle.Switching,", ",")),
 	rule("a lone member keeps its volume until a replica has the data",
 		inPlanner("roll.go", " || s.needsOtherStorage(m) && !s.holdsNothing(m) {", " {")).
 		shownOnlyBy("TestLoneMemberKeepsItsVolumeUntilAReplicaHasTheData"),
