@@ -48,6 +48,7 @@ func TestAutoscaling(t *testing.T) {
 		in.Change(t, "autoscaling: null")
 		fw.Consistently(t, 3*time.Second, "the limit to stay", func() error { return memoryLimitIs(t, in, "128Mi") })
 	})
+	in.NS.AwaitEvent(t, v1alpha1.EventAutoscalingLimit, "copy status.autoscaling into the spec")
 	fw.Step(t, "and when it is created again", func(t *testing.T) {
 		fw.DeleteInstance(t, in)
 		in.NS.CreateInstance(t, in.Name, fw.MemorySpec("96Mi"), "storage: {size: 100Mi}")
@@ -57,6 +58,8 @@ func TestAutoscaling(t *testing.T) {
 	fw.Step(t, "gives the rest back", func(t *testing.T) {
 		fw.Require(t, in.Answers(t, in.DefaultLogin(t), in.Primary(t, 0), "FLUSHALL", fw.OK))
 		fw.Eventually(t, "the spec's size", func() error { return memoryLimitIs(t, in, "96Mi") })
+		in.AwaitReady(t)
+		fw.Require(t, claimsAre(t, in, "200Mi", ""))
 	})
 }
 
@@ -115,4 +118,18 @@ spec:
 		checkShards(t, in, shards)
 	}
 	seeded.Verify(t)
+}
+
+func TestAutoscalingIntoAQuota(t *testing.T) {
+	t.Parallel()
+	ns := fw.NewNamespace(t)
+	in := ns.CreateInstance(t, "cache", fw.OnePod, fw.WithStorage, fw.MemorySpec("96Mi"), "autoscaling: {maxMemory: 1Gi}")
+	in.AwaitWhole(t)
+	ns.Client(t) // It has no limits, so the quota would refuse it.
+	fw.Must(ns.Kubectl("create", "quota", "memory", "--hard", "limits.memory=150Mi"))(t)
+	before := in.Incarnations(t)
+	in.WriteBulk(t, "bulk:", 40)
+	ns.AwaitEvent(t, v1alpha1.EventAutoscalingLimit, "does not give the members 192Mi")
+	in.AwaitWhole(t)
+	fw.Require(t, errors.Join(in.NotRestartedSince(t, before), memoryLimitIs(t, in, "96Mi")))
 }

@@ -65,7 +65,7 @@ func TestOverlapPrimaryDiesDuringAChange(t *testing.T) {
 		for _, c := range []struct{ edit, stage string }{{bothKinds, "Switch"}, {fw.WithStorage, "Replace"}, {"storage: null", "Replace"}} {
 			fw.Step(t, c.edit, func(t *testing.T) {
 				primary := in.Primary(t, 0)
-				in.Plain().UnderLedger(t, fw.KeepsReplicated, func() {
+				in.UnderLedger(t, fw.KeepsReplicated, func() {
 					editUntil(t, in, c.edit, c.stage)
 					in.DeletePods(t, fw.ByForce, primary)
 					in.Change(t, c.edit)

@@ -81,6 +81,12 @@ func TestStorageChangeThatCannotWork(t *testing.T) {
 	fw.Step(t, "shrunk too far", func(t *testing.T) {
 		held(t, "storage: {size: 8Mi}", v1alpha1.ReasonDataDoesNotFit, "at least", "storage: {size: 1Gi}")
 	})
+	fw.Step(t, "with a StatefulSet that would be refused", func(t *testing.T) {
+		before := fw.Must(in.NS.Get(fw.StatefulSets, "cache-0"))(t).GetUID()
+		held(t, "storage: {storageClassName: Fast_SSD}", v1alpha1.ReasonRefused, "Fast_SSD", "storage: {storageClassName: null}")
+		fw.Require(t, fw.Equal("the StatefulSet", fw.Must(in.NS.Get(fw.StatefulSets, "cache-0"))(t).GetUID(), before))
+	})
+
 	fw.Step(t, "moved to no such class", func(t *testing.T) {
 		primary := fw.Must(in.NS.Get(fw.Claims, fw.ClaimOf(in.Primary(t, 0))))(t)
 		held(t, "storage: {storageClassName: absent}", "", "cannot be scheduled", "storage: {storageClassName: null}")

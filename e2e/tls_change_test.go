@@ -89,3 +89,19 @@ func checkTLSComesAndGoes(t *testing.T, spec ...string) {
 	fw.Step(t, "fails over afterwards", func(t *testing.T) { fw.FailPrimary(t, in, fw.ServerKilled) })
 	seeded.Verify(t)
 }
+
+func TestNewMembersWaitWhileClientsLearnOfACA(t *testing.T) {
+	t.Parallel()
+	in := fw.NewInstance(t, "arch: failover", "tls: {trustDelay: 24h}")
+	writer := startWriter(t, in)
+	in.NS.Delete(t, fw.Secrets, "cache-ca")
+	in.AwaitUnready(t, "clients have until")
+	in.Edit(t, "replicasPerShard: 2")
+	in.AwaitUnready(t, "new members wait")
+	startWriter(t, in).Verify(t)
+	fw.Require(t, fw.Equal("the number of members", len(in.MemberNames(t)), 2))
+	writer.Verify(t)
+	in.Change(t, "tls: {trustDelay: 0s}")
+	in.Promote(t, "cache-0-2")
+	startWriter(t, in).Verify(t)
+}

@@ -149,7 +149,7 @@ func (v *veteran) restore(t *testing.T) {
 func (v *veteran) changeInStages(t *testing.T) {
 	edits := map[v1alpha1.Arch]string{v1alpha1.ArchReplica: "storage: null", v1alpha1.ArchFailover: bothKinds}
 	if edit, has := edits[v.Arch(t)]; has {
-		v.Plain().UnderLedger(t, fw.KeepsAcknowledged, func() { v.Change(t, edit) })
+		v.UnderLedger(t, fw.KeepsAcknowledged, func() { v.Change(t, edit) })
 	} else {
 		checkInternalPasswords(t, v.Instance)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/spec"
+	"valkeeper.dev/valkeeper/pkg/state"
 )
 
 const (
@@ -21,6 +22,7 @@ const (
 // Growth is a change to what autoscaling has granted.
 type Growth struct {
 	Granted spec.Size
+	Denied  state.Denial
 	// Why gives the figures. It is empty if no Event is due.
 	Why string
 }
@@ -41,12 +43,46 @@ func Autoscale(s *Snapshot, asked spec.Spec, rate int64) Growth {
 	if !s.State.Formed || asked.Stopped {
 		return Growth{Granted: granted}
 	}
+	if had := s.memoryToGoBackTo(granted.Memory); had != 0 {
+		denied := state.Denial{Memory: granted.Memory, At: s.Now.UTC()}
+		granted.Memory = beyond(had, own.Memory)
+		return Growth{granted, denied, fmt.Sprintf("going back to a memory limit of %s, since the members cannot get %s", spec.Bytes(had), spec.Bytes(denied.Memory))}
+	}
+	var denied state.Denial
+	if s.Now.Sub(s.State.Denied.At) < rejectionRetry {
+		denied = s.State.Denied
+	}
 	for _, step := range []func(spec.Spec, spec.Size, int64) (spec.Size, string){s.releaseGrant, s.growMemory, s.growShards, s.growStorage} {
 		if next, why := step(asked, granted, rate); why != "" {
-			return Growth{next, why}
+			return Growth{next, denied, why}
 		}
 	}
-	return Growth{Granted: granted}
+	return Growth{Granted: granted, Denied: denied}
+}
+
+// memoryToGoBackTo returns the limit from before a grant that cannot be carried out, or 0. No one is watching, so a grant must
+// never leave a member down.
+func (s *Snapshot) memoryToGoBackTo(granted int64) int64 {
+	if granted == 0 || granted != s.spec().MemoryLimit() {
+		return 0
+	}
+	for _, m := range those(s.Members(), Member.Running) {
+		wouldBeDown := s.spec().ShardSize() == 1 && s.hasVolume(m)
+		if had := m.Pod.AppliedMemoryLimit; m.Pod.CannotResize && (m.Pod.ResizeForbidden || wouldBeDown) && had < granted {
+			return had
+		}
+	}
+	proven := s.State.ProvenServer.Resources.Limits.Memory().Value()
+	if proven < granted && s.failedWith(s.Members(), s.wantedRevision(canaryShard)) {
+		return proven
+	}
+	return 0
+}
+
+// memoryCanGrow is false at the ceiling, and for a while after Kubernetes has denied the next step.
+func (s *Snapshot) memoryCanGrow(current spec.Spec) bool {
+	limit := current.MemoryLimit()
+	return limit != 0 && limit < current.Ceiling().Memory && s.State.Denied.Memory != min(2*limit, current.Ceiling().Memory)
 }
 
 // Fullest returns the memory of the fullest shard that eviction cannot free. A cache is always full, and that is no reason to grow.
@@ -90,7 +126,7 @@ func (s *Snapshot) isResizing(current spec.Spec) bool {
 func (s *Snapshot) growMemory(asked spec.Spec, granted spec.Size, rate int64) (spec.Size, string) {
 	current, used := asked.GrownTo(granted), s.Fullest()
 	limit, room := current.MemoryLimit(), current.Capacity()
-	if limit == 0 || limit >= asked.Ceiling().Memory || !fillsWithin(resizeLead, used, room, rate) || s.isResizing(current) {
+	if !s.memoryCanGrow(current) || !fillsWithin(resizeLead, used, room, rate) || s.isResizing(current) {
 		return granted, ""
 	}
 	granted.Memory = min(2*limit, asked.Ceiling().Memory)
@@ -100,7 +136,7 @@ func (s *Snapshot) growMemory(asked spec.Spec, granted spec.Size, rate int64) (s
 func (s *Snapshot) growShards(asked spec.Spec, granted spec.Size, rate int64) (spec.Size, string) {
 	current, used := asked.GrownTo(granted), s.Fullest()
 	count, room := current.ShardCount(), current.Capacity()
-	if count >= asked.Ceiling().Shards || current.MemoryLimit() < asked.Ceiling().Memory || !fillsWithin(reshardLead, used, room, rate) {
+	if count >= asked.Ceiling().Shards || s.memoryCanGrow(current) || !fillsWithin(reshardLead, used, room, rate) {
 		return granted, ""
 	}
 	_, everyShard := s.primaries()
@@ -137,8 +173,9 @@ func describeFill(used, room, rate int64) string {
 }
 
 // releaseGrant gives back what is beyond the ceiling, once the data has room without it. What no member has ever had can go at once.
+// Volumes stay, since only an edit of the storage may replace them.
 func (s *Snapshot) releaseGrant(asked spec.Spec, granted spec.Size, _ int64) (spec.Size, string) {
-	ceiling, own, next := asked.Ceiling(), asked.Size(), granted
+	ceiling, next := asked.Ceiling(), granted
 	_, everyShard := s.primaries()
 	allowed := spec.Size{Memory: min(granted.Memory, ceiling.Memory), Shards: min(granted.Shards, ceiling.Shards)}
 	smaller := asked.GrownTo(allowed)
@@ -148,11 +185,8 @@ func (s *Snapshot) releaseGrant(asked spec.Spec, granted spec.Size, _ int64) (sp
 	case proven != 0:
 		next.Memory = min(granted.Memory, max(allowed.Memory, proven))
 	}
-	allowed.Storage = min(granted.Storage, ceiling.Storage)
-	if everyShard && !nearlyFull(s.diskNeeded(), max(allowed.Storage, own.Storage)) {
-		next.Storage = allowed.Storage
-	} else if has := s.largestClaim(); has != 0 {
-		next.Storage = min(granted.Storage, max(allowed.Storage, has))
+	if has := s.largestClaim(); has != 0 {
+		next.Storage = min(granted.Storage, max(ceiling.Storage, has))
 	}
 	if next == granted {
 		return granted, ""
@@ -178,11 +212,18 @@ func (s *Snapshot) autoscalingLimits() (warnings []string) {
 		warnings = append(warnings, fmt.Sprintf("a volume needs over %d%% of its %s, and has reached autoscaling.maxStorage: raise that, or delete keys",
 			growAt, spec.Bytes(size.Storage)))
 	}
-	if ceiling.Memory == 0 && ceiling.Shards == 0 || size.Memory < ceiling.Memory || !nearlyFull(s.Fullest(), room) {
+	if granted := s.State.Granted; granted.Memory > ceiling.Memory || granted.Shards > ceiling.Shards {
+		warnings = append(warnings, "the data needs more than the spec and spec.autoscaling allow, so the instance keeps its size until the data shrinks: "+
+			"to keep it for good, copy status.autoscaling into the spec")
+	}
+	if ceiling.Memory == 0 && ceiling.Shards == 0 || s.memoryCanGrow(s.spec()) || !nearlyFull(s.Fullest(), room) {
 		return warnings
 	}
 	full := fmt.Sprintf("a shard holds over %d%% of the %d MiB that it has room for", growAt, room/mebibyte)
 	switch _, moves := s.arch().nextMove(s); {
+	case size.Memory < ceiling.Memory:
+		warnings = append(warnings, fmt.Sprintf("%s, and Kubernetes does not give the members %s: raise the namespace's quota or LimitRange, "+
+			"or make room on their nodes", full, spec.Bytes(s.State.Denied.Memory)))
 	case moves || len(s.Shards) != size.Shards:
 	case size.Shards >= ceiling.Shards:
 		warnings = append(warnings, full+", and autoscaling has reached its ceiling: raise maxMemory or maxShards, or delete keys")

@@ -8,6 +8,7 @@ import (
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/spec"
+	"valkeeper.dev/valkeeper/pkg/state"
 )
 
 const gibibyte = 1 << 30
@@ -106,5 +107,35 @@ func TestSwitchingAutoscalingOffNeverShrinksBelowTheData(t *testing.T) {
 		if got := Autoscale(w.Snapshot, asked, 0).Granted; got != c.want {
 			t.Errorf("%s: what stays granted is %+v", name, got)
 		}
+	}
+}
+
+func TestGrantThatKubernetesDeniesIsTakenBack(t *testing.T) {
+	for name, c := range map[string]struct {
+		size              int
+		forbidden, denied bool
+	}{"by a quota": {2, true, true}, "for a lone member": {1, false, true}, "a replica may move": {2, false, false}} {
+		w := converged(api.ArchCluster, 3, c.size, onVolumes)
+		w.State.Accepted.Autoscaling = growing(0, "4Gi").spec().Autoscaling
+		asked := w.spec()
+		asked.Resources, w.State.Granted.Memory = memory("512Mi"), gibibyte
+		w.fill(300)
+		pod := w.member("1-0").Pod
+		pod.CannotResize, pod.ResizeForbidden, pod.AppliedMemoryLimit = true, c.forbidden, 512*mebibyte
+		growth := Autoscale(w.Snapshot, asked, 0)
+		if (growth.Granted.Memory == 0) != c.denied || (growth.Denied.Memory == gibibyte) != c.denied {
+			t.Errorf("%s: the growth is %+v", name, growth)
+		}
+	}
+}
+
+func TestShardsGrowWhileMemoryIsDenied(t *testing.T) {
+	w := growing(540, "4Gi")
+	w.State.Denied = state.Denial{Memory: 2 * gibibyte, At: w.Now}
+	if growth := Autoscale(w.Snapshot, w.spec(), 0); growth.Granted != (spec.Size{Shards: 4}) || growth.Denied != w.State.Denied {
+		t.Errorf("the growth is %+v", growth)
+	}
+	if w.Now = w.Now.Add(rejectionRetry); Autoscale(w.Snapshot, w.spec(), 0).Denied != (state.Denial{}) {
+		t.Error("the memory is never tried again")
 	}
 }

@@ -160,15 +160,13 @@ func (s *Snapshot) accept(wanted spec.Spec, dryRun DryRun) (state.State, []Stall
 		wanted.Arch, wanted.Sentinel, wanted.ReplicasPerShard = before.Arch, before.Sentinel, before.ReplicasPerShard
 	}
 	if unfit := s.checkStorage(wanted); unfit != nil {
-		wanted, stalls = withStorageOf(before, wanted), append(stalls, *unfit)
+		wanted, stalls = s.holdStorage(wanted), append(stalls, *unfit)
 	}
 	if replacesVolumes(before.Storage, wanted.Storage) && !s.canChangeStorage() {
 		wanted = withStorageOf(before, wanted)
 	}
 	wanted, held := s.holdForWindow(wanted)
-	// The data would go with the pods. The stop follows once every member has the volume that it is to have.
-	volumesAreInFlux := s.changesStorage() || replacesVolumes(before.Storage, wanted.Storage) || slices.ContainsFunc(s.Members(), Member.claimDeleted)
-	if wanted.Stopped && !before.Stopped && (volumesAreInFlux || !wanted.Persistent()) {
+	if s.stopAwaitsVolumes(wanted) {
 		wanted.Stopped = false
 	}
 	if wanted.Source == nil && before.Source != nil && s.State.SourceAllows().Follower == protocol.TaskFollow {
@@ -223,6 +221,14 @@ func (s *Snapshot) VotersAwait(wanted spec.Spec) string {
 		return "every member has synced from the latest primary"
 	}
 	return ""
+}
+
+// SentinelsMayOverrule reports whether the primary of a term has been replaced by Sentinels that the instance is leaving, or
+// may yet be. The operator grants it no lease meanwhile.
+func (s *Snapshot) SentinelsMayOverrule(term int64) bool {
+	return slices.ContainsFunc(s.Members(), func(m Member) bool {
+		return m.Report != nil && (m.Report.HeedsSentinels || m.Report.Primary && m.Report.Copy.Term > term)
+	})
 }
 
 func (s *Snapshot) isOfEarlierTerm(m Member) bool {

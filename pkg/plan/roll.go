@@ -52,8 +52,8 @@ func (p *planner) replaceBrokenPods() {
 	for _, m := range p.Own() {
 		replaceable := m.Pod != nil && !m.Pod.Terminating && !m.onLostNode() && p.setOf(m).Template != spec.Stamp{}
 		if replaceable && !alreadyDisrupted[m.Shard] && p.newPodMayFix(m) && !p.podHoldsData(m) {
-			if p.wouldGetWantedStorage(m) {
-				p.giveUpClaim(m)
+			if p.mayLeaveItsStorage(m) {
+				p.giveUpClaim(m, those(without(p.setOf(m).Members, m), p.standsIn))
 			}
 			p.disrupt(Step{
 				Member: m, Action: DeletePod{}, Reason: reasonReplacing,
@@ -72,7 +72,7 @@ func (s *Snapshot) newPodMayFix(m Member) bool {
 		return true
 	}
 	oldRevision := m.Pod.Stamp != s.setOf(m).Template && m.Pod.Stamp != s.wantedRevision(m.Shard)
-	oldStorage := s.needsOtherStorage(m) && s.wouldGetWantedStorage(m)
+	oldStorage := s.mayLeaveItsStorage(m)
 	return (oldRevision || oldStorage) && (s.failing(m) || !m.Pod.HasRun)
 }
 
@@ -84,9 +84,9 @@ func (s *Snapshot) podHoldsData(m Member) bool {
 	if m.Shard == NoShard {
 		return m.Running()
 	}
-	if s.hasVolume(m) && s.needsOtherStorage(m) && !s.holdsNothing(m) {
-		primary, hasPrimary := s.setOf(m).Primary()
-		return !hasPrimary || !s.standsIn(primary)
+	if s.mayNeedOldVolume(m) {
+		template := s.setOf(m).Volumes
+		return m.claimDeleted() || template == nil || *template == Volumes{} // Otherwise the next pod gets the same claim.
 	}
 	return s.dataGoesWithPod(m) && !s.holdsNothing(m) && !s.setOf(m).Led()
 }
@@ -201,7 +201,7 @@ func (s *Snapshot) mayRestartAlone(m Member) bool {
 }
 
 func (p *planner) replaceToUpdate(m Member, action DeletePod) {
-	p.giveUpClaim(m)
+	p.giveUpClaim(m, action.Relying)
 	p.disrupt(Step{Member: m, Action: action, Reason: reasonReplacing, Why: "replacing " + m.Name + " to update it"})
 }
 

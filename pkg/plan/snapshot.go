@@ -102,6 +102,8 @@ type Pod struct {
 	Created time.Time
 	// MemoryLimit is the one in the pod's spec, which others may have changed, or 0.
 	MemoryLimit int64
+	// AppliedMemoryLimit is the one that the container really has.
+	AppliedMemoryLimit int64
 	// Role is the pod's role label.
 	Role api.Role
 	Node Node
@@ -115,7 +117,9 @@ type Pod struct {
 	Holdup string
 	// Resizing is true until the kubelet has applied the pod's resources, and CannotResize when it or the API will not.
 	Resizing, CannotResize bool
-	WantsPromotion         bool
+	// ResizeForbidden is true if a quota or a policy is why, which would refuse a new pod too.
+	ResizeForbidden bool
+	WantsPromotion  bool
 	// OldStorage is true when the pod has a volume and the accepted spec no storage, or the reverse.
 	OldStorage bool
 	// OtherAgent is true when a pod created now would copy its agent from another image.

@@ -42,6 +42,11 @@ type OrphanStatefulSet ExistingSet
 
 func (OrphanStatefulSet) isAction() {}
 
+// ReplaceClaim deletes a member's claim, provided that the pods which hold its data are still there.
+type ReplaceClaim struct{ Relying []Member }
+
+func (ReplaceClaim) isAction() {}
+
 func (s *Snapshot) changesStorage() bool { return s.State.Changes.Has(staged.Storage) }
 
 // hasVolume reports whether a member keeps its data on a volume now, whatever the spec asks for.
@@ -131,11 +136,25 @@ func (p *planner) remountVolumes() {
 	}
 }
 
+// mayNeedOldVolume reports whether a volume that is to go may hold what no working primary has.
+func (s *Snapshot) mayNeedOldVolume(m Member) bool {
+	if !s.hasVolume(m) || !s.needsOtherStorage(m) || s.holdsNothing(m) {
+		return false
+	}
+	primary, hasPrimary := s.setOf(m).Primary()
+	return !hasPrimary || !s.standsIn(primary)
+}
+
+// mayLeaveItsStorage reports whether a broken pod's replacement can be on the wanted storage.
+func (s *Snapshot) mayLeaveItsStorage(m Member) bool {
+	return s.needsOtherStorage(m) && s.wouldGetWantedStorage(m) && !s.mayNeedOldVolume(m)
+}
+
 // giveUpClaim deletes an obsolete claim just before the pod that uses it, so that the next pod gets a new one. Kubernetes
 // keeps the volume for as long as the pod runs. The claims of a storage that is being removed stay a little longer.
-func (p *planner) giveUpClaim(m Member) {
+func (p *planner) giveUpClaim(m Member, relying []Member) {
 	if p.spec().Persistent() && p.claimIsObsolete(m) && !m.Claim.Terminating {
-		p.add(Step{Member: m, Action: DeleteClaim{}, Why: "deleting the old volume of " + m.Name})
+		p.add(Step{Member: m, Action: ReplaceClaim{relying}, Why: "deleting the old volume of " + m.Name})
 	}
 }
 
@@ -165,12 +184,11 @@ func (s *Snapshot) StorageFacts(before *api.Storage) staged.StorageFacts {
 	facts := staged.StorageFacts{Wanted: fmt.Sprintf("%s/%d", wanted.Class, wanted.Size), ComesOrGoes: (before == nil) == s.spec().Persistent()}
 	for _, shard := range s.stayingShards() {
 		facts.OldSets += btoi(s.changesStorage() && (shard.Volumes == nil || !s.makesWantedVolumes(shard)))
-		facts.Pending += max(len(shard.Members)-s.spec().ShardSize(), 0)
-		for _, m := range shard.Members {
+		for ordinal, m := range shard.Members {
 			isOld := m.Pod != nil && m.Pod.OldStorage
 			facts.Members++
 			facts.OldPods += btoi(isOld)
-			facts.Pending += btoi(s.changesStorage() && (s.needsOtherStorage(m) || !s.standsIn(m)))
+			facts.Pending += btoi(ordinal >= s.spec().ShardSize() || s.changesStorage() && (s.needsOtherStorage(m) || !s.standsIn(m)))
 			facts.Leftovers += btoi(s.claimIsObsolete(m))
 			if s.misfits(m.Claim, VolumesOf(before), wanted) {
 				facts.Misfits = append(facts.Misfits, m.Claim.UID)
@@ -242,12 +260,38 @@ func (s *Snapshot) checkStorage(wanted spec.Spec) *Stall {
 		return &Stall{api.ReasonRetainedData, "the change is held: the members would overwrite the claims that an earlier instance of this name has left; " +
 			"delete those claims, or use them under another name"}
 	}
-	data := s.largest(func(g protocol.Gauges) int64 { return g.DataMemory })
-	if size := wanted.Storage.Size.Value(); size < leastVolumeFactor*data {
+	data, present := s.largest(func(g protocol.Gauges) int64 { return g.DataMemory }), s.smallestVolume()
+	// A size that members already have is no worse than before, and must be open to whoever undoes an edit.
+	if size := wanted.Storage.Size.Value(); size < leastVolumeFactor*data && (present == Volumes{} || size < present.Size) {
 		return &Stall{api.ReasonDataDoesNotFit, fmt.Sprintf("the change is held: a member holds %d MiB of data and needs a volume of at least %d MiB to "+
 			"rewrite its files, not %d MiB; raise spec.storage.size, or delete keys", data/mebibyte, leastVolumeFactor*data/mebibyte+1, size/mebibyte)}
 	}
 	return nil
+}
+
+// smallestVolume returns the smallest that a member has, or zero.
+func (s *Snapshot) smallestVolume() (smallest Volumes) {
+	for _, m := range those(s.Members(), Member.hasFilledClaim) {
+		if smallest == (Volumes{}) || m.Claim.Volume.Size < smallest.Size {
+			smallest = m.Claim.Volume
+		}
+	}
+	return smallest
+}
+
+// holdStorage returns what to accept in place of a spec whose storage does not fit. Volumes are not removed while it asks for some.
+func (s *Snapshot) holdStorage(wanted spec.Spec) spec.Spec {
+	before := s.spec()
+	if present := s.smallestVolume(); !before.Persistent() && s.changesStorage() && present != (Volumes{}) {
+		before.Storage = present.storage()
+	}
+	return withStorageOf(before, wanted)
+}
+
+// stopAwaitsVolumes reports whether data would go with the pods. A stop follows once every member has the volume that it is to have.
+func (s *Snapshot) stopAwaitsVolumes(wanted spec.Spec) bool {
+	inFlux := s.changesStorage() || replacesVolumes(s.spec().Storage, wanted.Storage) || slices.ContainsFunc(s.Members(), Member.claimDeleted)
+	return wanted.Stopped && !s.spec().Stopped && (inFlux || !wanted.Persistent())
 }
 
 // largest returns the highest value of a gauge among the members that answer.

@@ -114,3 +114,22 @@ func TestStopWaitsForTheVolumes(t *testing.T) {
 		t.Error("members without volumes are stopped")
 	}
 }
+
+func TestRemovalEndsWhenTheSpecAsksForVolumesAgain(t *testing.T) {
+	for size, stalls := range map[string]int{"1Gi": 0, "100Mi": 1} {
+		w := storedOn(volumes("slow", "1Gi"), 2).moveTo(nil)
+		w.fill(600)
+		got := w.edit(func(s *spec.Spec) { s.Storage = volumes("slow", size) })
+		if len(got) != stalls || VolumesOf(w.spec().Storage) != VolumesOf(volumes("slow", "1Gi")) {
+			t.Errorf("%s gives the storage %+v, with %+v", size, w.spec().Storage, got)
+		}
+	}
+}
+
+func TestCorrectedPodKeepsItsOldVolume(t *testing.T) {
+	w := storedOn(volumes("slow", "2Gi"), 1).moveTo(volumes("fast", "2Gi"))
+	pod := w.silence("0-0").Pod
+	pod.Running, pod.Trouble = false, "CrashLoopBackOff"
+	w.edit(newImage)
+	w.expect(t, "delete 0-0")
+}

@@ -85,12 +85,21 @@ func withPodsOf(before, wanted spec.Spec) spec.Spec {
 	return wanted
 }
 
-// withStorageOf returns a spec with the storage of another. Replicas that the new storage would make up for stay too.
+// withStorageOf returns a spec whose storage needs no other volumes than another's. Replicas that the new storage would make up
+// for stay too.
 func withStorageOf(before, wanted spec.Spec) spec.Spec {
 	if !before.Persistent() && wanted.ShardSize() < before.ShardSize() {
 		wanted.ReplicasPerShard = before.ReplicasPerShard
 	}
-	wanted.Storage = before.Storage
+	if !before.Persistent() || !wanted.Persistent() {
+		wanted.Storage = before.Storage
+		return wanted
+	}
+	kept := wanted.Storage.DeepCopy()
+	if kept.StorageClassName = before.Storage.StorageClassName; kept.Size.Cmp(before.Storage.Size) < 0 {
+		kept.Size = before.Storage.Size
+	}
+	wanted.Storage = kept
 	return wanted
 }
 

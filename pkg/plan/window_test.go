@@ -73,3 +73,13 @@ func TestDrainDoesNotWaitForTheWindow(t *testing.T) {
 	w.member("1-0").Pod.Node.Cordoned = true
 	w.expect(t, "succeed 1-1")
 }
+
+func TestHeldVolumesStillGrowAndAreRetained(t *testing.T) {
+	w := storedOn(volumes("slow", "2Gi"), 2)
+	w.State.Accepted.MaintenanceWindow = beforeTheWindow().spec().MaintenanceWindow
+	w.State.Accepted.Storage.Retain = new(false)
+	w.edit(func(s *spec.Spec) { s.Storage = volumes("fast", "4Gi") })
+	if got := VolumesOf(w.spec().Storage); got != VolumesOf(volumes("slow", "4Gi")) || !w.spec().RetainsVolumes() {
+		t.Errorf("the storage is %+v", w.spec().Storage)
+	}
+}

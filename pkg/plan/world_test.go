@@ -204,7 +204,7 @@ func verb(step Step) string {
 		}
 	case DeletePod:
 		return "delete"
-	case DeleteClaim:
+	case DeleteClaim, ReplaceClaim:
 		return "wipe"
 	case Resize:
 		return "resize"

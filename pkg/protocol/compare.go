@@ -24,7 +24,7 @@ func (r *Report) sameServer(o *Report) bool {
 		r.Problem == o.Problem && r.DiskProblem == o.DiskProblem && r.StillWritable == o.StillWritable &&
 		r.Busy == o.Busy && r.Overdue == o.Overdue && r.HoldsWrites == o.HoldsWrites && r.Compacting == o.Compacting &&
 		r.RestartNeeded == o.RestartNeeded && r.Stopping == o.Stopping && r.Open == o.Open && r.Restore == o.Restore &&
-		r.SwitchesPorts == o.SwitchesPorts &&
+		r.SwitchesPorts == o.SwitchesPorts && r.HeedsSentinels == o.HeedsSentinels &&
 		r.Access == o.Access && r.AdmitsFollower == o.AdmitsFollower && r.Superseded == o.Superseded && r.Follower == o.Follower &&
 		maps.Equal(r.RejectedAccounts, o.RejectedAccounts)
 }

@@ -74,6 +74,8 @@ type Report struct {
 	Open bool `json:"open,omitempty"`
 	// SwitchesPorts is true for an agent that can change the ports and TLS of a running server. Older ones cannot.
 	SwitchesPorts bool `json:"switchesPorts,omitempty"`
+	// HeedsSentinels is true while the member's bundle lets Sentinels promote it.
+	HeedsSentinels bool `json:"heedsSentinels,omitempty"`
 
 	// Primary is true once the member is confirmed as its shard's primary, whatever its server believes.
 	Primary bool `json:"primary,omitempty"`

@@ -20,6 +20,7 @@ import (
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/names"
+	"valkeeper.dev/valkeeper/pkg/spec"
 )
 
 // ValidatePods returns what is wrong with the spec's pod templates.
@@ -60,7 +61,7 @@ func (in Instance) pod(set Set) (corev1.PodTemplateSpec, field.ErrorList) {
 	annotations := merged(map[string]string{annotationSafeToEvict: in.evictableVolumes(set)}, in.Spec.CommonAnnotations, pod.Annotations)
 	maps.DeleteFunc(annotations, func(key, value string) bool {
 		ours, isOurs := base.Annotations[key]
-		return isOurs && ours == value
+		return isOurs && ours == value || spec.IsFixedAnnotation(key)
 	})
 	Common{Labels: without(merged(in.Spec.CommonLabels, pod.Labels), base.Labels), Annotations: annotations}.SetOn(&pod.ObjectMeta)
 	return pod, errs

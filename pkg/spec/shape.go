@@ -3,6 +3,7 @@ package spec
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -87,6 +88,11 @@ func (s Shape) FormerRevision() string {
 	return Digest(s)
 }
 
+// IsFixedAnnotation reports whether Kubernetes refuses to change an annotation on a pod.
+func IsFixedAnnotation(key string) bool {
+	return strings.HasPrefix(key, corev1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix)
+}
+
 // withoutMetadata leaves out of a pod template what running pods can be given in place.
 func withoutMetadata(template *runtime.RawExtension) *runtime.RawExtension {
 	var parts, metadata map[string]json.RawMessage
@@ -97,7 +103,12 @@ func withoutMetadata(template *runtime.RawExtension) *runtime.RawExtension {
 		return template
 	}
 	delete(metadata, "labels")
-	delete(metadata, "annotations")
+	var annotations map[string]string
+	_ = json.Unmarshal(metadata["annotations"], &annotations) // Validation refuses what is no such map.
+	maps.DeleteFunc(annotations, func(key, _ string) bool { return !IsFixedAnnotation(key) })
+	if delete(metadata, "annotations"); len(annotations) > 0 {
+		metadata["annotations"], _ = json.Marshal(annotations)
+	}
 	delete(parts, "metadata")
 	if len(metadata) > 0 {
 		parts["metadata"], _ = json.Marshal(metadata) // It has just been read from JSON.

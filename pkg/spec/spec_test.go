@@ -130,12 +130,14 @@ func TestWhatNeedsANewPod(t *testing.T) {
 	const sized = "resources: {limits: {memory: 1Gi}}"
 	before := parse(t, sized).ServerShape().Stamp()
 	for text, inPlace := range map[string]bool{
-		sized + ", config: {hz: 20}, replicasPerShard: 3, arch: failover": true,
-		sized + ", spread: Preferred, imagePullPolicy: IfNotPresent":      true,
-		"resources: {limits: {memory: 2Gi, cpu: 1}}":                      true,
-		"resources: {requests: {memory: 1Gi}}":                            false,
-		sized + ", image: other":                                          false,
-		sized + ", restartedAt: noon":                                     false,
+		sized + ", config: {hz: 20}, replicasPerShard: 3, arch: failover":          true,
+		sized + ", spread: Preferred, imagePullPolicy: IfNotPresent":               true,
+		"resources: {limits: {memory: 2Gi, cpu: 1}}":                               true,
+		"resources: {requests: {memory: 1Gi}}":                                     false,
+		sized + ", image: other":                                                   false,
+		sized + ", podTemplate: {metadata: {labels: {a: b}, annotations: {c: d}}}": true,
+		sized + ", podTemplate: {metadata: {annotations: {container.apparmor.security.beta.kubernetes.io/valkey: runtime/default}}}": false,
+		sized + ", restartedAt: noon": false,
 	} {
 		if got := before.ResizesTo(parse(t, text).ServerShape().Stamp()); got != inPlace {
 			t.Errorf("%s: in place is %v", text, got)

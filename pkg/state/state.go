@@ -51,6 +51,8 @@ type State struct {
 	// Granted is what autoscaling has given beyond the spec, as of GrantedAt in Unix milliseconds.
 	Granted   spec.Size `json:"granted,omitzero"`
 	GrantedAt int64     `json:"grantedAt,omitempty"`
+	// Denied is a memory limit that autoscaling does not try for now, or zero.
+	Denied Denial `json:"denied,omitzero"`
 	// Held is the part of the spec that waits for the maintenance window, or zero.
 	Held Held `json:"held,omitzero"`
 	// Rolling is true once a roll that only the pods have shown to be needed may run. It stays so when the window closes.
@@ -95,6 +97,12 @@ type Refusal struct {
 	At          time.Time  `json:"at"`
 	// Cause is in Kubernetes' words, if it gave any.
 	Cause string `json:"cause,omitempty"`
+}
+
+// Denial records that Kubernetes would not give the members a memory limit.
+type Denial struct {
+	Memory int64     `json:"memory"`
+	At     time.Time `json:"at"`
 }
 
 // Held is an edit that waits for the maintenance window.

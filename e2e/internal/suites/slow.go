@@ -49,6 +49,7 @@ var slow = []string{
 
 	// Further cases of features that the default run covers.
 	"TestAutoscalerTakesTheNodeOfTheOnlyCopy",
+	"TestAutoscalingIntoAQuota",
 	"TestAutoscalingLeavesAFullCacheAlone",
 	"TestBackupOfOneShard",
 	"TestClassThatCannotGrow",
@@ -69,6 +70,7 @@ var slow = []string{
 	"TestModulesOfTheImage",
 	"TestNamespaceGoesAfterCrash",
 	"TestNamespaceWithSharedSentinelsGoes",
+	"TestNewMembersWaitWhileClientsLearnOfACA",
 	"TestNodeThatCallsItselfKeepsItsClientAddress",
 	"TestNodeThatTakesAReplicaForAPrimaryIsPutRight",
 	"TestOldClusterCannotUseNodePorts",

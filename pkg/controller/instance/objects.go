@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -114,10 +115,14 @@ func (w workloads) ApplySupport(ctx context.Context, desired reconcile.Desired, 
 	return w.applyHeadless(ctx, desired)
 }
 
-func (w workloads) ApplyStatefulSet(ctx context.Context, desired reconcile.Desired, set render.Set) error {
+func (w workloads) statefulSet(desired reconcile.Desired, set render.Set) (*appsv1.StatefulSet, error) {
 	in := w.instance(desired)
 	in.Spec.Storage = desired.StorageOf(set)
-	sts, err := in.StatefulSet(set)
+	return in.StatefulSet(set)
+}
+
+func (w workloads) ApplyStatefulSet(ctx context.Context, desired reconcile.Desired, set render.Set) error {
+	sts, err := w.statefulSet(desired, set)
 	if err != nil {
 		return err
 	}
@@ -142,8 +147,15 @@ func (w workloads) ApplyStatefulSet(ctx context.Context, desired reconcile.Desir
 	return pods(w).shareCommon(ctx, sts)
 }
 
-func (w workloads) Orphan(ctx context.Context, set reconcile.Ref) error {
-	return w.writer.Orphan(ctx, w.cluster.StatefulSets.Kind, w.key.Namespace, set.Name, set.UID)
+func (w workloads) Orphan(ctx context.Context, old reconcile.Ref, desired reconcile.Desired, successor render.Set) error {
+	sts, err := w.statefulSet(desired, successor)
+	if err != nil {
+		return err
+	}
+	if err := w.writer.TryCreate(ctx, w.cluster.StatefulSets.Kind, sts); err != nil {
+		return err
+	}
+	return w.writer.Orphan(ctx, w.cluster.StatefulSets.Kind, w.key.Namespace, old.Name, old.UID)
 }
 
 func (w workloads) ApplyConnection(ctx context.Context, connection render.Connection, password string) error {

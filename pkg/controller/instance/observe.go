@@ -178,7 +178,8 @@ func describePod(pod *corev1.Pod) reconcile.Pod {
 		case corev1.PodScheduled:
 			described.Unschedulable = condition.Reason == corev1.PodReasonUnschedulable
 		case corev1.PodResizePending:
-			described.CannotResize = described.CannotResize || holds
+			isOutdated := condition.ObservedGeneration != 0 && condition.ObservedGeneration < pod.Generation
+			described.CannotResize = described.CannotResize || holds && !isOutdated
 		case corev1.PodResizeInProgress:
 			described.Resizing = described.Resizing || holds
 			described.CannotResize = described.CannotResize || holds && condition.Reason == corev1.PodReasonError

@@ -98,6 +98,19 @@ func (w *Writer) Save(ctx context.Context, kind *Kind, object Object) error {
 	return kind.sorted(object.GetName(), err)
 }
 
+// TryCreate asks whether an object could be created, if its name were free. The API server looks at the name last.
+func (w *Writer) TryCreate(ctx context.Context, kind *Kind, object Object) error {
+	content, err := kind.untyped(object)
+	if err != nil {
+		return err
+	}
+	_, err = kind.client.Namespace(object.GetNamespace()).Create(ctx, content, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return kind.sorted(object.GetName(), err)
+}
+
 // SaveStatus replaces an object's status.
 func (w *Writer) SaveStatus(ctx context.Context, kind *Kind, object Object) error {
 	content, err := kind.untyped(object)

@@ -40,13 +40,16 @@ func (t *trend) note(used int64, now time.Time) {
 // autoscale returns what is to be granted now, and the wanted spec with that.
 func autoscale(env *Env, seen observation) (_ spec.Spec, growth plan.Growth, result Result) {
 	if seen.specIsHeld || seen.resource.Spec.Autoscaling == nil && seen.state.Granted == (spec.Size{}) {
-		return seen.wanted, plan.Growth{Granted: seen.state.Granted}, result
+		return seen.wanted, plan.Growth{Granted: seen.state.Granted, Denied: seen.state.Denied}, result
 	}
 	ungranted := seen.state
 	ungranted.Granted = spec.Size{}
 	asked := plan.Complete(seen.resource.Spec, ungranted)
 	env.Cache.trend.note(seen.snapshot.Fullest(), seen.snapshot.Now)
 	growth = plan.Autoscale(seen.snapshot, asked, env.Cache.trend.rate)
+	if growth.Denied.Memory == 0 && seen.state.Denied.Memory != 0 {
+		clear(env.Cache.resizeRefused) // The next try asks Kubernetes again.
+	}
 	result.Requeue(autoscalingPoll + time.Duration(asked.MemberCount())*pollPerMember)
 	return asked.GrownTo(growth.Granted), growth, result
 }

@@ -61,7 +61,7 @@ func syncBundle(ctx context.Context, env *Env, seen observation) publication {
 	if err != nil {
 		return publication{secrets: secrets, accounts: admitted, result: result.And(Failed(err))}
 	}
-	recognizePrimary(env.Grantor, seen)
+	recognizePrimary(env, seen)
 	bundle := secrets.bundle
 	result = result.And(remount(ctx, env.Pods, seen))
 

@@ -26,7 +26,9 @@ type Cache struct {
 	// Observing and taking steps use these.
 
 	// resizeRefused holds, by pod, the size that the API server would not resize it to.
-	resizeRefused map[types.UID]string
+	resizeRefused map[types.UID]resizeRefusal
+	// mayBeOverruled is what the last poll showed of Sentinels replacing the recorded primary.
+	mayBeOverruled bool
 	// shortages holds the StatefulSets that lack a pod, by name.
 	shortages map[string]shortage
 	// vacantSince holds when each shard that has no primary was first seen so.
@@ -60,7 +62,7 @@ type Cache struct {
 // NewCache returns the cache of a resource that this operator sees for the first time.
 func NewCache(now time.Time) *Cache {
 	return &Cache{
-		resizeRefused: map[types.UID]string{}, shortages: map[string]shortage{}, vacantSince: map[int]time.Time{},
+		resizeRefused: map[types.UID]resizeRefusal{}, shortages: map[string]shortage{}, vacantSince: map[int]time.Time{},
 		statusChangedAt: now,
 	}
 }

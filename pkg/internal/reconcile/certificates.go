@@ -7,6 +7,7 @@ import (
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 	"valkeeper.dev/valkeeper/pkg/certs"
 	"valkeeper.dev/valkeeper/pkg/internal/staged"
+	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/render"
 	"valkeeper.dev/valkeeper/pkg/spec"
@@ -56,8 +57,29 @@ func nextCertificate(f certificateFacts) (_ *protocol.TLS, result Result) {
 	if next.Certificate != f.offered.Certificate && f.change.Stage == "" {
 		result.Await("members are learning to trust the new CA")
 	}
+	if lacking := (certs.Pair{Certificate: next.Certificate, Key: next.Key}).Uncovered(f.needed); len(lacking) > 0 && f.change.Stage == staged.AnnounceCA {
+		result.Stall(api.ReasonInvalidCertificate, "the certificate in use does not cover "+lacking[0]+", which clients are sent to; "+shortenTrustDelay)
+	}
+
 	next.RequireClientCert = f.settings.RequireClientCert
 	result.Requeue(next.OtherUntil.Sub(f.now))
 	result.Requeue(f.offered.Expiry().Sub(f.now))
 	return &next, result
+}
+
+const shortenTrustDelay = "one from the new CA is served after tls.trustDelay, which you can shorten"
+
+// holdForCertificate keeps out members that clients could not verify. The old CA signs no more, and they do not trust the new one yet.
+func holdForCertificate(seen observation, wanted spec.Spec) (_ spec.Spec, result Result) {
+	before, served := seen.state.Accepted, seen.secrets.bundle.TLS
+	grows := wanted.ShardCount() > before.ShardCount() || wanted.ShardSize() > before.ShardSize()
+	if !grows || served == nil || wanted.Authority() == protocol.ByOperator || !seen.state.Changes.At(staged.CA, staged.TrustCA, staged.AnnounceCA) {
+		return wanted, result
+	}
+	last := names.Host(seen.resource.Namespace, names.Pod(names.Shard(seen.resource.Name, wanted.ShardCount()-1), wanted.ShardSize()-1))
+	if len(certs.Pair{Certificate: served.Certificate, Key: served.Key}.Uncovered([]string{last})) > 0 {
+		wanted.Shards, wanted.ReplicasPerShard = before.Shards, before.ReplicasPerShard
+		result.Await("new members wait for a certificate with their names; " + shortenTrustDelay)
+	}
+	return wanted, result
 }

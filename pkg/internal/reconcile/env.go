@@ -89,8 +89,8 @@ type Workloads interface {
 	ApplySupport(ctx context.Context, desired Desired, deadline time.Time) []error
 	// ApplyStatefulSet keeps an existing claim template, and leaves alone a StatefulSet that is to gain or lose one.
 	ApplyStatefulSet(ctx context.Context, desired Desired, set render.Set) error
-	// Orphan deletes a StatefulSet and leaves its pods running.
-	Orphan(ctx context.Context, set Ref) error
+	// Orphan deletes a StatefulSet and leaves its pods running, unless Kubernetes would refuse its successor.
+	Orphan(ctx context.Context, old Ref, desired Desired, successor render.Set) error
 	// ApplyConnection applies the Secret that tells clients how to connect.
 	ApplyConnection(ctx context.Context, connection render.Connection, password string) error
 	// Surplus lists the instance's objects that are not desired, apart from StatefulSets and claims.

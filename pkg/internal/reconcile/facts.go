@@ -140,8 +140,8 @@ type Pod struct {
 	ServerReady bool
 	// HasVolume is true if its data is on a claim.
 	HasVolume bool
-	// AppliedMemoryLimit is the limit that the container really has, and DiskLimit its limit of ephemeral storage.
-	AppliedMemoryLimit, DiskLimit int64
+	// DiskLimit is the container's limit of ephemeral storage.
+	DiskLimit int64
 	// Remounted is the generation that Pods.Remount was last called with.
 	Remounted int64
 }

@@ -32,7 +32,8 @@ func acceptSpec(ctx context.Context, env *Env, seen observation, repairs *repair
 		}
 	}
 	wanted, shared := holdForSharing(env.Sharing, seen, wanted)
-	result = result.And(polled).And(shared)
+	wanted, uncovered := holdForCertificate(seen, wanted)
+	result = result.And(polled).And(shared).And(uncovered)
 	// This comes before the state forgets that there was an issuer.
 	if leavesIssuer(before.TLS, wanted.TLS) {
 		if err := env.Certificates.LeaveIssuer(ctx, cmp.Or(wanted.TLS, &api.TLS{})); err != nil {
@@ -50,6 +51,7 @@ func acceptSpec(ctx context.Context, env *Env, seen observation, repairs *repair
 	}
 	changes := advanceChanges(env, seen, next)
 	next.Changes = changes.Changes
+	next.Denied = growth.Denied
 	if growth.Granted != next.Granted {
 		next.Granted, next.GrantedAt = growth.Granted, max(next.GrantedAt+1, env.Now().UnixMilli())
 	}

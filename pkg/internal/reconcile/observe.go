@@ -100,7 +100,7 @@ func observe(ctx context.Context, env *Env, resource Resource) (observation, Res
 		seen.restoreJob, found = env.Restores.SyncJob(ctx, *seen.state.Restore)
 		result = result.And(found)
 	}
-	recognizePrimary(env.Grantor, seen)
+	recognizePrimary(env, seen)
 	return poll(ctx, env, seen), result
 }
 
@@ -127,6 +127,7 @@ func poll(ctx context.Context, env *Env, seen observation) observation {
 	seen.answers = env.Agents.Poll(ctx)
 	env.Grantor.NoteOthers(sentinelsMayGrant(seen), env.Now())
 	seen.snapshot = takeSnapshot(env, seen, env.Now())
+	recognizePrimary(env, seen)
 	return seen
 }
 
@@ -198,6 +199,9 @@ func takeSnapshot(env *Env, seen observation, now time.Time) *plan.Snapshot {
 func membersOf(cache *Cache, seen *observation, pods []Pod, set string, shard, size int) []plan.Member {
 	var members []plan.Member
 	accepted := &seen.state.Accepted
+	isWanted := func(size string) bool {
+		return size == accepted.ServerShape().Stamp().Size || size == accepted.SentinelShape().Stamp().Size
+	}
 	for ordinal := range size {
 		m := plan.Member{Name: names.Pod(set, ordinal), Shard: shard}
 		if pod := findPod(pods, m.Name); pod != nil {
@@ -205,9 +209,10 @@ func membersOf(cache *Cache, seen *observation, pods []Pod, set string, shard, s
 			m.Pod, m.Report, m.LastReport = new(pod.Pod), answer.Report, answer.Last
 			m.Refused, m.Exited = answer.Refused, answer.Exited
 			m.Pod.Stamp, m.Pod.OldStorage = renamed(pod.Stamp, seen.state), shard != plan.NoShard && pod.HasVolume != accepted.Persistent()
-			if size, refused := cache.resizeRefused[pod.UID]; refused {
-				stillWanted := size == accepted.ServerShape().Stamp().Size || size == accepted.SentinelShape().Stamp().Size
-				m.Pod.CannotResize = m.Pod.CannotResize || stillWanted
+			// A size that is no longer wanted need not be had.
+			m.Pod.CannotResize = pod.CannotResize && isWanted(pod.Stamp.Size)
+			if refusal, refused := cache.resizeRefused[pod.UID]; refused && isWanted(refusal.size) {
+				m.Pod.CannotResize, m.Pod.ResizeForbidden = true, refusal.forbidden
 			}
 		}
 		if accepted.Persistent() || seen.state.Changes.Has(staged.Storage) || m.Pod != nil && m.Pod.OldStorage {

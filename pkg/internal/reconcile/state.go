@@ -4,7 +4,6 @@ import (
 	"context"
 	"reflect"
 
-	"valkeeper.dev/valkeeper/pkg/controller/agents"
 	"valkeeper.dev/valkeeper/pkg/plan"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/spec"
@@ -43,7 +42,7 @@ func saveState(ctx context.Context, env *Env, seen observation, next state.State
 	}
 	seen.state, seen.saved.current = next, true
 	env.Cache.stateVersion, env.Cache.checkpoint = seen.saved.Version, next.Checkpoint()
-	recognizePrimary(env.Grantor, seen)
+	recognizePrimary(env, seen)
 	if !unchanged {
 		seen.snapshot = takeSnapshot(env, seen, seen.snapshot.Now)
 	}
@@ -58,12 +57,18 @@ func attemptOf(s state.State) int64 {
 }
 
 // recognizePrimary ends the grants once the bundle names another authority too. A primary that has missed it still asks for them.
-func recognizePrimary(grantor *agents.Grantor, seen observation) {
+func recognizePrimary(env *Env, seen observation) {
 	var recorded state.Shard
 	if seen.state.Accepted.Authority() == protocol.ByOperator || seen.secrets.bundle.Authority == protocol.ByOperator {
 		recorded = seen.state.Shards[0]
 	}
-	grantor.Recognize(recorded.Primary, recorded.Term)
+	if seen.snapshot != nil {
+		env.Cache.mayBeOverruled = seen.snapshot.SentinelsMayOverrule(recorded.Term)
+	}
+	if seen.state.Accepted.Authority() == protocol.ByOperator && env.Cache.mayBeOverruled {
+		recorded = state.Shard{}
+	}
+	env.Grantor.Recognize(recorded.Primary, recorded.Term)
 }
 
 // sameWhenStored reports whether two values have the same JSON. It encodes them only if they differ in memory, as an

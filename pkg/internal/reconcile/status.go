@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
+	"valkeeper.dev/valkeeper/pkg/internal/staged"
 	"valkeeper.dev/valkeeper/pkg/lifecycle"
 	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/plan"
@@ -145,6 +146,9 @@ func judge(seen observation, o outcome, unchanged time.Duration) verdict {
 	}
 	v.unfinished = v.unfinished || o.source.isDue
 	v.changes, v.granted = statusOfChanges(describeChanges(seen)), seen.state.Granted.Status()
+	if seen.resource.Spec.Stopped && !seen.state.Accepted.Stopped && seen.state.Changes.Has(staged.Storage) {
+		v.message += "; the stop follows the change of storage"
+	}
 	if seen.paused() {
 		wanted := plan.Complete(seen.resource.Spec, seen.state)
 		v.unfinished = !sameWhenStored(&wanted, new(seen.state.Accepted))

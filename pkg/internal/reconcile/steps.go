@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	api "valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
@@ -16,7 +17,6 @@ import (
 	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/plan"
 	"valkeeper.dev/valkeeper/pkg/protocol"
-	"valkeeper.dev/valkeeper/pkg/state"
 )
 
 // afterRefusal is how soon to plan again when an agent knows something that the snapshot did not.
@@ -34,14 +34,13 @@ func takeSteps(ctx context.Context, env *Env, seen observation, steps []plan.Ste
 			shards = append(shards, step.Member.Shard)
 		}
 	}
-	bundle, restore := seen.secrets.bundle, seen.state.Restore
 	failed, errs := make([]plan.Step, len(shards)), make([]error, len(shards))
 	env.Parallel(len(shards), func(i int) {
 		for _, step := range steps {
 			if step.Member.Shard != shards[i] {
 				continue
 			}
-			if err := take(ctx, env, bundle, restore, step); err != nil {
+			if err := take(ctx, env, seen, step); err != nil {
 				failed[i], errs[i] = step, fmt.Errorf("%s: %w", step.Why, err)
 				return
 			}
@@ -58,7 +57,7 @@ func takeSteps(ctx context.Context, env *Env, seen observation, steps []plan.Ste
 		_, refused := errors.AsType[*protocol.RefusalError](err)
 		if resize, isResize := failed[i].Action.(plan.Resize); isResize && errors.Is(err, ErrResizeRefused) {
 			refused = true
-			env.Cache.refuseResize(failed[i].Member.Pod.UID, resize.Stamp.Size)
+			env.Cache.refuseResize(failed[i].Member.Pod.UID, resizeRefusal{resize.Stamp.Size, apierrors.IsForbidden(err)})
 		}
 		if refused {
 			env.Log.Info("refused", zap.Error(err))
@@ -70,9 +69,14 @@ func takeSteps(ctx context.Context, env *Env, seen observation, steps []plan.Ste
 	return failedShards, result
 }
 
-func (c *Cache) refuseResize(pod types.UID, size string) {
-	maps.DeleteFunc(c.resizeRefused, func(_ types.UID, other string) bool { return other != size })
-	c.resizeRefused[pod] = size
+type resizeRefusal struct {
+	size      string
+	forbidden bool
+}
+
+func (c *Cache) refuseResize(pod types.UID, refusal resizeRefusal) {
+	maps.DeleteFunc(c.resizeRefused, func(_ types.UID, other resizeRefusal) bool { return other.size != refusal.size })
+	c.resizeRefused[pod] = refusal
 }
 
 // tell logs a step, and makes its Event if it has one.
@@ -83,8 +87,8 @@ func tell(env *Env, step plan.Step) {
 	}
 }
 
-func take(ctx context.Context, env *Env, bundle *protocol.Bundle, restore *state.Restore, step plan.Step) error {
-	m := step.Member
+func take(ctx context.Context, env *Env, seen observation, step plan.Step) error {
+	m, bundle, restore := step.Member, seen.secrets.bundle, seen.state.Restore
 	switch action := step.Action.(type) {
 	case plan.Order:
 		// Grants to the old primary stopped only when the state was stored, which was after the snapshot.
@@ -104,10 +108,17 @@ func take(ctx context.Context, env *Env, bundle *protocol.Bundle, restore *state
 		return env.Reporter.ClearAcceptDataLoss(ctx)
 	case plan.DeleteClaim:
 		return env.Workloads.Delete(ctx, Ref{KindClaim, names.Claim(m.Name), m.Claim.UID})
+	case plan.ReplaceClaim:
+		if err := confirmPods(ctx, env.Pods, action.Relying); err != nil {
+			return err
+		}
+		return env.Workloads.Delete(ctx, Ref{KindClaim, names.Claim(m.Name), m.Claim.UID})
+
 	case plan.DeleteStatefulSet:
 		return env.Workloads.Delete(ctx, Ref{KindStatefulSet, action.Name, action.UID})
 	case plan.OrphanStatefulSet:
-		return env.Workloads.Orphan(ctx, Ref{KindStatefulSet, action.Name, action.UID})
+		desired := seen.desired()
+		return env.Workloads.Orphan(ctx, Ref{KindStatefulSet, action.Name, action.UID}, desired, desired.Sets[m.Shard])
 	case plan.DeletePod:
 		return deletePod(ctx, env.Pods, m, action)
 	case plan.Resize:
@@ -124,21 +135,34 @@ func take(ctx context.Context, env *Env, bundle *protocol.Bundle, restore *state
 // deletePod first asks the API server whether the pod, and each that the plan relies on, is still the one in the snapshot.
 // The cache may not show yet that one of them has been deleted.
 func deletePod(ctx context.Context, pods Pods, m plan.Member, action plan.DeletePod) error {
+	live, err := pods.Live(ctx, m.Name)
+	if err != nil {
+		return err
+	}
+	if live.UID != m.Pod.UID || live.Terminating && !action.Force {
+		return kube.ErrStale
+	}
+	if err := confirmPods(ctx, pods, action.Relying); err != nil {
+		return err
+	}
 	var grace *time.Duration
-	for _, other := range append([]plan.Member{m}, action.Relying...) {
-		live, err := pods.Live(ctx, other.Name)
+	if action.Force {
+		grace = new(time.Duration(0))
+	} else if action.Grace.Truncate(time.Second) > live.Grace {
+		grace = &action.Grace
+	}
+	return pods.Delete(ctx, m, grace)
+}
+
+func confirmPods(ctx context.Context, pods Pods, members []plan.Member) error {
+	for _, m := range members {
+		live, err := pods.Live(ctx, m.Name)
 		if err != nil {
 			return err
 		}
-		if live.UID != other.Pod.UID || live.Terminating && !action.Force {
+		if live.UID != m.Pod.UID || live.Terminating {
 			return kube.ErrStale
 		}
-		if other.Name == m.Name && action.Grace.Truncate(time.Second) > live.Grace {
-			grace = &action.Grace
-		}
 	}
-	if action.Force {
-		grace = new(time.Duration(0))
-	}
-	return pods.Delete(ctx, m, grace)
+	return nil
 }

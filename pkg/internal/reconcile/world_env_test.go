@@ -93,7 +93,9 @@ func (w *world) SaveRetained(_ context.Context, retained state.Retained, _ []Ref
 	return nil
 }
 
-func (w *world) Orphan(_ context.Context, set Ref) error { return w.call("orphan %s", set.Name) }
+func (w *world) Orphan(_ context.Context, set Ref, _ Desired, _ render.Set) error {
+	return w.call("orphan %s", set.Name)
+}
 
 func (w *world) LiveStateVersion(context.Context) (uint64, error) {
 	err := w.call("read state")

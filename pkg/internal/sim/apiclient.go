@@ -168,7 +168,7 @@ func (c *apiClient) growClaim(member string, desired reconcile.Desired) error {
 	})
 }
 
-func (c *apiClient) Orphan(_ context.Context, object reconcile.Ref) error {
+func (c *apiClient) Orphan(_ context.Context, object reconcile.Ref, _ reconcile.Desired, _ render.Set) error {
 	return c.write(func() error {
 		if set := c.k.sets[object.Name]; set != nil && set.UID == object.UID {
 			c.o.w.trace(set.Name, "is deleted without its pods")

@@ -28,9 +28,11 @@ const (
 // kubernetes models the API server with the controllers that matter: StatefulSets, the scheduler, nodes, claim protection and
 // garbage collection. Volumes are local to a node.
 type kubernetes struct {
-	w       *world
-	control *host
-	nodes   []*node
+	// volumeReplacedAt is when the product last deleted the claim of a member that stays.
+	volumeReplacedAt instant
+	w                *world
+	control          *host
+	nodes            []*node
 
 	// resource has no UID while it does not exist.
 	resource     reconcile.Resource
@@ -305,6 +307,9 @@ func (k *kubernetes) removePod(p *pod) {
 func (k *kubernetes) deleteClaim(c *claim, by cause) {
 	if ordinal, _ := names.Ordinal(c.member); by == byProduct && ordinal >= k.spec().ShardSize() {
 		by = byScaleIn
+	}
+	if by == byProduct {
+		k.volumeReplacedAt = k.w.now
 	}
 	c.Terminating, c.deletion = true, by
 	k.objectsChanged()

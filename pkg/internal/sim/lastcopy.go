@@ -36,6 +36,9 @@ func (o *oracle) excuseDestruction(why cause, of *pod, first, last ack) string {
 		return lastCopyHit // The member that was to stay had these writes until a fault took them.
 	case why == byScaleIn && last.by.clusterNode != nil && last.by.wasElected && o.isUnwanted(last.by.pod) && last.at-last.by.promotedAt < o.noticeTime():
 		return removedRunsOn
+	case why == byProduct && of == nil && last.by.pod.crashedAt > max(last.at, o.w.kube.volumeReplacedAt-o.noticeTime()):
+		return lastCopyHit // The primary had these writes when a volume was given up for a new one.
+
 	case of != nil && of.disk.wasScaledIn && last.by.disk != o.diskOf(last.by.pod.name):
 		return lastCopyHit // The volume that was to stay has gone since.
 	case o.acceptedAt >= first.at:

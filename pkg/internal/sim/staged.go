@@ -193,7 +193,7 @@ func (o *oracle) checkPeersAgree(changed *pod) {
 	for _, other := range sorted(o.w.kube.pods) {
 		theirs := other.bundle
 		// One that has only just started may have been given a bundle that lags.
-		if other.agent == nil || changed.agent == nil || !changed.exists() || !other.status.hasRun || !other.wasCurrent || !changed.wasCurrent {
+		if o.isUnwanted(other) || o.isUnwanted(changed) || other.agent == nil || changed.agent == nil || !changed.exists() || !other.status.hasRun || !other.wasCurrent || !changed.wasCurrent {
 			continue
 		}
 		if !slices.Contains(theirs.Keys, own.Keys[0]) {

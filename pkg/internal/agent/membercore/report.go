@@ -33,7 +33,8 @@ func (m *member) report() *protocol.Report {
 		Problem: cmp.Or(m.server.startProblem, m.configured.Problem), DiskProblem: m.volume.problem,
 		RestartNeeded: m.configured.RestartNeeded, RejectedAccounts: m.configured.RejectedAccounts,
 		Access: m.configured.Access, AdmitsFollower: m.configured.AdmitsFollower,
-		SwitchesPorts: true, Stopping: m.stopping(), Demoted: m.replica.demotion.unacknowledged(),
+		SwitchesPorts: true, HeedsSentinels: m.bundle.Authority == protocol.BySentinel,
+		Stopping: m.stopping(), Demoted: m.replica.demotion.unacknowledged(),
 		Copy: m.copy, Restore: m.restore, Notices: m.notices, Groups: m.witnessed,
 		Gauges: protocol.Gauges{
 			Offset: info.Offset, Keys: info.Keys, Databases: info.Databases, LastingKeys: info.Keys - info.ExpiringKeys,

@@ -24,6 +24,8 @@ var All = []Mutation{
 		Edit{"controller/agents/grantor.go", " || report.Member != g.primary || report.Copy.Term != g.term", ""}),
 	rule("the operator's grant counts from the report that asked for it",
 		inAgent("lease.go", "from := m.startedAt.Add(g.Clock)", "from := m.out.Now")),
+	rule("the operator grants no lease while the Sentinels that it follows may still promote",
+		inReconcile("state.go", "&& env.Cache.mayBeOverruled {", "&& false {")),
 	rule("a lease from Sentinels needs a majority",
 		inElection("sentinels.go", "needed := neededToVouch(total, quorum)", "needed := 1")),
 	rule("Sentinels grant no lease while one is failing over",
@@ -51,7 +53,7 @@ var All = []Mutation{
 	rule("new Sentinels wait for members of an earlier term",
 		inPlanner("intent.go", "case wanted.Authority() == protocol.BySentinel &&", "case false &&")),
 	rule("the operator grants no lease under Sentinels",
-		inReconcile("state.go", "\tgrantor.Recognize(recorded.Primary, recorded.Term)", "\tif recorded.Primary != \"\" {\ngrantor.Recognize(recorded.Primary, recorded.Term)\n}")),
+		inReconcile("state.go", "\tenv.Grantor.Recognize(recorded.Primary, recorded.Term)", "\tif recorded.Primary != \"\" {\ngrantor.Recognize(recorded.Primary, recorded.Term)\n}")),
 	rule("a replica waits out its own grant whomever the witnesses name",
 		inAgent("lease.go", "r.vouchedFor = view", "r.grantedTo = view")),
 	rule("a cluster's replica takes over with no vote only if no unheard voter may run",
@@ -317,13 +319,13 @@ var All = []Mutation{
 		inPlanner("roll.go", " || s.needsOtherStorage(m) && !s.holdsNothing(m) {", " {")).
 		shownOnlyBy("TestLoneMemberKeepsItsVolumeUntilAReplicaHasTheData"),
 	rule("no volume is replaced while its shard has no primary",
-		inPlanner("roll.go", "return !hasPrimary || !s.standsIn(primary)", "return hasPrimary && !s.standsIn(primary)")).
+		inPlanner("storage.go", "return !hasPrimary || !s.standsIn(primary)", "return hasPrimary && !s.standsIn(primary)")).
 		shownOnlyBy("TestNoVolumeGoesWhileTheShardHasNoPrimary"),
 	rule("volumes come back when only they hold the data",
 		inPlanner("storage.go", "if !s.changesStorage() || shard.Led() ||", "if true || shard.Led() ||")).
 		shownOnlyBy("TestVolumesComeBackWhenOnlyTheyHoldTheData"),
 	rule("a stop waits until every member has its volume",
-		inPlanner("intent.go", "(volumesAreInFlux || !wanted.Persistent())", "(false && volumesAreInFlux)")).
+		inPlanner("intent.go", "if s.stopAwaitsVolumes(wanted) {", "if false {")).
 		shownOnlyBy("TestStopWaitsForTheVolumes"),
 	rule("a grant of autoscaling stays while the data needs it",
 		inPlanner("autoscale.go", "case everyShard && !nearlyFull(fullest(smaller, s.usage()), smaller.Capacity()):", "case everyShard || smaller.Stopped:")).
