@@ -53,7 +53,7 @@ var All = []Mutation{
 	rule("new Sentinels wait for members of an earlier term",
 		inPlanner("intent.go", "case wanted.Authority() == protocol.BySentinel &&", "case false &&")),
 	rule("the operator grants no lease under Sentinels",
-		inReconcile("state.go", "\tenv.Grantor.Recognize(recorded.Primary, recorded.Term)", "\tif recorded.Primary != \"\" {\ngrantor.Recognize(recorded.Primary, recorded.Term)\n}")),
+		inReconcile("state.go", "\tenv.Grantor.Recognize(recorded.Primary, recorded.Term)", "\tif recorded.Primary != \"\" {\nenv.Grantor.Recognize(recorded.Primary, recorded.Term)\n}")),
 	rule("a replica waits out its own grant whomever the witnesses name",
 		inAgent("lease.go", "r.vouchedFor = view", "r.grantedTo = view")),
 	rule("a cluster's replica takes over with no vote only if no unheard voter may run",
