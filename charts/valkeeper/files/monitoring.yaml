@@ -81,6 +81,7 @@ spec:
           expr: |
             max by (namespace, valkey_namespace, valkey, phase) (valkeeper_instance_phase{phase=~"Pending|Initializing|Updating|Deleting"}) == 1
               unless on (valkey_namespace, valkey) valkeeper_instance_stall_info
+              unless on (valkey_namespace, valkey) valkeeper_instance_change_scheduled
           for: 1h
           labels: {severity: warning}
           annotations:
