@@ -217,8 +217,8 @@ func (r *replication) load(f *feed, snapshot *file) {
 	staysElsewhere := (f.from.gates.Fenced || f.from.paused()) && slices.ContainsFunc(w.servers, func(other *server) bool {
 		return other != s && other.primary && other.data.includes(&s.data)
 	})
-	// A pod that runs on may sync from a replica, while the shard's primary goes on.
-	isChained := !f.from.primary && f.from.linkUp() && !s.pod.exists()
+	// A member that was cut off may sync from a replica, while the shard's primary goes on.
+	isChained := !f.from.primary && f.from.linkUp()
 	if !isChained && !staysElsewhere && !snapshot.data.includes(&s.data) {
 		w.oracle.judgeSuccessor(f.from)
 	}

@@ -199,7 +199,8 @@ func (o *oracle) checkPeersAgree(changed *pod) {
 		if !slices.Contains(theirs.Keys, own.Keys[0]) {
 			o.fail(stagesOverlap, "%s uses a key that %s does not accept", changed.name, other.name)
 		}
-		if own.TLS != nil && theirs.TLS != nil && !strings.Contains(theirs.TLS.Trusted(), own.TLS.CA) {
+		// During a switch they need not hear each other.
+		if own.TLS != nil && theirs.TLS != nil && !own.Switching && !strings.Contains(theirs.TLS.Trusted(), own.TLS.CA) {
 			o.fail(stagesOverlap, "%s has a certificate that %s does not trust", changed.name, other.name)
 		}
 	}
