@@ -125,8 +125,9 @@ func describe(t testing.TB, in *fw.Instance) description {
 			d.add(path+"/owners", len(object.GetOwnerReferences()))
 		}
 	}
-	for option := range slices.Chunk(fw.Must(in.Ask(t, in.Admin(t), in.Primary(t, 0), "CONFIG", "GET", "*"))(t), 2) {
-		d.add("server/"+option[0], option[1])
+	primary := in.Primary(t, 0)
+	for option := range slices.Chunk(fw.Must(in.Ask(t, in.Admin(t), primary, "CONFIG", "GET", "*"))(t), 2) {
+		d.add("server/"+option[0], strings.ReplaceAll(option[1], primary, "PRIMARY"))
 	}
 
 	for _, secret := range in.NS.List(t, fw.Secrets) {

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	fw "valkeeper.dev/valkeeper/e2e/framework"
+	"valkeeper.dev/valkeeper/e2e/internal/wire"
 	"valkeeper.dev/valkeeper/pkg/apis/valkeeper/v1alpha1"
 )
 
@@ -66,4 +67,21 @@ func TestMatrixTLSComesAndGoesOutsideTheCluster(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A standby follows through the change, and backups and restores find the new port.
+func TestMatrixTLSComesToAnInstanceThatIsCopied(t *testing.T) {
+	fw.ForEachArch(t, func(t *testing.T, arch v1alpha1.Arch) {
+		in := fw.NewInstance(t, fw.ArchSpec(arch))
+		store := in.NS.NewBucket(t)
+		standby := in.NS.CreateInstance(t, "standby", fw.OnePod, "source: {instanceName: cache}", "tls: {port: 6381}")
+		standby.AwaitSource(t, v1alpha1.SourceFollowing)
+		in.Change(t, "tls: {port: 6380}")
+		digest := in.WriteSample(t, wire.Sample{})
+		fw.Eventually(t, "the standby to follow", func() error { return fw.SameDigest(standby.CopyDigest(t, digest), digest) })
+		backup := in.CreateBackup(t, "secure", store.S3Spec())
+		backup.AwaitCompleted(t)
+		in.NS.CreateInstance(t, "restored", fw.ArchSpec(arch), bothKinds, backup.RestoreSpec()).ExpectDigest(t, digest)
+		standby.CutOver(t)
+	})
 }

@@ -42,7 +42,7 @@ type OrphanStatefulSet ExistingSet
 
 func (OrphanStatefulSet) isAction() {}
 
-// ReplaceClaim deletes a member's claim, provided that the pods which hold its data are still there.
+// ReplaceClaim deletes a member's obsolete claim, provided that the pods which hold its data are still there.
 type ReplaceClaim struct{ Relying []Member }
 
 func (ReplaceClaim) isAction() {}
@@ -171,7 +171,7 @@ func (s *Snapshot) pruneStorage() (steps []Step) {
 		for _, m := range those(shard.Members, s.claimIsObsolete) {
 			isIdle := m.Pod == nil && !m.Claim.Bound || m.Pod != nil && !s.hasVolume(m) && (!m.Claim.Bound || s.works(m))
 			if isIdle && !m.Claim.Terminating && !s.needsItsVolumes(shard) {
-				steps = append(steps, Step{Member: m, Action: DeleteClaim{}, Why: "deleting the old volume of " + m.Name})
+				steps = append(steps, Step{Member: m, Action: ReplaceClaim{those(shard.Members, s.works)}, Why: "deleting the old volume of " + m.Name})
 			}
 		}
 	}
