@@ -57,8 +57,10 @@ func nextCertificate(f certificateFacts) (_ *protocol.TLS, result Result) {
 	if next.Certificate != f.offered.Certificate && f.change.Stage == "" {
 		result.Await("members are learning to trust the new CA")
 	}
-	if lacking := (certs.Pair{Certificate: next.Certificate, Key: next.Key}).Uncovered(f.needed); len(lacking) > 0 && f.change.Stage == staged.AnnounceCA {
-		result.Stall(api.ReasonInvalidCertificate, "the certificate in use does not cover "+lacking[0]+", which clients are sent to; "+shortenTrustDelay)
+	if f.change.Stage == staged.AnnounceCA {
+		if lacking := (certs.Pair{Certificate: next.Certificate, Key: next.Key}).Uncovered(f.needed); len(lacking) > 0 {
+			result.Stall(api.ReasonInvalidCertificate, "the certificate in use does not cover "+lacking[0]+", which clients are sent to; "+shortenTrustDelay)
+		}
 	}
 
 	next.RequireClientCert = f.settings.RequireClientCert
