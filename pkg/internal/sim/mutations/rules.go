@@ -319,7 +319,8 @@ var All = []Mutation{
 		inPlanner("roll.go", " || s.needsOtherStorage(m) && !s.holdsNothing(m) {", " {")).
 		shownOnlyBy("TestLoneMemberKeepsItsVolumeUntilAReplicaHasTheData"),
 	rule("no volume is replaced while its shard has no primary",
-		inPlanner("storage.go", "return !hasPrimary || !s.standsIn(primary)", "return hasPrimary && !s.standsIn(primary)")).
+		inPlanner("storage.go", "return !hasPrimary || !s.standsIn(primary)", "return hasPrimary && !s.standsIn(primary)"),
+		inPlanner("roll.go", "return s.dataGoesWithPod(m) &&", "return !s.hasVolume(m) &&")).
 		shownOnlyBy("TestNoVolumeGoesWhileTheShardHasNoPrimary"),
 	rule("volumes come back when only they hold the data",
 		inPlanner("storage.go", "if !s.changesStorage() || shard.Led() ||", "if true || shard.Led() ||")).
