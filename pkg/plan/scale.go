@@ -27,6 +27,9 @@ func (p *planner) retireShards() {
 	if len(p.Shards) <= staying || p.slotsMoving() || len(p.openSlots()) > 0 || p.electing {
 		return
 	}
+	if slices.ContainsFunc(p.Shards[staying:], p.isBeingMadeAnew) {
+		return
+	}
 	elsewhere := slots.Set{}
 	for _, shard := range p.Shards[:staying] {
 		if primary, ok := shard.Primary(); ok && p.peersAgree(primary) {

@@ -119,6 +119,11 @@ func (s *Snapshot) makesWantedVolumes(set Set) bool {
 	return set.Index == NoShard || set.Volumes == nil || *set.Volumes == VolumesOf(s.ShardStorage(set.Index))
 }
 
+// isBeingMadeAnew reports whether a shard's StatefulSet has let go of its pods, or is about to. Deleting it would leave them running.
+func (s *Snapshot) isBeingMadeAnew(shard Set) bool {
+	return s.changesStorage() && (shard.Volumes == nil || !s.makesWantedVolumes(shard))
+}
+
 // remountVolumes gives pods their volumes back, where every copy in memory was lost while the storage changed.
 func (p *planner) remountVolumes() {
 	for _, shard := range those(p.Shards, p.needsItsVolumes) {
@@ -183,7 +188,7 @@ func (s *Snapshot) StorageFacts(before *api.Storage) staged.StorageFacts {
 	wanted := VolumesOf(s.spec().Storage)
 	facts := staged.StorageFacts{Wanted: fmt.Sprintf("%s/%d", wanted.Class, wanted.Size), ComesOrGoes: (before == nil) == s.spec().Persistent()}
 	for _, shard := range s.stayingShards() {
-		facts.OldSets += btoi(s.changesStorage() && (shard.Volumes == nil || !s.makesWantedVolumes(shard)))
+		facts.OldSets += btoi(s.isBeingMadeAnew(shard))
 		for ordinal, m := range shard.Members {
 			isOld := m.Pod != nil && m.Pod.OldStorage
 			facts.Members++

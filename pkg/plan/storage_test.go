@@ -133,3 +133,13 @@ func TestCorrectedPodKeepsItsOldVolume(t *testing.T) {
 	w.edit(newImage)
 	w.expect(t, "delete 0-0")
 }
+
+func TestShardIsNotRetiredWhileItsStatefulSetIsMadeAnew(t *testing.T) {
+	w := converged(api.ArchCluster, 4, 2, inMemory)
+	w.edit(func(s *spec.Spec) { s.Shards = new(int32(3)) })
+	w.own(3)
+	w.State.Changes.List = []staged.Change{{Kind: staged.Storage, Stage: staged.PrepareStorage}}
+	w.expect(t)
+	w.Shards[3].Volumes = &Volumes{}
+	w.expect(t, "retire 3-0")
+}
