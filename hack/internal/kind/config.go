@@ -24,8 +24,6 @@ var componentFlags = []componentFlag{
 	{"apiServer", "audit-log-path", auditLog},
 	{"apiServer", "audit-log-maxsize", "100000"},
 	{"controllerManager", "node-monitor-grace-period", "15s"},
-	{"controllerManager", "kube-api-qps", "1000"},
-	{"controllerManager", "kube-api-burst", "2000"},
 }
 
 // clusterPatch is a JSON patch, because a merge patch would replace kind's lists of flags.
@@ -48,13 +46,6 @@ const (
 const kubeletPatch = `
 kind: KubeletConfiguration
 nodeLeaseDurationSeconds: 16
-kubeAPIQPS: 500
-kubeAPIBurst: 1000
-`
-
-const proxyPatch = `
-kind: KubeProxyConfiguration
-iptables: {minSyncPeriod: 1ms}
 `
 
 // config suits any node image: kind passes over the patch for the kubeadm API that it does not write.
@@ -72,7 +63,7 @@ func config(options cluster.Options, policyFile string) *v1alpha4.Cluster {
 	return &v1alpha4.Cluster{
 		Nodes:                nodes,
 		Networking:           v1alpha4.Networking{IPFamily: v1alpha4.ClusterIPFamily(options.IPFamily)},
-		KubeadmConfigPatches: []string{kubeletPatch, proxyPatch},
+		KubeadmConfigPatches: []string{kubeletPatch},
 		KubeadmConfigPatchesJSON6902: []v1alpha4.PatchJSON6902{
 			kubeadmPatch(options, "v1beta3", addFlagV1beta3),
 			kubeadmPatch(options, "v1beta4", addFlagV1beta4),

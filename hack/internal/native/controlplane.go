@@ -42,7 +42,7 @@ func serveControlPlane(ctx context.Context, m machine) error {
 		return err
 	}
 
-	common := []string{"--kubeconfig=" + m.Kubeconfig(), "--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=2000"}
+	common := []string{"--kubeconfig=" + m.Kubeconfig(), "--leader-elect=false", "--secure-port=0"}
 	supervise(ctx, m, "kube-scheduler", common...)
 	supervise(ctx, m, "kube-controller-manager", append(controllerManagerFlags(m), common...)...)
 	supervise(ctx, m, "coredns", "-conf", m.Path("Corefile"))

@@ -104,7 +104,7 @@ func (m machine) start(connect func(pid int) error, files ...*os.File) error {
 
 	first := exec.Command(self, MachineCommand, stageBoot, m.Path())
 	first.Dir, first.Stdout, first.Stderr, first.ExtraFiles = m.Path(), output, output, files
-	// The host's sbin is left out so that Kubernetes finds no iptables to call.
+	// The host's sbin is left out so that Kubernetes calls the pinned iptables.
 	path := []string{m.Path("bin"), filepath.Join(m.Tools.Kubernetes, "bin"), m.Tools.runtimeProgram(""), "/usr/bin", "/bin"}
 	first.Env = []string{"PATH=" + strings.Join(path, ":"), "HOME=" + m.Path()}
 	first.SysProcAttr = &syscall.SysProcAttr{

@@ -4,13 +4,21 @@ package native
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"net/netip"
+	"os"
 
 	"valkeeper.dev/valkeeper/hack/internal/command"
 	"valkeeper.dev/valkeeper/hack/internal/kube"
 )
 
 func serveNode(ctx context.Context, m machine) error {
+	for _, name := range []string{"iptables-save", "iptables-restore", "ip6tables", "ip6tables-save", "ip6tables-restore"} {
+		if err := os.Symlink("iptables", m.Path("bin/"+name)); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
 	if err := command.Run(ctx, "nft", "-f", m.Path("outside.nft")); err != nil {
 		return err
 	}

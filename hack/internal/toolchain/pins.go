@@ -14,7 +14,7 @@ var Kubernetes = Conda{Name: "kubernetes", Packages: []string{
 // Runtime holds the programs of a native cluster that come from Debian.
 // Debian pins end in * because a mirror drops a revision when the next one appears.
 var Runtime = Debian{Name: "runtime", Suites: []string{"bookworm"}, Packages: []string{
-	"containerd=1.6.20*", "nftables=1.0.6*", "catatonit=0.1.7*", "busybox-static=1:1.35.0*",
+	"containerd=1.6.20*", "nftables=1.0.6*", "iptables=1.8.9*", "catatonit=0.1.7*", "busybox-static=1:1.35.0*",
 }}
 
 // Python holds a Valkey client that shares no code with the operator or with the tests' own client.

@@ -2,12 +2,6 @@ apiVersion: kubeproxy.config.k8s.io/v1alpha1
 kind: KubeProxyConfiguration
 clientConnection:
   kubeconfig: {{.Kubeconfig}}
-  qps: 100
-  burst: 200
-mode: nftables
-nftables:
-  # Zero would select the default of one second.
-  minSyncPeriod: 1ms
 # Pods of the RuntimeClass "outside" are on another bridge, and so count as external clients.
 detectLocalMode: BridgeInterface
 detectLocal: {bridgeInterface: pods0}

@@ -10,13 +10,8 @@ clusterDNS: ["{{.Primary.DNS}}"]
 clusterDomain: {{.Options.DNSDomain}}
 resolvConf: ""
 volumePluginDir: /var/lib/kubelet/volume-plugins
-makeIPTablesUtilChains: false
 failSwapOn: false
 oomScoreAdj: 0
-kubeAPIQPS: 500
-kubeAPIBurst: 1000
-eventRecordQPS: 500
-eventBurst: 1000
 # Renewed every 4 s, well within the node monitor's grace period.
 nodeLeaseDurationSeconds: 16
 # The disk is the host's, and a collected image could not be pulled again.
