@@ -68,7 +68,9 @@ done`, option("dir"), option("dbfilename"))))(b)
 }
 
 // BenchmarkBackup moves a million values of 1,000 bytes, which compress to half, out of one member and into another.
-func BenchmarkBackup(b *testing.B) {
+func BenchmarkBackup(b *testing.B) { fw.Repeat(b, measureBackup) }
+
+func measureBackup(b *testing.B) {
 	settle(b)
 	ns := fw.NewNamespace(b)
 	store := ns.NewBucket(b)
@@ -97,7 +99,7 @@ func BenchmarkBackup(b *testing.B) {
 	})
 	transfer := time.Duration(saving.Seconds * float64(time.Second))
 	against := func(name string, result, floor time.Duration, floorName string) {
-		name = fmt.Sprintf("%s (%.1fx %s)", name, result.Seconds()/floor.Seconds(), floorName)
+		name += ", against " + floorName
 		fw.Record(fw.Measurement{Name: name, Result: result, Target: floor * 3 / 2, Floor: floor})
 	}
 	against("1 GB: backup, apply to Completed", whole, bareSync, "a bare SYNC")

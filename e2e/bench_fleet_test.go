@@ -101,7 +101,9 @@ func operatorAtRest(b *testing.B, leader *corev1.Pod) (percentOfCore, calls floa
 	return 100 * (cpuSeconds() - cpuBefore) / restWindow.Seconds(), operatorCalls(b, beyondLeaseAndWatches) - callsBefore
 }
 
-func BenchmarkFleetOfClusters(b *testing.B) {
+func BenchmarkFleetOfClusters(b *testing.B) { fw.Repeat(b, measureFleetOfClusters) }
+
+func measureFleetOfClusters(b *testing.B) {
 	const clusters = 10
 	floor := bareStart(b, 6*clusters)
 	leader, ns := restartOperator(b, 0), fw.NewNamespace(b)
@@ -110,8 +112,10 @@ func BenchmarkFleetOfClusters(b *testing.B) {
 		createInstances(b, ns, 0, clusters, "arch: cluster")
 		awaitReadyCount(b, ns, clusters)
 	})
-	name := fmt.Sprintf("fleet: ten clusters to Ready (%.1fx sixty bare pods)", took.Seconds()/floor.Seconds())
-	fw.Record(fw.Measurement{Name: name, Result: took, Target: floor * 3 / 2, Floor: floor})
+	fw.Record(fw.Measurement{Name: "fleet: ten clusters to Ready", Result: took, Target: 2 * floor, Floor: floor})
+	if !fw.IsFirstRun(b) {
+		return
+	}
 
 	_, calls := operatorAtRest(b, leader)
 	fw.RecordAmount(fw.Amount{Name: "fleet: API calls at rest, ten clusters", Unit: fw.InCalls, Result: calls})

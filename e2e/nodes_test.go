@@ -24,12 +24,18 @@ type fleet struct {
 // before the operator spreads its primaries again.
 func newFleet(t testing.TB) *fleet {
 	t.Helper()
-	fw.StopOperator(t)
-	f := &fleet{ns: fw.NewNamespace(t), victim: fw.Workers[2]}
-	f.operator = f.ns.RunOperator(t, fw.Workers[1])
+	f := newEmptyFleet(t)
 	for _, arch := range []v1alpha1.Arch{v1alpha1.ArchCluster, v1alpha1.ArchFailover, v1alpha1.ArchReplica} {
 		f.add(t, string(arch), fw.ArchSpec(arch))
 	}
+	return f
+}
+
+func newEmptyFleet(t testing.TB) *fleet {
+	t.Helper()
+	fw.StopOperator(t)
+	f := &fleet{ns: fw.NewNamespace(t), victim: fw.Workers[2]}
+	f.operator = f.ns.RunOperator(t, fw.Workers[1])
 	return f
 }
 

@@ -1,6 +1,9 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -29,6 +32,15 @@ func connect(target wire.Target, timeout time.Duration) redis.UniversalClient {
 	}
 	if !target.Retry {
 		options.MaxRetries, options.DialerRetries = -1, 1
+	}
+	if target.Unforwarded {
+		options.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
+			// An account that may not ask is given the benefit of the doubt.
+			if info, err := conn.Do(ctx, "CLIENT", "INFO").Text(); err == nil && !strings.Contains(info, " laddr="+target.Address+" ") {
+				return errors.New("the connection was forwarded: " + info)
+			}
+			return nil
+		}
 	}
 	switch target.Mode {
 	case wire.Cluster:

@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
 	"log"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -41,13 +43,16 @@ func (l *ledger) keys() wire.Keys { return wire.Keys{Prefix: l.spec.ID + ":", Si
 // the topology, and that wait would be counted as the server's stall.
 func (l *ledger) run(ctx context.Context) {
 	defer close(l.done)
-	for ctx.Err() == nil {
+	for repeated := -1; ctx.Err() == nil; {
 		client := connect(l.spec.Target, l.spec.Timeout)
 		err := l.writeOn(ctx, client)
 		if closeErr := client.Close(); closeErr != nil {
 			log.Printf("ledger %s: close: %v", l.spec.ID, closeErr)
 		}
-		if err != nil {
+		wasClosed := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+		if next := l.snapshot().Acknowledged; l.spec.Reconnects && wasClosed && repeated != next {
+			repeated = next
+		} else if err != nil {
 			l.recordError(err)
 			time.Sleep(retryPause)
 		}

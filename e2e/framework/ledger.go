@@ -20,6 +20,8 @@ const (
 	KeepsReplicated Guarantee = iota
 	// KeepsAcknowledged is for planned changes: every acknowledged write survives.
 	KeepsAcknowledged
+	// OnlyReconnects adds that no request fails for a client that repeats it once on a closed connection.
+	OnlyReconnects
 	// NeverFails adds that no request fails.
 	NeverFails
 )
@@ -35,8 +37,8 @@ type Ledger struct {
 func (c *Client) NewLedger(target wire.Target, held Guarantee) *Ledger {
 	target.Retry = false
 	spec := wire.Ledger{ID: "ledger-" + rand.String(6), Target: target, Timeout: 500 * time.Millisecond, Wait: held == KeepsReplicated}
-	if held == NeverFails {
-		spec.Timeout = 10 * time.Second
+	if held >= OnlyReconnects {
+		spec.Timeout, spec.Reconnects = 10*time.Second, held == OnlyReconnects
 	}
 	return &Ledger{Client: c, Spec: spec, guarantee: held}
 }
@@ -117,7 +119,7 @@ func (l *Ledger) VerifyAt(t testing.TB, target wire.Target) wire.Progress {
 	if len(lost) > 0 {
 		t.Fatalf("%d writes were lost, between numbers %d and %d", len(lost), lost[0], lost[len(lost)-1])
 	}
-	if l.guarantee == NeverFails && progress.Errors > 0 {
+	if l.guarantee >= OnlyReconnects && progress.Errors > 0 {
 		t.Fatalf("%d requests failed, the last with: %s", progress.Errors, progress.LastError)
 	}
 	return progress

@@ -1,8 +1,13 @@
 package framework
 
 import (
+	"flag"
 	"fmt"
 	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
 	"text/tabwriter"
 	"time"
 )
@@ -41,7 +46,7 @@ type Amount struct {
 // amounts is filled by the benchmarks, which never run at the same time.
 var amounts []Amount
 
-// RecordAmount adds a row to the benchmark table.
+// RecordAmount adds a run to the benchmark table. Runs of one name make one row.
 func RecordAmount(a Amount) { amounts = append(amounts, a) }
 
 // Record adds a duration to the benchmark table.
@@ -56,23 +61,57 @@ func Timed(action func()) time.Duration {
 	return time.Since(start)
 }
 
+// Runs is how often Repeat measures.
+var Runs = flag.Int("runs", 5, "how often a benchmark with a median is run")
+
+// Repeat measures several times, each with its own cleanup.
+func Repeat(b *testing.B, measure func(b *testing.B)) {
+	for run := range *Runs {
+		b.Run(strconv.Itoa(run+1), measure)
+	}
+}
+
 func printMeasurements(out io.Writer) error {
 	if len(amounts) == 0 {
 		return nil
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\nMEASURE\tRESULT\tTARGET\tFLOOR\tVERDICT")
+	var names []string
+	runs := map[string][]Amount{}
 	for _, a := range amounts {
-		format, floor, verdict := string(a.Unit), "-", "met"
-		if a.Floor != 0 {
-			floor = fmt.Sprintf(format, a.Floor)
+		if runs[a.Name] = append(runs[a.Name], a); len(runs[a.Name]) == 1 {
+			names = append(names, a.Name)
 		}
-		if a.flaw != "" {
-			verdict = "missed: " + a.flaw
-		} else if a.Result > a.Target {
-			verdict = "missed"
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", a.Name, fmt.Sprintf(format, a.Result), fmt.Sprintf(format, a.Target), floor, verdict)
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "\nMEASURE\tRUNS\tMEDIAN\tWORST\tTARGET\tFLOOR\tRATIO\tVERDICT")
+	for _, name := range names {
+		fmt.Fprintln(table, strings.Join(row(runs[name]), "\t"))
 	}
 	return table.Flush()
 }
+
+func row(runs []Amount) []string {
+	sorted := func(figure func(Amount) float64) (figures []float64) {
+		for _, run := range runs {
+			figures = append(figures, figure(run))
+		}
+		slices.Sort(figures)
+		return figures
+	}
+	middle, show := len(runs)/2, func(figure float64) string { return fmt.Sprintf(string(runs[0].Unit), figure) }
+	results := sorted(func(a Amount) float64 { return a.Result })
+	target, floor := sorted(func(a Amount) float64 { return a.Target })[middle], sorted(func(a Amount) float64 { return a.Floor })[middle]
+	shownFloor, ratio, verdict := "-", "-", "met"
+	if floor != 0 {
+		shownFloor, ratio = show(floor), fmt.Sprintf("%.2f", results[middle]/floor)
+	}
+	if flawed := slices.IndexFunc(runs, func(a Amount) bool { return a.flaw != "" }); flawed >= 0 {
+		verdict = "missed: " + runs[flawed].flaw
+	} else if results[middle] > target {
+		verdict = "missed"
+	}
+	return []string{runs[0].Name, strconv.Itoa(len(runs)), show(results[middle]), show(slices.Max(results)), show(target), shownFloor, ratio, verdict}
+}
+
+// IsFirstRun is for what a repeated benchmark measures only once.
+func IsFirstRun(b *testing.B) bool { return strings.HasSuffix(b.Name(), "/1") }

@@ -86,7 +86,8 @@ func (in *Instance) Direct(who Login, name, port string) (wire.Target, error) {
 		service = in.SentinelService()
 	}
 	trust, err := in.clientTLS(in.NS.Hostname(service))
-	return wire.Target{Mode: wire.Plain, Address: net.JoinHostPort(ip, in.port(port)), TLS: trust}.As(who.Username, who.Password), err
+	target := wire.Target{Mode: wire.Plain, Address: net.JoinHostPort(ip, in.port(port)), TLS: trust, Unforwarded: port == ServerPort}
+	return target.As(who.Username, who.Password), err
 }
 
 // Ask runs a command on one member, and returns the flattened reply.

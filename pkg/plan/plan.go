@@ -85,6 +85,8 @@ type (
 	}
 	// Label sets the pod's role label, or removes it.
 	Label struct{ Role api.Role }
+	// Route points the open client Service at the pod by name, until the labels have followed.
+	Route struct{}
 	// DeletePod lets the StatefulSet make the pod anew.
 	DeletePod struct {
 		// Force does not wait for a kubelet that will never answer.
@@ -113,6 +115,7 @@ type (
 
 func (Order) isAction()               {}
 func (Label) isAction()               {}
+func (Route) isAction()               {}
 func (DeletePod) isAction()           {}
 func (DeleteClaim) isAction()         {}
 func (Resize) isAction()              {}

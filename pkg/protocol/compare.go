@@ -63,7 +63,7 @@ func sameNode(a, b ClusterNode) bool {
 
 func sameGroup(a, b GroupView) bool {
 	return a.Name == b.Name && a.Primary == b.Primary && a.Epoch == b.Epoch && a.Healthy == b.Healthy && a.FailingOver == b.FailingOver &&
-		a.Unlinked == b.Unlinked &&
+		a.Unlinked == b.Unlinked && a.Choice == b.Choice &&
 		a.Peers == b.Peers && a.Strangers == b.Strangers &&
 		slices.Equal(a.Candidates, b.Candidates) && slices.Equal(a.Preferred, b.Preferred) && slices.Equal(a.Down, b.Down)
 }

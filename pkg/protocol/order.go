@@ -43,6 +43,8 @@ type Order struct {
 
 	// FailOver asks a Sentinel to replace a primary.
 	FailOver *FailOver `json:"failOver,omitempty"`
+	// Proclaim tells a Sentinel that the member which one of them chose is a primary now.
+	Proclaim *Proclaim `json:"proclaim,omitempty"`
 	// Register has an agent remember a group's primary.
 	Register *Register `json:"register,omitempty"`
 }
@@ -86,6 +88,12 @@ type Export struct {
 type FailOver struct {
 	Group string `json:"group"`
 	From  string `json:"from"`
+}
+
+// Proclaim is the order to take a failover as done. A Sentinel that knows of a later one ignores it.
+type Proclaim struct {
+	Group  string `json:"group"`
+	Choice Choice `json:"choice"`
 }
 
 // Heartbeat is a primary's request that a replica not take its place for one more failure timeout.

@@ -326,6 +326,8 @@ type GroupView struct {
 	// Unlinked is true when all that is amiss is that the Sentinel has no link to the primary, as after a few busy seconds.
 	// It still waits out the failure timeout from LastPong.
 	Unlinked bool `json:"unlinked,omitempty"`
+	// Choice is set while the Sentinel leads a failover, and has yet to see that the replica it chose is a primary.
+	Choice Choice `json:"choice,omitzero"`
 	// Candidates are the replicas that the Sentinel could promote, and Preferred those that asked to be.
 	Candidates []string `json:"candidates,omitempty"`
 	Preferred  []string `json:"preferred,omitempty"`
@@ -338,6 +340,12 @@ type GroupView struct {
 	// LastPong is how long ago the primary answered. It changes all the time, and so may Writer.
 	LastPong time.Duration `json:"lastPong,omitempty"`
 	Writer   Writer        `json:"writer,omitzero"`
+}
+
+// Choice is the member that a Sentinel promotes, and the epoch of that failover.
+type Choice struct {
+	Member string `json:"member"`
+	Epoch  int64  `json:"epoch"`
 }
 
 // Group finds a Sentinel's view of a group.

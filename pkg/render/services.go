@@ -155,5 +155,12 @@ func (in Instance) ClientServices(open bool) []*corev1.Service {
 	return services
 }
 
+// ClientServiceTo returns the main client Service, for the moment in which the role labels move to a pod.
+func (in Instance) ClientServiceTo(pod string) *corev1.Service {
+	service := in.ClientServices(true)[0]
+	service.Spec.Selector = map[string]string{api.LabelInstance: in.Name, appsv1.StatefulSetPodNameLabel: pod}
+	return service
+}
+
 // IsOpen reports whether a client Service routes to members.
 func IsOpen(service *corev1.Service) bool { return service.Spec.Selector[labelNowhere] == "" }

@@ -3,6 +3,7 @@ package valkey
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,6 +64,9 @@ func (c *Conn) Watched(ctx context.Context, group protocol.Group) (protocol.Grou
 			view.Preferred = append(view.Preferred, name)
 		}
 	}
+	if view.Choice, err = c.choice(ctx, group, primary, replicas); err != nil {
+		return view, false, err
+	}
 	slices.Sort(view.Candidates)
 	slices.Sort(view.Preferred)
 
@@ -79,6 +83,45 @@ func (c *Conn) Watched(ctx context.Context, group protocol.Group) (protocol.Grou
 	}
 	slices.SortFunc(view.Down, func(a, b protocol.Endpoint) int { return strings.Compare(a.String(), b.String()) })
 	return view, true, err
+}
+
+// choice returns the replica that the Sentinel is promoting. If it has only one to choose from, that is known as soon as it leads.
+func (c *Conn) choice(ctx context.Context, group protocol.Group, primary fields, replicas []fields) (protocol.Choice, error) {
+	if !slices.Contains([]string{"select_slave", "send_slaveof_noone", "wait_promotion"}, primary["failover-state"]) {
+		return protocol.Choice{}, nil
+	}
+	chosen := slices.IndexFunc(replicas, func(replica fields) bool { return len(replicas) == 1 || strings.Contains(replica["flags"], "promoted") })
+	if chosen < 0 {
+		return protocol.Choice{}, nil
+	}
+	id, err := c.text(ctx, "SENTINEL", "MYID")
+	if err != nil {
+		return protocol.Choice{}, err
+	}
+	// No reply has the failover's epoch, but the leader has voted for itself in it. A request for a vote in epoch 0 only shows the last.
+	reply, err := c.do(ctx, "SENTINEL", "IS-MASTER-DOWN-BY-ADDR", primary["ip"], primary["port"], "0", id)
+	if err != nil {
+		return protocol.Choice{}, err
+	}
+	vote, err := reply.ToArray()
+	if err != nil || len(vote) != 3 {
+		return protocol.Choice{}, err
+	}
+	if leader, err := vote[1].ToString(); err != nil || leader != id {
+		return protocol.Choice{}, err
+	}
+	epoch, err := vote[2].AsInt64()
+	return protocol.Choice{Member: protocol.NameAt(group.Members, replicas[chosen].endpoint("ip", "port")), Epoch: epoch}, err
+}
+
+// Proclaim tells the Sentinel of a group's primary as a peer would. It takes any sender for a peer, so the message names one that it knows.
+func (c *Conn) Proclaim(ctx context.Context, group string, primary protocol.Endpoint, epoch int64) error {
+	peers, err := c.records(ctx, "SENTINEL", "SENTINELS", group)
+	if err != nil || len(peers) == 0 {
+		return err
+	}
+	hello := fmt.Sprintf("%s,%s,%s,%d,%s,%s,%d,%[4]d", peers[0]["ip"], peers[0]["port"], peers[0]["runid"], epoch, group, primary.Host, primary.Port)
+	return c.run(ctx, "PUBLISH", "__sentinel__:hello", hello)
 }
 
 // ForceFailover has the Sentinel promote a replica without an election. The old primary must not be taking writes.

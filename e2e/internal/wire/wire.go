@@ -70,6 +70,8 @@ type Target struct {
 	SentinelPassword string
 	// Retry keeps the retries that go-redis makes by default, as an application would.
 	Retry bool
+	// Unforwarded fails a connection that the pod at Address passes on to another.
+	Unforwarded bool
 	// TLS is nil for plain text.
 	TLS *TLS
 }
@@ -137,6 +139,8 @@ type Ledger struct {
 	Timeout time.Duration
 	// Wait follows each write with WAIT, to record whether a replica has it.
 	Wait bool
+	// Reconnects repeats a write once, at once, if its connection was closed, and counts no error for that.
+	Reconnects bool
 	// Redial makes a new connection for each write, so that each one authenticates.
 	Redial bool
 	// Size is the least length of a value.

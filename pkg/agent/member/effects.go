@@ -47,6 +47,8 @@ func (a *agent) perform(e effect.Effect) {
 		loop.Go(l, 0, e.Then, func(context.Context) error { return a.start(e) })
 	case membercore.Send:
 		a.server.signal(e.Signal)
+	case membercore.Forward:
+		a.forwarder.Set(e.Route)
 	case membercore.Inspect:
 		loop.Go(l, 0, e.Then, func(context.Context) membercore.Symptoms { return a.server.symptoms() })
 	case membercore.ChangeVolume:

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"valkeeper.dev/valkeeper/pkg/internal/agent/forward"
 	"valkeeper.dev/valkeeper/pkg/internal/agent/membercore"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/valkey"
@@ -37,6 +38,10 @@ func (c *configurator) setGates(ctx context.Context, e membercore.SetGates) erro
 	defer g.mu.Unlock()
 	wanted := e.Gates.Options(e.Bundle)
 	maps.Copy(wanted, portOptions(g.ports, e.Gates.Open))
+	wanted["bind"] = "* -::*"
+	if e.Gates.Local {
+		wanted["bind"] = forward.Loopback + " -::1"
+	}
 	changes := maps.Clone(wanted)
 	maps.DeleteFunc(changes, func(name, value string) bool { return g.set[name] == value })
 	if len(changes) > 0 {

@@ -13,6 +13,7 @@ import (
 
 	"valkeeper.dev/valkeeper/pkg/agent/pod"
 	"valkeeper.dev/valkeeper/pkg/internal/agent/effect"
+	"valkeeper.dev/valkeeper/pkg/internal/agent/forward"
 	"valkeeper.dev/valkeeper/pkg/internal/agent/loop"
 	"valkeeper.dev/valkeeper/pkg/internal/agent/membercore"
 	"valkeeper.dev/valkeeper/pkg/internal/agent/volume"
@@ -23,11 +24,12 @@ import (
 // agent connects the core to the pod.
 type agent struct {
 	*loop.Loop
-	core   *membercore.Core
-	server *server
-	config *configurator
-	volume *volume.Volume
-	guard  *memoryGuard
+	core      *membercore.Core
+	server    *server
+	config    *configurator
+	volume    *volume.Volume
+	guard     *memoryGuard
+	forwarder *forward.Forwarder
 	// latest is for the goroutines that run beside the loop.
 	latest atomic.Pointer[status]
 }
@@ -67,12 +69,14 @@ func Run(ctx context.Context, p pod.Pod) error {
 	a := &agent{
 		Loop: loop.New(bundles, p.Log), core: membercore.New(identity, bundle, data.State(), time.Now()),
 		server: srv, config: &configurator{server: srv, identity: identity}, volume: data,
+		forwarder: forward.New(p.IPs, p.Log),
 	}
 	a.guard = newMemoryGuard(a)
 	if err := pod.Serve(ctx, a.api(), a, bundles, &a.Feed); err != nil {
 		return err
 	}
 	go a.guard.run()
+	defer a.forwarder.Close()
 	return a.Run(ctx, a.core, bundle, a.perform)
 }
 

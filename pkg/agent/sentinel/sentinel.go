@@ -67,6 +67,8 @@ func (a *agent) perform(e effect.Effect) {
 		loop.Go(a.Loop, 0, e.Then, func(ctx context.Context) sentinelcore.Polled { return a.poll(ctx, e.Groups) })
 	case sentinelcore.ForceFailover:
 		loop.Go(a.Loop, commandLimit, e.Then, func(ctx context.Context) error { return a.server.ForceFailover(ctx, e.Group) })
+	case sentinelcore.Proclaim:
+		loop.Go(a.Loop, commandLimit, e.Then, func(ctx context.Context) error { return a.server.Proclaim(ctx, e.Group, e.Primary, e.Epoch) })
 	case sentinelcore.SetDownAfter:
 		loop.Go(a.Loop, commandLimit, e.Then, func(ctx context.Context) error { return a.server.SetDownAfter(ctx, e.Group, e.Silence) })
 	case sentinelcore.Restart:

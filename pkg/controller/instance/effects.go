@@ -15,6 +15,7 @@ import (
 	"valkeeper.dev/valkeeper/pkg/names"
 	"valkeeper.dev/valkeeper/pkg/plan"
 	"valkeeper.dev/valkeeper/pkg/protocol"
+	"valkeeper.dev/valkeeper/pkg/render"
 )
 
 // effects makes the writes of the lifecycle's effects.
@@ -51,6 +52,13 @@ func (e effects) CloseServices(ctx context.Context, desired reconcile.Desired) r
 		}
 	}
 	return result
+}
+
+func (e effects) RouteTo(ctx context.Context, desired reconcile.Desired, pod string) error {
+	if existing, exists := e.service(e.key.Name); !exists || !render.IsOpen(existing) {
+		return nil
+	}
+	return e.applyServices(ctx, []*corev1.Service{e.instance(desired).ClientServiceTo(pod)}).Err()
 }
 
 // applyServices never makes a Service anew for the sake of its IP, which would cut off every client that has it.

@@ -102,6 +102,10 @@ func take(ctx context.Context, env *Env, seen observation, step plan.Step) error
 			term = m.Report.Copy.Term
 		}
 		return env.Pods.SetRole(ctx, m, action.Role, term)
+	case plan.Route:
+		if err := env.Effects.RouteTo(ctx, seen.desired(), m.Name); err != nil {
+			env.Log.Debug("leaving the route to the labels", zap.Error(err))
+		}
 	case plan.ClearPromote:
 		return env.Pods.ClearPromote(ctx, m)
 	case plan.ClearAcceptDataLoss:

@@ -210,6 +210,7 @@ func (a *agent) performForMember(e effect.Effect) {
 		if s != nil {
 			s.signal(e.Signal)
 		}
+	case membercore.Forward: // Only the server that a connection ends at acknowledges a write.
 	case membercore.Inspect:
 		resume(a, 0, e.Then)(s.symptoms())
 	case membercore.ChangeVolume:
@@ -297,6 +298,11 @@ func (a *agent) performForSentinel(e effect.Effect) {
 			err = s.forceFailover()
 		}
 		resume(a, wait, e.Then)(err)
+	case sentinelcore.Proclaim:
+		if s != nil && s.memory != nil {
+			s.hear(e.Primary, e.Epoch)
+		}
+		resume(a, wait, e.Then)(nil)
 	case sentinelcore.SetDownAfter:
 		err := errReset
 		if s != nil {

@@ -191,14 +191,19 @@ func (s *sentinel) hello() {
 	}
 	s.eachPeer(func(peer *sentinel) {
 		*peer.currentEpoch = max(*peer.currentEpoch, *s.currentEpoch)
-		if s.memory.ConfigEpoch <= peer.memory.ConfigEpoch {
-			return
-		}
-		peer.memory.ConfigEpoch = s.memory.ConfigEpoch
-		if peer.primary().member != s.memory.Primary.Host {
-			peer.switchTo(s.memory.Primary)
-		}
+		peer.hear(s.memory.Primary, s.memory.ConfigEpoch)
 	})
+}
+
+func (s *sentinel) hear(primary protocol.Endpoint, epoch int64) {
+	*s.currentEpoch = max(*s.currentEpoch, epoch)
+	if epoch <= s.memory.ConfigEpoch {
+		return
+	}
+	s.memory.ConfigEpoch = epoch
+	if s.primary().member != primary.Host {
+		s.switchTo(primary)
+	}
 }
 
 // switchTo starts every timer anew.
@@ -335,46 +340,4 @@ func (s *sentinel) correctReplicas() {
 			s.readInfo(known, srv)
 		}
 	}
-}
-
-// views is what valkey.Conn.Watched makes of the Sentinel's replies.
-func (s *sentinel) views(groups []protocol.Group) []protocol.GroupView {
-	if s.memory == nil || len(groups) == 0 {
-		return nil
-	}
-	primary, members := s.primary(), groups[0].Members
-	view := protocol.GroupView{
-		Name: s.group.Name, Primary: protocol.NameAt(members, s.memory.Primary), Epoch: s.memory.ConfigEpoch,
-		FailingOver: s.failover != nil, Healthy: true,
-	}
-	if primary.member == s.memory.Primary.Host {
-		isUp, isLinked := s.failover == nil && primary.primary && !s.isDown(primary), primary.connected || s.mayBeConnected(primary)
-		view.Healthy, view.Unlinked = isUp && isLinked, isUp && !isLinked
-		view.LastPong = s.w.since(primary.pongAt)
-	}
-	for _, known := range s.servers {
-		switch _, isMember := protocol.Find(members, known.member); {
-		case s.isDown(known):
-			view.Down = append(view.Down, endpointOf(known.member))
-		case known == primary:
-		case !isMember:
-			view.Strangers++
-		case known.connected && !known.primary && known.infoAt != never:
-			view.Candidates = append(view.Candidates, known.member)
-			if known.priority == valkey.PreferredPriority {
-				view.Preferred = append(view.Preferred, known.member)
-			}
-		}
-	}
-	s.eachPeer(func(*sentinel) { view.Peers++ })
-	return []protocol.GroupView{view}
-}
-
-// mayBeConnected reports whether a server that does not answer has closed no connection either.
-func (s *sentinel) mayBeConnected(known *watched) bool {
-	p := s.w.kube.pods[known.member]
-	if p == nil || p.node == nil || s.w.path(s.pod.node.host, p.node.host).rejects > 0 {
-		return false
-	}
-	return !s.w.connects(s.pod.node.host, p.node.host) || p.server != nil && p.server.alive && p.server.gates.Open && p.server.tls == s.tls
 }

@@ -20,6 +20,8 @@ type View struct {
 	ByMinority bool
 	// CutOff is true while most Sentinels do not answer. They may back the predecessor when it has restarted.
 	CutOff bool
+	// Chosen is true while a Sentinel that leads a failover waits to see this member as a primary.
+	Chosen bool
 	// OthersMayGrant is true while the Sentinels could be granting another member a lease.
 	OthersMayGrant bool
 	// Writer is the latest primary that the shard's witnesses have heard from: the Sentinels, or members of other shards.
@@ -52,6 +54,8 @@ const (
 	Resume
 	// Hold makes the server a replica of no one, when it is a primary that has no right to be.
 	Hold
+	// Proclaim tells the Sentinels that the member which one of them chose is a primary. They would see it up to a second later.
+	Proclaim
 )
 
 // Move is an action, whom it concerns, and why.
@@ -145,6 +149,8 @@ func (v View) judgeClaim(primary Member, hasPrimary bool) Move {
 		return Move{Hold, "", "it was promoted though another member's volume has writes that it lacks"}
 	case v.Named == v.Self && !v.Bound() && !v.predecessorMayRenew():
 		return Move{Confirm, "", "Sentinel promoted it when the primary stopped answering"}
+	case v.Chosen && v.Named != v.Self:
+		return Move{Proclaim, "", "a Sentinel has promoted it"}
 	case self.Stranded && !hasPrimary && v.Named != v.Self:
 		return Move{Hold, "", "no Sentinel confirmed its promotion"}
 	}

@@ -21,6 +21,17 @@ func (ss Sentinels) Latest() protocol.GroupView {
 	return latest
 }
 
+// ChoiceOf returns the failover in which a Sentinel is promoting the member, unless one of them knows of a later one.
+func (ss Sentinels) ChoiceOf(member string) (protocol.Choice, bool) {
+	var latest protocol.Choice
+	for _, view := range ss {
+		if view.Choice.Epoch > latest.Epoch {
+			latest = view.Choice
+		}
+	}
+	return latest, latest.Member == member && latest.Epoch > ss.Latest().Epoch
+}
+
 // Writer returns the latest record that any primary has registered with the Sentinels.
 func (ss Sentinels) Writer() protocol.Writer {
 	var latest protocol.Writer

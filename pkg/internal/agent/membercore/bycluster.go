@@ -54,6 +54,7 @@ func (byCluster) addElectionGates(m *member, g *Gates) {
 	if m.founding {
 		g.NodeTimeout = foundingNodeTimeout
 	}
+	g.PingInterval = m.pingInterval()
 	// The bus can demote a primary, and elect it again, before its agent has polled.
 	mayBeDemoted := m.role == rolePrimary && m.bundle.Persistent
 	// A replica that was cut off would stand for election before its agent had heard what it missed.
@@ -67,9 +68,23 @@ func (byCluster) addElectionGates(m *member, g *Gates) {
 	g.AnyLinkAge = m.out.Within(validityFactor*timeout, busyAt)
 }
 
+// pingInterval shortens a failover, since the node timeout counts from the first ping that gets no answer. That goes for the
+// old primary's own fence too. It grows with the cluster, so that a node sends about as many pings at any size.
+func (m *member) pingInterval() time.Duration {
+	const perNode = 50 * time.Millisecond
+	// The option is a hidden one, which a later release may lack.
+	if major := m.Version.Major(); major != 8 && major != 9 {
+		return 0
+	}
+	return min(perNode*time.Duration(max(len(m.bundle.Members), 1)), m.bundle.FailureTimeout/2)
+}
+
 func (byCluster) spellGates(g Gates, options map[string]string, user func(name, fallback string)) {
 	options["cluster-node-timeout"] = strconv.FormatInt(g.NodeTimeout.Milliseconds(), 10)
 	options["cluster-replica-no-failover"] = yesNo(g.NoElection)
+	if g.PingInterval != 0 {
+		user("cluster-ping-interval", strconv.FormatInt(g.PingInterval.Milliseconds(), 10))
+	}
 	user("cluster-replica-validity-factor", strconv.Itoa(validityFactor))
 	if g.AnyLinkAge {
 		options["cluster-replica-validity-factor"] = "0"

@@ -40,6 +40,7 @@ func (s bySentinel) consult(m *member) ([]protocol.Member, func(*election.View, 
 		view.Named, view.Disputed, view.Writer = views.Latest().Primary, !views.Agree(len(sentinels)), views.Writer()
 		view.ByMinority = m.bundle.Fencing && !views.MostName(view.Named, len(sentinels))
 		view.CutOff = 2*len(views) <= len(sentinels)
+		_, view.Chosen = views.ChoiceOf(m.Name)
 		view.OthersMayGrant = m.bundle.Fencing && views.MayVouchForAnother(m.Name, len(sentinels), groupOf(m.bundle).Quorum)
 	}
 }
@@ -109,7 +110,34 @@ func willingSentinel(m *member, sentinels shard, primary string) (protocol.Membe
 }
 
 func orderFailover(m *member, sentinel protocol.Member, from string) effect.Task {
-	return m.order(sentinel, protocol.Order{FailOver: &protocol.FailOver{Group: groupOf(m.bundle).Name, From: from}}, time.Second)
+	order := m.order(sentinel, protocol.Order{FailOver: &protocol.FailOver{Group: groupOf(m.bundle).Name, From: from}}, time.Second)
+	if len(m.others) > 1 {
+		return order
+	}
+	// The Sentinel has no other to choose, and would take three ticks of its timer to do the same. The fence stays up.
+	return effect.InOrder(order, m.command(Server.Lead), effect.Do(m.syncSoon))
+}
+
+// proclaim spares the Sentinels the wait for their leader's next look at this member.
+func proclaim(m *member) effect.Task {
+	return m.withPeers(m.bundle.Sentinels, func(answers shard) effect.Task {
+		group := groupOf(m.bundle).Name
+		choice, isChosen := effect.GroupViews(answers, group).ChoiceOf(m.Name)
+		if !isChosen || !m.server.info.Primary {
+			return effect.Nothing
+		}
+		answering := slices.DeleteFunc(slices.Clone(m.bundle.Sentinels), func(s protocol.Member) bool { return answers.Find(s.Name).Report == nil })
+		return func(done func(error)) {
+			m.out.Emit(effect.SendOrder{
+				Peers: answering, Keys: m.bundle.Keys, Order: protocol.Order{Proclaim: &protocol.Proclaim{Group: group, Choice: choice}}, Timeout: restingTick,
+				Then: func(errs []error) {
+					m.syncWanted = m.syncWanted || slices.Contains(errs, nil) && m.replica.proclaimed != choice
+					m.replica.proclaimed = choice
+					done(nil)
+				},
+			})
+		}
+	})
 }
 
 // completeGrant asks the Sentinels when a replica has not granted the lease. It also asks after a gap in the lease, since

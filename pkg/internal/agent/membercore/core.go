@@ -4,8 +4,8 @@
 // Sentinel promotes it. The port opens once the member is the confirmed primary, or has synced from it. Who may be the
 // primary is decided in pkg/plan/election.
 //
-// The core runs one job at a time: a start, a sync, an order, a stage of a handover or the shutdown. See nextJob. Four parts
-// run beside the jobs, because they must not wait for one: the lease, the gates, the witnesses and the watchdog.
+// The core runs one job at a time: a start, a sync, an order, a stage of a handover or the shutdown. See nextJob. Five parts
+// run beside the jobs, because they must not wait for one: the lease, the gates, forwarding, the witnesses and the watchdog.
 package membercore
 
 import (
@@ -80,7 +80,7 @@ func (c *Core) handle(event effect.Event) {
 		c.setBundle(e.Bundle)
 		c.syncSoon()
 	case effect.Changed:
-		c.changedAt = c.out.Now
+		c.changedAt, c.forwarding.askAt = c.out.Now, time.Time{}
 		c.syncSoon()
 	case effect.Terminate:
 		c.shutdown.begin()
@@ -115,6 +115,7 @@ func (c *Core) advance() bool {
 	if c.process.stage == ended {
 		return false
 	}
+	c.syncForwarding()
 	if c.polls.Expire(&c.out) || c.syncGates() {
 		return true
 	}

@@ -14,6 +14,8 @@ const gateRetry = 200 * time.Millisecond
 type Gates struct {
 	// Open is true when the client port listens.
 	Open bool
+	// Local is true when it does so on loopback only, since the agent forwards what comes to the pod.
+	Local bool
 	// Fenced is true when the server refuses every write. A cluster's server fences itself.
 	Fenced bool
 	// Priority is the replica-priority by which Sentinel chooses.
@@ -21,11 +23,13 @@ type Gates struct {
 	// NoElection keeps a cluster's replica from standing for election. AnyLinkAge lets it stand however long its link was down.
 	NoElection, AnyLinkAge bool
 	NodeTimeout            time.Duration
+	// PingInterval is how often a cluster node pings each other one. Zero leaves that to the server.
+	PingInterval time.Duration
 	// SnapshotLoad is the value of repl-diskless-load.
 	SnapshotLoad string
 }
 
-// Options spells the gates as server options, but for Open. Which ports that stands for follows the server's certificate,
+// Options spells the gates as server options, but for Open and Local. Which ports those stand for follows the server's certificate,
 // which may be behind the bundle.
 func (g Gates) Options(bundle *protocol.Bundle) map[string]string {
 	options := map[string]string{"repl-diskless-load": g.SnapshotLoad}
@@ -70,7 +74,7 @@ func (m *member) wantsFence() bool {
 func (m *member) wantsOpen() bool {
 	mayServe := m.replica.mayServe
 	if m.role == rolePrimary {
-		mayServe = m.primary.recorded || m.gates.open
+		mayServe = (m.primary.recorded || m.gates.open) && !m.primary.pause.succeeded()
 	}
 	turnsClientsAway := m.out.Within(unacknowledgedLimit, m.replica.demotion.at)
 	hasAccounts := m.configured.Generation != 0
@@ -79,6 +83,7 @@ func (m *member) wantsOpen() bool {
 
 func (m *member) wantedGates() Gates {
 	g := Gates{Open: m.wantsOpen(), Fenced: m.wantsFence(), SnapshotLoad: m.snapshotLoad()}
+	g.Local = g.Open && m.wantsForwarding()
 	m.authority.addElectionGates(m, &g)
 	return g
 }
@@ -118,11 +123,13 @@ func (m *member) emitGates(wanted Gates) {
 	}
 	// Peers must hear that writes may be acknowledged before any is, and that none is only once that is so.
 	g.fenced = g.fenced && wanted.Fenced
-	g.dropClients = g.dropClients || g.open && !wanted.Open
+	g.dropClients = g.dropClients || g.open && (!wanted.Open || wanted.Local && !g.set.Local)
+	// A client that is dropped calls again at once, so the agent takes the ports first.
+	dropsNow := g.dropClients && (m.forwarding.active() || !m.wantsForwarding())
 	g.inFlight, g.setFor = true, nil // If the command fails, it may or may not have been run.
 	m.out.Emit(SetGates{
-		Gates: wanted, Bundle: bundle, DropClients: g.dropClients, Timeout: m.timeout(),
-		Then: awaiting(&m.server, m.onGatesSet(wanted, bundle, g.dropClients)),
+		Gates: wanted, Bundle: bundle, DropClients: dropsNow, Timeout: m.timeout(),
+		Then: awaiting(&m.server, m.onGatesSet(wanted, bundle, dropsNow)),
 	})
 }
 

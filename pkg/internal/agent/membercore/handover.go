@@ -195,7 +195,7 @@ func (h *handover) awaitPromotion() effect.Task {
 	if !h.server.info.Primary {
 		return effect.Nothing
 	}
-	h.pollAt = h.out.Now.Add(alertTick / 2)
+	h.pollAt = h.out.Now.Add(alertTick / 4)
 	return effect.Regardless(h.election.syncRole) // The next poll tries again.
 }
 

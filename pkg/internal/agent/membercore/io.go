@@ -6,6 +6,7 @@ import (
 
 	"valkeeper.dev/valkeeper/pkg/agent/pod"
 	"valkeeper.dev/valkeeper/pkg/internal/agent/effect"
+	"valkeeper.dev/valkeeper/pkg/internal/agent/forward"
 	"valkeeper.dev/valkeeper/pkg/internal/agent/volume"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/slots"
@@ -188,6 +189,11 @@ type (
 	Send struct {
 		effect.Out
 		Signal Signal
+	}
+	// Forward has the agent take the pod's client ports and pass connections on. The zero route ends that.
+	Forward struct {
+		effect.Out
+		Route forward.Route
 	}
 	// Inspect asks the kernel and the connection about a server that may have stalled.
 	Inspect struct {

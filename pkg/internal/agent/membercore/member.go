@@ -36,6 +36,7 @@ type member struct {
 	stall      stall
 	hold       hold
 	gates      gates
+	forwarding forwarding
 	configured Configured
 
 	// copy is the data that the server holds, and stream the replication ID that copy.Term was learnt or begun for.

@@ -21,6 +21,8 @@ type pause struct {
 	// unresolved is true while the successor that it paused for may have taken over.
 	unresolved bool
 	successor  string
+	// taken is true once the primary has seen its successor confirmed.
+	taken bool
 }
 
 // revocation is the latest term that the member has promised the operator not to hand over to. It outlasts the member's own
@@ -31,6 +33,9 @@ type revocation struct {
 }
 
 func (p pause) active() bool { return !p.until.IsZero() }
+
+// succeeded reports whether the primary holds writes for a successor that has taken over.
+func (p pause) succeeded() bool { return p.active() && p.taken }
 
 // endedBefore reports whether the primary is not paused, and has not begun a pause since the given time.
 func (p pause) endedBefore(t time.Time) bool { return !p.active() && !t.Before(p.at) }
@@ -61,7 +66,7 @@ func (m *member) pauseForSuccessor(request protocol.PauseRequest) effect.Task {
 		giveUpLease := effect.Do(func() {
 			p := &m.primary
 			p.pause.at, p.pause.until, p.pause.unresolved = m.out.Now, m.out.Now.Add(pauseLimit), true
-			p.pause.successor = request.Successor
+			p.pause.successor, p.pause.taken = request.Successor, false
 			p.lease = lease{}
 			m.publish()
 		})

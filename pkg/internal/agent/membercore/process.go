@@ -63,6 +63,7 @@ type process struct {
 	// beforeExit finishes the volume once the server has ended.
 	beforeExit func(*volume.Volume) error
 	exitErr    error
+	exitedAt   time.Time
 }
 
 func (p *process) needsAttention() bool {
@@ -72,6 +73,8 @@ func (p *process) needsAttention() bool {
 func (p *process) nextJob() effect.Task {
 	hasServed := p.stage >= running && p.upload == nil
 	switch {
+	case p.stage == lingering && p.wantsForwarding():
+		return p.when(p.exitedAt.Add(forwardingLinger), p.end(p.exitErr))
 	case p.stage == lingering:
 		return p.when(p.dueAt, p.end(p.exitErr))
 	case p.restoreRestarted():
@@ -260,7 +263,10 @@ func (p *process) publishExit(volumeIsKnown bool) effect.Task {
 	if volumeIsKnown {
 		p.copy = p.volume.Copy
 	}
-	p.stage, p.dueAt = lingering, time.Time{}
+	p.stage, p.dueAt, p.exitedAt = lingering, time.Time{}, p.out.Now
+	if wasPrimary && !p.authority.traits().redirectsClients {
+		p.replica.demotion = demotion{at: p.out.Now}
+	}
 	p.publish()
 	if !wasPrimary {
 		return effect.Nothing

@@ -12,7 +12,8 @@ import (
 // Ready reports whether Services should route to a member. A replica stays ready when it loses its primary, so that it can
 // serve the moment it is promoted. One that skipped commands does not, so that its budget keeps a drain from taking the primary.
 func Ready(report *protocol.Report) bool {
-	return report.State == protocol.Running && report.Open && !report.Copy.Skipped && (report.Cluster == nil || report.Cluster.OK)
+	forwards := report.Demoted && report.Linked
+	return report.State == protocol.Running && (report.Open || forwards) && !report.Copy.Skipped && (report.Cluster == nil || report.Cluster.OK)
 }
 
 // LastPoll returns the server's last INFO, and when that came.

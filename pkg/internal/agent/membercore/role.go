@@ -67,6 +67,8 @@ type replica struct {
 	registeredTerm int64
 	// wantsElection is the member's latest request to be promoted.
 	wantsElection electionRequest
+	// proclaimed is the last failover that it has told the Sentinels of.
+	proclaimed protocol.Choice
 	// preferred is true while it asks Sentinel to choose it over the other replicas.
 	preferred bool
 	takeovers attempts
@@ -104,8 +106,8 @@ func (m *member) becomeReplica() {
 }
 
 const (
-	// routeDelay is how long the nodes take to route by a new role label.
-	routeDelay = time.Second
+	// routeDelay is how long the nodes take to route by a new role label. kube-proxy updates at most once a second.
+	routeDelay = 1500 * time.Millisecond
 	// unacknowledgedLimit opens a demoted primary's port when there is no operator.
 	unacknowledgedLimit = 5 * time.Second
 )
@@ -123,5 +125,5 @@ func (d *demotion) acknowledge(now time.Time) {
 func (d demotion) unacknowledged() bool { return !d.at.IsZero() && d.acknowledgedAt.IsZero() }
 
 func (d demotion) over(now time.Time) bool {
-	return !d.acknowledgedAt.IsZero() && now.Sub(d.acknowledgedAt) > routeDelay
+	return !d.acknowledgedAt.IsZero() && now.Sub(d.acknowledgedAt) >= routeDelay
 }

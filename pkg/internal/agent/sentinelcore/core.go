@@ -207,6 +207,8 @@ func (c *Core) carryOut(order protocol.Order, answer func(error)) {
 		answer(nil)
 	case order.FailOver != nil:
 		c.failOver(*order.FailOver, answer)
+	case order.Proclaim != nil:
+		c.proclaim(*order.Proclaim, answer)
 	default:
 		answer(protocol.Refuse("a Sentinel does not know the order"))
 	}
@@ -238,4 +240,14 @@ func (c *Core) failOver(order protocol.FailOver, answer func(error)) {
 			c.freshReport(func(*protocol.Report) { answer(err) })
 		}})
 	})
+}
+
+func (c *Core) proclaim(order protocol.Proclaim, answer func(error)) {
+	for _, group := range c.bundle.Groups {
+		if primary, isMember := protocol.Find(group.Members, order.Choice.Member); isMember && group.Name == order.Group {
+			c.out.Emit(Proclaim{Group: group.Name, Primary: primary.Endpoint, Epoch: order.Choice.Epoch, Then: answer})
+			return
+		}
+	}
+	answer(protocol.Refuse("%s is no member of %s", order.Choice.Member, order.Group))
 }

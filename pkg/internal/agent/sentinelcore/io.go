@@ -29,6 +29,14 @@ type (
 		Group string
 		Then  func(error)
 	}
+	// Proclaim tells the Sentinel of a primary that was chosen in an epoch.
+	Proclaim struct {
+		effect.Out
+		Group   string
+		Primary protocol.Endpoint
+		Epoch   int64
+		Then    func(error)
+	}
 	// SetDownAfter changes how long a group's servers may be silent.
 	SetDownAfter struct {
 		effect.Out

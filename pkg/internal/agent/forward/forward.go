@@ -1,0 +1,184 @@
+// Package forward passes the connections that still come to a former primary on to its successor.
+package forward
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"valkeeper.dev/valkeeper/pkg/protocol"
+)
+
+// Loopback is where the pod's own server listens meanwhile, if it is open.
+const Loopback = "127.0.0.1"
+
+const (
+	// mostConnections is the server's own default for maxclients.
+	mostConnections = 10_000
+	dialLimit       = time.Second
+	acceptRetry     = 10 * time.Millisecond
+	// drainLimit is how long the replies to requests that have been passed on may take, once forwarding ends.
+	drainLimit = time.Second
+)
+
+// Route says what to forward, and where to.
+type Route struct {
+	Ports protocol.Ports
+	// Primary is the successor's address. While it is empty, clients wait.
+	Primary string
+	// Pod and Host are the names under which a caller means this very member.
+	Pod, Host string
+}
+
+// Forwarder holds the pod's client ports for as long as it has a route. Its methods are for one goroutine.
+type Forwarder struct {
+	ips []string
+	log *zap.Logger
+
+	ports     protocol.Ports
+	listeners []net.Listener
+	places    chan struct{}
+	running   sync.WaitGroup
+
+	mu  sync.Mutex
+	leg *leg
+}
+
+// leg is the time in which connections go to one primary. They all end with it.
+type leg struct {
+	ctx context.Context
+	end context.CancelFunc
+	// named lacks the primary. primary may be read once found is closed.
+	named   Route
+	found   chan struct{}
+	primary string
+}
+
+// New returns a forwarder for the pod's addresses.
+func New(ips []string, log *zap.Logger) *Forwarder {
+	return &Forwarder{ips: ips, log: log, places: make(chan struct{}, mostConnections), leg: newLeg(Route{})}
+}
+
+func newLeg(named Route) *leg {
+	ctx, end := context.WithCancel(context.Background())
+	return &leg{ctx: ctx, end: end, named: named, found: make(chan struct{})}
+}
+
+// Set changes the route. When it returns, the ports that the route lacks are free.
+func (f *Forwarder) Set(route Route) {
+	named := route
+	named.Primary = ""
+	f.mu.Lock()
+	if f.leg.named != named || f.leg.primary != "" && f.leg.primary != route.Primary {
+		f.leg.end()
+		f.leg = newLeg(named)
+	}
+	if f.leg.primary != route.Primary {
+		f.leg.primary = route.Primary
+		close(f.leg.found)
+	}
+	f.mu.Unlock()
+	if route.Ports != f.ports {
+		f.listen(route.Ports)
+	}
+}
+
+// Close ends forwarding, and waits for the last replies.
+func (f *Forwarder) Close() {
+	f.Set(Route{})
+	f.running.Wait()
+}
+
+func (f *Forwarder) listen(ports protocol.Ports) {
+	for _, listener := range f.listeners {
+		_ = listener.Close()
+	}
+	f.ports, f.listeners = ports, nil
+	for _, ip := range f.ips {
+		for _, port := range ports.List() {
+			listener, err := net.Listen("tcp", net.JoinHostPort(ip, strconv.Itoa(port)))
+			if err != nil {
+				f.log.Warn("clients are refused until their route has moved", zap.Error(err))
+				continue
+			}
+			f.listeners = append(f.listeners, listener)
+			f.running.Go(func() { f.accept(listener.(*net.TCPListener), port) })
+		}
+	}
+}
+
+func (f *Forwarder) accept(listener *net.TCPListener, port int) {
+	for {
+		client, err := listener.AcceptTCP()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			time.Sleep(acceptRetry)
+			continue
+		}
+		f.mu.Lock()
+		current := f.leg
+		f.mu.Unlock()
+		if current.named == (Route{}) {
+			_ = client.Close()
+			continue
+		}
+		select {
+		case f.places <- struct{}{}:
+			f.running.Go(func() {
+				current.serve(client, port)
+				<-f.places
+			})
+		default:
+			_ = client.Close()
+		}
+	}
+}
+
+// serve takes no request once the leg has ended, and still delivers the replies to those that it has passed on. So a client
+// that repeats what got no reply repeats nothing that was run.
+func (l *leg) serve(client *net.TCPConn, port int) {
+	defer func() { _ = client.Close() }()
+	defer context.AfterFunc(l.ctx, func() {
+		_ = client.SetReadDeadline(time.Now())
+		_ = client.SetWriteDeadline(time.Now().Add(drainLimit))
+	})()
+	caller := newCaller(client, l.named, port == l.named.Ports.TLS)
+	if caller.identify() != nil {
+		return
+	}
+	server, err := l.dial(caller, port)
+	if err != nil {
+		return
+	}
+	defer func() { _ = server.Close() }()
+	defer context.AfterFunc(l.ctx, func() { _ = server.SetDeadline(time.Now().Add(drainLimit)) })()
+	go func() {
+		_ = caller.copyTo(server) // However it ends, the server closes once it has answered.
+		_ = server.CloseWrite()
+	}()
+	_, _ = io.Copy(client, server)
+}
+
+func (l *leg) dial(from *caller, port int) (*net.TCPConn, error) {
+	host := Loopback
+	if !from.meansMember {
+		select {
+		case <-l.found:
+			host = l.primary
+		case <-l.ctx.Done():
+			return nil, l.ctx.Err()
+		}
+	}
+	conn, err := (&net.Dialer{Timeout: dialLimit}).DialContext(l.ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(port)))
+	if err != nil {
+		return nil, err
+	}
+	return conn.(*net.TCPConn), nil
+}
