@@ -74,7 +74,7 @@ func (j *job) restoreShard(ctx context.Context, from source, shard Shard, loader
 	snapshot, sink := io.Pipe()
 	var reading errgroup.Group
 	reading.Go(func() error {
-		// The member loads only a stream that ends without an error, so it never loads a file that fails here.
+		// The member keeps only a stream that ends without an error, so it never serves a file that fails here.
 		err := unpack(sink, io.TeeReader(body, watchdog), shard, from.plain, report.Version)
 		watchdog.disarm() // The server may take long to load.
 		defer sink.CloseWithError(err)

@@ -52,7 +52,7 @@ func (j *job) spread(ctx context.Context, files []string, loaders []*protocol.Li
 	converted := newConversion(shards, oldest)
 	leftOut, err := j.convert(ctx, converted, files, watchdog)
 	watchdog.disarm() // The servers may take long to load.
-	// A member loads only a stream that ends without an error, so none loads anything unless every file was sound.
+	// A member keeps only a stream that ends without an error, so none keeps anything unless every file was sound.
 	var ending error
 	if err != nil {
 		ending = errAbandoned

@@ -4,7 +4,6 @@ package member
 import (
 	"context"
 	"crypto/rand"
-	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -53,6 +52,7 @@ func Run(ctx context.Context, p pod.Pod) error {
 		return err
 	}
 	bundle := bundles.Current()
+	_ = os.Remove(pipePath(p)) // One that a killed agent has left would pass for a snapshot.
 	// The volume is read before the first report: a peer that saw no copy here might take the role on an older one.
 	data, err := volume.Open(volume.Dir(p.DataDir), bundle.Persistent)
 	if err != nil {
@@ -138,21 +138,4 @@ func dial(ctx context.Context, to protocol.Endpoint, limit time.Duration) error 
 		return protocol.Refuse("%v", err)
 	}
 	return conn.Close()
-}
-
-// receive takes a snapshot from the restore's Job, and answers once the server has loaded it.
-func (a *agent) receive(ctx context.Context, load protocol.Load, snapshot io.Reader) error {
-	tell := func(step membercore.UploadStep) error {
-		_, err := loop.Ask[membercore.Upload, struct{}](context.WithoutCancel(ctx), a.Loop, membercore.Upload{Step: step, Load: load})
-		return err
-	}
-	if err := tell(membercore.UploadBegins); err != nil {
-		return err
-	}
-	if err := a.server.dir.Receive(snapshot, a.Bundles.Current().Persistent); err != nil {
-		_ = a.server.dir.Remove(volume.IncomingFile) // It only takes up space.
-		_ = tell(membercore.UploadFailed)            // That cannot be refused.
-		return err
-	}
-	return tell(membercore.UploadEnded)
 }

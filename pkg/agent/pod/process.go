@@ -148,3 +148,13 @@ func (t *tail) Write(p []byte) (int, error) {
 	t.logged.Raise()
 	return len(p), nil
 }
+
+// HasEnded reports whether Done is closed.
+func (p *Process) HasEnded() bool {
+	select {
+	case <-p.Done:
+		return true
+	default:
+		return false
+	}
+}

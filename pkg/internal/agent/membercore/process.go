@@ -56,7 +56,8 @@ type process struct {
 	// mayRepair is true once a person has allowed the damage to be cut out of the only copy.
 	mayRepair bool
 	// upload is the restore's snapshot that is being loaded.
-	upload *UploadRequest
+	upload       *UploadRequest
+	uploadIsOver bool
 
 	// exit is an end of the server that is still to be handled.
 	exit *ServerExited
@@ -82,6 +83,8 @@ func (p *process) nextJob() effect.Task {
 		return p.end(nil)
 	case p.stopping() && !hasServed:
 		return p.end(nil) // The server has changed nothing yet, and would put off a SIGTERM until it had loaded.
+	case p.upload != nil && !p.uploadIsOver && (p.exit != nil || p.stage == running):
+		return nil // Only the end of the upload shows whether the server was given the right bytes.
 	case p.exit != nil && hasServed:
 		return p.announceExit()
 	case p.exit != nil:

@@ -27,11 +27,14 @@ type UploadStep int
 
 // The steps of an upload.
 const (
-	// UploadBegins asks whether the snapshot may be written to volume.IncomingFile.
+	// UploadBegins asks whether the member waits for the snapshot.
 	UploadBegins UploadStep = iota
-	UploadFailed
-	// UploadEnded is answered once the server has loaded the snapshot, or has refused it.
+	// UploadReadable starts the server on volume.IncomingFile, which may be a pipe. It is answered once the upload is over, and
+	// the server has loaded the snapshot or has refused it.
+	UploadReadable
+	// UploadEnded says that the whole snapshot has come and has passed the Job's checks. Until then nothing that is loaded counts.
 	UploadEnded
+	UploadFailed
 )
 
 // restoreRestarted reports whether the member is part of an attempt that has been given up.
@@ -62,9 +65,18 @@ func (p *process) acceptUpload(request UploadRequest) {
 			return
 		}
 		p.setLoad(protocol.Loading)
-	case UploadFailed:
-		p.setLoad(protocol.AwaitingLoad)
+		p.uploadIsOver = false
 	case UploadEnded:
+		p.uploadIsOver = true
+	case UploadFailed:
+		p.uploadIsOver = true
+		if p.upload == nil {
+			p.setLoad(protocol.AwaitingLoad)
+		} else {
+			p.failure.Problem = "its upload broke off"
+			p.out.Emit(Send{Signal: Kill})
+		}
+	case UploadReadable:
 		if p.stage == unstarted && p.restore.Load == protocol.Loading {
 			p.upload = &request
 			return
@@ -104,14 +116,15 @@ func (p *process) finishUpload() effect.Task {
 		return effect.InOrder(p.dropForeignSlots(), p.beginCluster(wanted.Without(owned)), p.poll)
 	})
 	persistent := p.bundle.Persistent
-	discardSnapshot := p.changeVolume(func(v *volume.Volume) error {
-		if !persistent {
-			v.Discard(volume.SnapshotFile) // Nothing starts from it.
+	settleSnapshot := p.changeVolume(func(v *volume.Volume) error {
+		if persistent {
+			return v.KeepReceived()
 		}
+		v.Discard(volume.SnapshotFile) // Nothing starts from it.
 		return nil
 	})
 	return func(done func(error)) {
-		effect.InOrder(p.poll, takeSlots, discardSnapshot)(func(err error) {
+		effect.InOrder(p.poll, takeSlots, settleSnapshot)(func(err error) {
 			switch {
 			case p.failure.Problem != "":
 				p.stage = terminating // The exit leads to refuseUpload.

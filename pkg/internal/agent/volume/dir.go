@@ -77,6 +77,9 @@ func (d Dir) Rename(from, to string) error {
 
 // SnapshotHeader implements Disk.
 func (d Dir) SnapshotHeader() valkey.SnapshotHeader {
+	if info, err := os.Stat(d.path(SnapshotFile)); err != nil || !info.Mode().IsRegular() {
+		return valkey.SnapshotHeader{} // What is read from a pipe, the server would lack.
+	}
 	file, err := os.Open(d.path(SnapshotFile))
 	if err != nil {
 		return valkey.SnapshotHeader{}
@@ -107,19 +110,20 @@ func (d Dir) RemoveTemporaryFiles() {
 	}
 }
 
-// Receive stores a snapshot as IncomingFile. One that no restart will read is not flushed to the disk.
-func (d Dir) Receive(snapshot io.Reader, persistent bool) error {
-	file, err := os.OpenFile(d.path(IncomingFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o660)
+// Receive stores a snapshot as ReceivedFile.
+func (d Dir) Receive(snapshot io.Reader) error {
+	file, err := os.OpenFile(d.path(ReceivedFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o660)
 	if err != nil {
 		return err
 	}
 	buffered := bufio.NewWriterSize(struct{ io.Writer }{file}, 256<<10)
 	_, err = buffered.ReadFrom(snapshot)
-	err = errors.Join(err, buffered.Flush())
-	if err == nil && persistent {
-		err = file.Sync()
-	}
-	return errors.Join(err, file.Close())
+	return errors.Join(err, buffered.Flush(), file.Sync(), file.Close())
+}
+
+// LinkIncoming makes IncomingFile a link to a path.
+func (d Dir) LinkIncoming(target string) error {
+	return errors.Join(d.Remove(IncomingFile), os.Symlink(target, d.path(IncomingFile)))
 }
 
 // Used returns the size of all its files.

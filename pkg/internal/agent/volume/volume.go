@@ -23,7 +23,9 @@ const (
 	AOFManifest  = AOFDir + "/appendonly.aof.manifest"
 	NodesFile    = "nodes.conf"
 	DamagedDir   = "damaged"
+	// IncomingFile is a restore's snapshot, or a link to the pipe through which it comes. ReceivedFile keeps what has come.
 	IncomingFile = "incoming.rdb"
+	ReceivedFile = "received.rdb"
 )
 
 var serverFiles = []string{AOFDir, SnapshotFile, NodesFile}
@@ -247,14 +249,14 @@ func (v *Volume) JoinRestore(restore *protocol.Restore) error {
 
 // Wipe empties the volume for an attempt at a restore.
 func (v *Volume) Wipe(attempt int64) error {
-	if err := errors.Join(v.removeData(), v.disk.Remove(IncomingFile)); err != nil {
+	if err := errors.Join(v.removeData(), v.disk.Remove(IncomingFile), v.disk.Remove(ReceivedFile)); err != nil {
 		return err
 	}
 	v.wasPrimary = false
 	return v.write(Record{Restore: attempt})
 }
 
-// AdoptIncoming makes the received snapshot the volume's copy. The node's identity goes too: a server drops the keys of
+// AdoptIncoming makes the incoming snapshot the volume's copy. The node's identity goes too: a server drops the keys of
 // slots that it remembers as another's.
 func (v *Volume) AdoptIncoming(r Record) error {
 	if err := v.removeData(); err != nil {
@@ -265,4 +267,12 @@ func (v *Volume) AdoptIncoming(r Record) error {
 	}
 	r.Term = 1
 	return v.write(r)
+}
+
+// KeepReceived puts the file in the place of the pipe that the server has read. Until then a restart finds no snapshot.
+func (v *Volume) KeepReceived() error {
+	if err := v.disk.Rename(ReceivedFile, SnapshotFile); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
