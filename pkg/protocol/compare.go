@@ -48,7 +48,7 @@ func (v *ClusterView) sameButForSlots(o *ClusterView) bool {
 	if v == nil || o == nil {
 		return v == o
 	}
-	return v.OK == o.OK && v.Move == o.Move && v.LastMove == o.LastMove && sameNode(v.Self, o.Self) && slices.EqualFunc(v.Peers, o.Peers, sameNode)
+	return v.OK == o.OK && v.Founding == o.Founding && v.Move == o.Move && v.LastMove == o.LastMove && sameNode(v.Self, o.Self) && slices.EqualFunc(v.Peers, o.Peers, sameNode)
 }
 
 func (v *ClusterView) sameSlots(o *ClusterView) bool {

@@ -262,9 +262,11 @@ type Gauges struct {
 
 // ClusterView is the cluster as one member sees it.
 type ClusterView struct {
-	OK    bool          `json:"ok,omitempty"`
-	Self  ClusterNode   `json:"self"`
-	Peers []ClusterNode `json:"peers,omitempty"`
+	OK bool `json:"ok,omitempty"`
+	// Founding is true for a first primary of a new cluster, until that is ok. No client is routed to it before.
+	Founding bool          `json:"founding,omitempty"`
+	Self     ClusterNode   `json:"self"`
+	Peers    []ClusterNode `json:"peers,omitempty"`
 	// Importing and Migrating map the slots of unfinished key-by-key moves to the node at the other end.
 	Importing map[int]string `json:"importing,omitempty"`
 	Migrating map[int]string `json:"migrating,omitempty"`

@@ -13,7 +13,9 @@ import (
 // serve the moment it is promoted. One that skipped commands does not, so that its budget keeps a drain from taking the primary.
 func Ready(report *protocol.Report) bool {
 	forwards := report.Demoted && report.Linked
-	return report.State == protocol.Running && (report.Open || forwards) && !report.Copy.Skipped && (report.Cluster == nil || report.Cluster.OK)
+	// A new primary is not ok in its first two seconds. Its probe and the routing update that follows fit into them.
+	clusterIsUp := report.Cluster == nil || report.Cluster.OK || report.Cluster.Founding
+	return report.State == protocol.Running && (report.Open || forwards) && !report.Copy.Skipped && clusterIsUp
 }
 
 // LastPoll returns the server's last INFO, and when that came.
@@ -50,7 +52,7 @@ func (m *member) report() *protocol.Report {
 	m.describeRole(r)
 	if m.server.cluster != nil {
 		cluster := *m.server.cluster
-		cluster.Move, cluster.LastMove = m.export.report(now), m.export.startedAt
+		cluster.Move, cluster.LastMove, cluster.Founding = m.export.report(now), m.export.startedAt, m.founding
 		r.Cluster = &cluster
 	}
 	return r
