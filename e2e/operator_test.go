@@ -40,8 +40,8 @@ func TestOperatorIsStopped(t *testing.T) {
 			first, second := in.Primary(t, 0), in.Replica(t, 0)
 			rejoins := func(pod string) {
 				writers[in].AwaitWrites(t)
-				fw.Require(t, fw.Matches("the first answer to a declared user", in.FirstAnswer(t, logins[in], pod), fw.Pong))
-				fw.Eventually(t, pod+" to rejoin", func() error { return in.Answers(t, in.DefaultLogin(t), pod, "ROLE", fw.AsReplica) })
+				fw.Eventually(t, pod+" to rejoin", func() error { return in.AnswersInside(in.DefaultLogin(t), pod, "ROLE", fw.AsReplica) })
+				fw.Require(t, in.AnswersInside(logins[in], pod, "PING", fw.Pong))
 			}
 			fw.ServerKilled.Inject(t, in, first)
 			rejoins(first)

@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -117,6 +118,14 @@ func (in *Instance) Answers(t testing.TB, who Login, pod, command, pattern strin
 		return fmt.Errorf("%s: %w", pod, err)
 	}
 	return nil
+}
+
+// AnswersInside is Answers from within the pod, where a former primary forwards nothing. It is for instances without TLS.
+func (in *Instance) AnswersInside(who Login, pod, command, pattern string) error {
+	out, err := in.NS.Kubectl(append([]string{
+		"exec", pod, "--container", ServerContainer, "--", "valkey-cli", "--no-auth-warning", "--user", cmp.Or(who.Username, "default"), "--pass", who.Password,
+	}, strings.Fields(command)...)...)
+	return Matches("the answer of "+pod+" to "+command, OrError(strings.Join(strings.Fields(out), " "), err), pattern)
 }
 
 // AllAnswer passes if every member's answer matches the pattern.

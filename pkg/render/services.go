@@ -155,11 +155,9 @@ func (in Instance) ClientServices(open bool) []*corev1.Service {
 	return services
 }
 
-// ClientServiceTo returns the main client Service, for the moment in which the role labels move to a pod.
-func (in Instance) ClientServiceTo(pod string) *corev1.Service {
-	service := in.ClientServices(true)[0]
-	service.Spec.Selector = map[string]string{api.LabelInstance: in.Name, appsv1.StatefulSetPodNameLabel: pod}
-	return service
+// SelectorOf returns the selector of the main client Service for the moment in which the role labels move to a pod.
+func (in Instance) SelectorOf(pod string) map[string]string {
+	return map[string]string{api.LabelInstance: in.Name, appsv1.StatefulSetPodNameLabel: pod}
 }
 
 // IsOpen reports whether a client Service routes to members.

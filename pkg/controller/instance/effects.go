@@ -58,7 +58,10 @@ func (e effects) RouteTo(ctx context.Context, desired reconcile.Desired, pod str
 	if existing, exists := e.service(e.key.Name); !exists || !render.IsOpen(existing) {
 		return nil
 	}
-	return e.applyServices(ctx, []*corev1.Service{e.instance(desired).ClientServiceTo(pod)}).Err()
+	in := e.instance(desired)
+	main := in.ClientServices(true)[:1]
+	main[0].Spec.Selector = in.SelectorOf(pod)
+	return e.applyServices(ctx, main).Err()
 }
 
 // applyServices never makes a Service anew for the sake of its IP, which would cut off every client that has it.

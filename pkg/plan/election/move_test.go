@@ -168,3 +168,28 @@ func TestVolumeDoesNotResumeBesideAPromotedMemberThatIsStopping(t *testing.T) {
 		}
 	}
 }
+
+func TestPromotionIsProclaimedOnlyIfItIsTheLatestChoiceAndCouldBeConfirmed(t *testing.T) {
+	choice := func(member string, epoch int64) protocol.GroupView {
+		return protocol.GroupView{Primary: "b", Epoch: 3, Choice: protocol.Choice{Member: member, Epoch: epoch}}
+	}
+	for name, c := range map[string]struct {
+		sentinels  Sentinels
+		leftBehind bool
+		want       Action
+	}{
+		"it was chosen":              {sentinels: Sentinels{choice("a", 4)}, want: Proclaim},
+		"none was":                   {sentinels: Sentinels{{Primary: "b", Epoch: 3}}, want: Wait},
+		"another was chosen later":   {sentinels: Sentinels{choice("a", 4), choice("c", 5)}, want: Wait},
+		"a later failover has ended": {sentinels: Sentinels{choice("a", 4), {Primary: "c", Epoch: 5}}, want: Wait},
+		"it lacks writes":            {sentinels: Sentinels{choice("a", 4)}, leftBehind: true, want: Hold},
+	} {
+		promoted := holding("a", protocol.Copy{Term: 1, Live: true}, 100)
+		promoted.Report.Claiming, promoted.Report.LeftBehind = true, c.leftBehind
+		view := View{Self: "a", Named: c.sentinels.Latest().Primary, Authority: protocol.BySentinel, Shard: Shard{promoted, {Name: "b"}}}
+		_, view.Chosen = c.sentinels.ChoiceOf("a")
+		if move := Next(view); move.Action != c.want {
+			t.Errorf("%s: the move is %+v, want %v", name, move, c.want)
+		}
+	}
+}

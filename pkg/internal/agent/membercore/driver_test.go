@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"valkeeper.dev/valkeeper/pkg/internal/agent/effect"
+	"valkeeper.dev/valkeeper/pkg/internal/agent/forward"
 	"valkeeper.dev/valkeeper/pkg/internal/agent/volume"
 	"valkeeper.dev/valkeeper/pkg/plan/election"
 	"valkeeper.dev/valkeeper/pkg/protocol"
@@ -33,15 +34,19 @@ type driver struct {
 
 	// What the core has done. calls are its commands, signals and requests to pause, and each change of the fence.
 	gates  Gates
+	route  forward.Route
+	exited bool
 	report *protocol.Report
 	calls  []string
+	// observe sees each effect before it is performed.
+	observe func(effect.Effect)
 }
 
 func newDriver(t *testing.T, bundle *protocol.Bundle, found volume.State) *driver {
 	return &driver{
 		t: t, core: New(Identity{Name: "a", Version: "9.1.0"}, bundle, found, noon), now: noon, volume: found,
 		info: valkey.Info{Upstream: Nowhere, Stream: "own"}, peers: map[string]*protocol.Report{}, gates: StartGates(bundle),
-		hangs: func(effect.Effect) bool { return false },
+		hangs: func(effect.Effect) bool { return false }, observe: func(effect.Effect) {},
 	}
 }
 
@@ -113,6 +118,7 @@ func (d *driver) step(event effect.Event) {
 			if d.hangs(e) {
 				continue
 			}
+			d.observe(e)
 			if result := d.perform(e); result != nil {
 				events = append(events, result)
 			}
@@ -128,6 +134,10 @@ func (d *driver) perform(e effect.Effect) effect.Event {
 		d.report = e.Report
 	case Send:
 		d.call("%s", [...]string{Stop: "stop", Kill: "kill", Suspend: "suspend", Resume: "thaw"}[e.Signal])
+	case Forward:
+		d.route = e.Route
+	case effect.Exit:
+		d.exited = true
 	case Start:
 		return effect.Complete(e.Then, nil)
 	case Poll:

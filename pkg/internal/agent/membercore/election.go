@@ -164,13 +164,8 @@ func (e *elector) demote(done func(error)) {
 		done(nil)
 		return
 	}
-	// A fence answers writes with an error, even in a pause. So the clients of a paused primary are sent on first.
-	sendClientsOn := effect.Task(effect.Nothing)
-	if e.primary.pause.active() {
-		e.primary.pause.taken, sendClientsOn = true, effect.Regardless(e.applyGates)
-	}
-	supersede := effect.Do(func() { e.primary.superseded = true })
-	effect.InOrder(sendClientsOn, supersede, e.applyGates, effect.Do(e.becomeReplica), e.applyGates, e.endPause)(done)
+	e.primary.superseded, e.primary.pause.taken = true, true
+	effect.InOrder(e.applyGates, effect.Do(e.becomeReplica), e.applyGates, e.endPause)(done)
 }
 
 func (e *elector) follow(primary election.Member, reason string) effect.Task {

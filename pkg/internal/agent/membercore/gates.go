@@ -84,6 +84,10 @@ func (m *member) wantsOpen() bool {
 func (m *member) wantedGates() Gates {
 	g := Gates{Open: m.wantsOpen(), Fenced: m.wantsFence(), SnapshotLoad: m.snapshotLoad()}
 	g.Local = g.Open && m.wantsForwarding()
+	// A fence answers writes with an error, even in a pause. So the clients of a paused primary are sent on first.
+	if m.primary.pause.succeeded() && (m.gates.open || m.gates.dropClients) {
+		g.Fenced = m.gates.fenced
+	}
 	m.authority.addElectionGates(m, &g)
 	return g
 }

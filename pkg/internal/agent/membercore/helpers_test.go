@@ -16,7 +16,7 @@ var noon = time.Date(2026, time.January, 1, 12, 0, 0, 0, time.UTC)
 func pairUnder(authority protocol.Authority) *protocol.Bundle {
 	return &protocol.Bundle{
 		Generation: 1, Authority: authority, Fencing: true, FailureTimeout: time.Minute, Keys: protocol.Keys{"key"},
-		Members: []protocol.Member{{Name: "a", Endpoint: protocol.Endpoint{Host: "a"}}, {Name: "b", Endpoint: protocol.Endpoint{Host: "b"}}},
+		Members: []protocol.Member{{Name: "a", Endpoint: protocol.Endpoint{Host: "a"}}, {Name: "b", IP: "10.0.0.2", Endpoint: protocol.Endpoint{Host: "b"}}},
 	}
 }
 
