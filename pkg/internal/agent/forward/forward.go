@@ -4,7 +4,6 @@ package forward
 import (
 	"context"
 	"errors"
-	"io"
 	"net"
 	"strconv"
 	"sync"
@@ -139,46 +138,4 @@ func (f *Forwarder) accept(listener *net.TCPListener, port int) {
 			_ = client.Close()
 		}
 	}
-}
-
-// serve takes no request once the leg has ended, and still delivers the replies to those that it has passed on. So a client
-// that repeats what got no reply repeats nothing that was run.
-func (l *leg) serve(client *net.TCPConn, port int) {
-	defer func() { _ = client.Close() }()
-	defer context.AfterFunc(l.ctx, func() {
-		_ = client.SetReadDeadline(time.Now())
-		_ = client.SetWriteDeadline(time.Now().Add(drainLimit))
-	})()
-	caller := newCaller(client, l.named, port == l.named.Ports.TLS)
-	if caller.identify() != nil {
-		return
-	}
-	server, err := l.dial(caller, port)
-	if err != nil {
-		return
-	}
-	defer func() { _ = server.Close() }()
-	defer context.AfterFunc(l.ctx, func() { _ = server.SetDeadline(time.Now().Add(drainLimit)) })()
-	go func() {
-		_ = caller.copyTo(server) // However it ends, the server closes once it has answered.
-		_ = server.CloseWrite()
-	}()
-	_, _ = io.Copy(client, server)
-}
-
-func (l *leg) dial(from *caller, port int) (*net.TCPConn, error) {
-	host := Loopback
-	if !from.meansMember {
-		select {
-		case <-l.found:
-			host = l.primary
-		case <-l.ctx.Done():
-			return nil, l.ctx.Err()
-		}
-	}
-	conn, err := (&net.Dialer{Timeout: dialLimit}).DialContext(l.ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(port)))
-	if err != nil {
-		return nil, err
-	}
-	return conn.(*net.TCPConn), nil
 }
