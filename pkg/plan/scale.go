@@ -17,8 +17,9 @@ func (s *Snapshot) holdsNothing(m Member) bool {
 	if m.Report == nil {
 		return s.empty(m)
 	}
-	// A member's first snapshot comes before its first term.
-	return m.Report.Copy.Term == 0 && m.Report.Gauges.Keys == 0 && m.Report.State != protocol.Starting
+	// A member's first snapshot comes before its first term. A server that has ended still reports its last count of keys.
+	hasKeys := m.Report.Gauges.Keys > 0 && m.Report.State != protocol.Exited
+	return m.Report.Copy.Term == 0 && !hasKeys && m.Report.State != protocol.Starting
 }
 
 // retireShards drops the shards beyond the spec once the others own every slot and the last key has left.

@@ -86,6 +86,11 @@ func TestVolumesComeBackWhenOnlyTheyHoldTheData(t *testing.T) {
 	}
 	w.Shards[0].Volumes = new(VolumesOf(old))
 	w.expect(t, "delete 0-0", "delete 0-1")
+
+	// The keys that a server had when it ended are no copy.
+	ended := w.member("0-1").Report
+	ended.State, ended.Gauges.Keys = protocol.Exited, 100
+	w.expect(t, "delete 0-0", "delete 0-1")
 }
 
 func TestStorageThatCannotHoldTheDataIsHeld(t *testing.T) {
