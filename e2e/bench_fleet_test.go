@@ -122,8 +122,9 @@ func measureFleetOfClusters(b *testing.B) {
 	fw.RecordAmount(fw.Amount{Name: "fleet: operator memory, ten clusters", Unit: fw.InMiB, Result: operatorMiB(b, leader), Target: 50, Floor: idle})
 }
 
-func BenchmarkFleetOfHundred(b *testing.B) {
-	const few, many = 10, 100
+// Three nodes hold 330 pods.
+func BenchmarkFleetOfHundreds(b *testing.B) {
+	const few, many = 10, 300
 	settle(b)
 	leader, ns := restartOperator(b, 0), fw.NewNamespace(b)
 	idle := operatorMiB(b, leader)
@@ -141,11 +142,11 @@ func BenchmarkFleetOfHundred(b *testing.B) {
 	cpu, calls := operatorAtRest(b, leader)
 	withMany := operatorMiB(b, leader)
 	fw.RecordAmount(fw.Amount{
-		Name: fmt.Sprintf("fleet: operator memory for each further one (%.1f MiB at 100)", withMany),
+		Name: fmt.Sprintf("fleet: operator memory for each further one (%.1f MiB at 300)", withMany),
 		Unit: fw.InKiB, Result: (withMany - withFew) * kiB / (many - few), Target: 200,
 	})
-	fw.RecordAmount(fw.Amount{Name: "fleet: operator CPU at rest, 100 instances", Unit: fw.InPercentOfCore, Result: cpu, Target: 3, Floor: idleCPU})
-	fw.RecordAmount(fw.Amount{Name: "fleet: API calls at rest, 100 instances", Unit: fw.InCalls, Result: calls})
+	fw.RecordAmount(fw.Amount{Name: "fleet: operator CPU at rest, 300 instances", Unit: fw.InPercentOfCore, Result: cpu, Target: 3, Floor: idleCPU})
+	fw.RecordAmount(fw.Amount{Name: "fleet: API calls at rest, 300 instances", Unit: fw.InCalls, Result: calls})
 
 	isWrite := func(call fw.APICall) bool {
 		return call.ObjectRef.Namespace == ns.Name && !slices.Contains([]string{"get", "list", "watch"}, call.Verb)
@@ -153,7 +154,7 @@ func BenchmarkFleetOfHundred(b *testing.B) {
 	before := operatorCalls(b, isWrite)
 	restartOperator(b, many)
 	time.Sleep(fw.QuietWindow)
-	fw.RecordAmount(fw.Amount{Name: "fleet: writes after an operator restart, 100 instances", Unit: fw.InCalls, Result: operatorCalls(b, isWrite) - before})
+	fw.RecordAmount(fw.Amount{Name: "fleet: writes after an operator restart, 300 instances", Unit: fw.InCalls, Result: operatorCalls(b, isWrite) - before})
 }
 
 // createClutter makes Secrets of 2 KiB, and pods that a scheduling gate keeps from ever running.
