@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -47,6 +48,19 @@ func TestServiceFollowsAFailoverWithoutTheOperator(t *testing.T) {
 			// A Sentinel that reached the successor at the old address would make it a replica of itself after eight seconds.
 			fw.Consistently(t, 12*time.Second, "the successor to stay", func() error { return in.Answers(t, admin, second, "ROLE", fw.AsPrimary) })
 			writer.AwaitWrites(t)
+
+			// Its next agent has to forward too, though the volume's record says by now that it is a replica.
+			fw.ServerKilled.Inject(t, in, first)
+			writer.AwaitWrites(t)
+			fw.Eventually(t, "the Sentinels to have met "+first, func() error {
+				via := in.ThroughSentinels(t)
+				var errs []error
+				for _, pod := range in.Watchers(in.Get(t)) {
+					sentinel := fw.Must(in.Direct(fw.Login{Password: via.SentinelPassword}, pod, fw.SentinelPort))(t)
+					errs = append(errs, in.NS.Client(t).Answers(sentinel, "SENTINEL REPLICAS "+via.SentinelGroup, "flags slave .*master-link-status ok"))
+				}
+				return errors.Join(errs...)
+			})
 
 			// The Sentinels can promote the member whose agent forwards.
 			fw.ServerKilled.Inject(t, in, second)

@@ -155,9 +155,13 @@ func (in Instance) ClientServices(open bool) []*corev1.Service {
 	return services
 }
 
-// SelectorOf returns the selector of the main client Service for the moment in which the role labels move to a pod.
+// LabelKnown is on a pod that the operator has given a role, and so not on a later pod of its name.
+const LabelKnown = "valkeeper.dev/known"
+
+// SelectorOf returns the selector of the main client Service for the moment in which the role labels move to a pod. An
+// operator that dies then leaves it in place.
 func (in Instance) SelectorOf(pod string) map[string]string {
-	return map[string]string{api.LabelInstance: in.Name, appsv1.StatefulSetPodNameLabel: pod}
+	return map[string]string{api.LabelInstance: in.Name, appsv1.StatefulSetPodNameLabel: pod, LabelKnown: "true"}
 }
 
 // IsOpen reports whether a client Service routes to members.

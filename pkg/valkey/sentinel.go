@@ -77,7 +77,9 @@ func (c *Conn) Watched(ctx context.Context, group protocol.Group) (protocol.Grou
 		}
 	}
 	for _, watched := range slices.Concat([]fields{primary}, replicas, peers) {
-		if strings.Contains(watched["flags"], "s_down") {
+		// While it waits for a busy primary it flags nothing, and gives up no dial that hangs.
+		isSilent := time.Duration(watched.number("last-ok-ping-reply"))*time.Millisecond > group.FailureTimeout
+		if isSilent || strings.Contains(watched["flags"], "s_down") {
 			view.Down = append(view.Down, watched.endpoint("ip", "port"))
 		}
 	}

@@ -21,7 +21,9 @@ func (a *agent) perform(e effect.Effect) {
 	switch e := e.(type) {
 	case effect.Publish:
 		info, answeredAt := a.core.LastPoll()
-		a.latest.Store(&status{e.Report, info, answeredAt})
+		if last := a.latest.Swap(&status{e.Report, info, answeredAt}); e.Report.Demoted != (last != nil && last.report.Demoted) {
+			noteDemotion(a.server.Pod, e.Report.Demoted)
+		}
 
 	case membercore.Poll:
 		loop.Go(l, 0, e.Then, func(ctx context.Context) membercore.Polled { return a.server.poll(ctx, e) })

@@ -61,7 +61,7 @@ func Run(ctx context.Context, p pod.Pod) error {
 	if err := data.JoinRestore(bundle.Restore); err != nil {
 		return err
 	}
-	identity := membercore.Identity{Name: p.Name, Version: version, IPs: p.IPs, ImageModules: imageModules()}
+	identity := membercore.Identity{Name: p.Name, Version: version, IPs: p.IPs, ImageModules: imageModules(), Demoted: wasDemoted(p)}
 	srv := newServer(p, rand.Text())
 	if err := os.MkdirAll(filepath.Dir(srv.socket), 0o770); err != nil {
 		return err

@@ -54,13 +54,17 @@ func (e effects) CloseServices(ctx context.Context, desired reconcile.Desired) r
 	return result
 }
 
-func (e effects) RouteTo(ctx context.Context, desired reconcile.Desired, pod string) error {
+func (e effects) RouteTo(ctx context.Context, desired reconcile.Desired, m plan.Member) error {
 	if existing, exists := e.service(e.key.Name); !exists || !render.IsOpen(existing) {
 		return nil
 	}
+	// This changes no endpoint. It also shows that the labels can follow: if not, the selector would go back and forth.
+	if err := (pods{e.client}).patch(ctx, m, kube.Metadata{Labels: map[string]*string{render.LabelKnown: new("true")}}); err != nil {
+		return err
+	}
 	in := e.instance(desired)
 	main := in.ClientServices(true)[:1]
-	main[0].Spec.Selector = in.SelectorOf(pod)
+	main[0].Spec.Selector = in.SelectorOf(m.Name)
 	return e.applyServices(ctx, main).Err()
 }
 

@@ -57,7 +57,8 @@ func roleMetadata(role api.Role, term int64) kube.Metadata {
 	if role == api.RolePrimary {
 		annotation = new(strconv.FormatInt(term, 10))
 	}
-	return kube.Metadata{Labels: map[string]*string{api.LabelRole: label}, Annotations: map[string]*string{annotationTerm: annotation}}
+	labels := map[string]*string{api.LabelRole: label, render.LabelKnown: new("true")}
+	return kube.Metadata{Labels: labels, Annotations: map[string]*string{annotationTerm: annotation}}
 }
 
 func (p pods) ClearPromote(ctx context.Context, m plan.Member) error {

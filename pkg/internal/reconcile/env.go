@@ -123,7 +123,7 @@ type Effects interface {
 	// CloseServices makes the client Services route nowhere. It creates none for an instance that is being deleted.
 	CloseServices(ctx context.Context, desired Desired) Result
 	// RouteTo makes the main client Service select one pod, if it is open. OpenServices puts its selector back.
-	RouteTo(ctx context.Context, desired Desired, pod string) error
+	RouteTo(ctx context.Context, desired Desired, m plan.Member) error
 	// AwaitRoutes returns once the members' nodes route the client Services, or after a few seconds.
 	AwaitRoutes(ctx context.Context, desired Desired, members []plan.Member)
 }

@@ -103,7 +103,7 @@ func take(ctx context.Context, env *Env, seen observation, step plan.Step) error
 		}
 		return env.Pods.SetRole(ctx, m, action.Role, term)
 	case plan.Route:
-		if err := env.Effects.RouteTo(ctx, seen.desired(), m.Name); err != nil {
+		if err := env.Effects.RouteTo(ctx, seen.desired(), m); err != nil {
 			env.Log.Debug("leaving the route to the labels", zap.Error(err))
 		}
 	case plan.ClearPromote:

@@ -226,8 +226,8 @@ func (w *world) CloseServices(context.Context, Desired) Result {
 }
 
 func (w *world) AwaitRoutes(context.Context, Desired, []plan.Member) { _ = w.call("await routes") }
-func (w *world) RouteTo(_ context.Context, _ Desired, pod string) error {
-	return w.call("route to %s", pod)
+func (w *world) RouteTo(_ context.Context, _ Desired, m plan.Member) error {
+	return w.call("route to %s", m.Name)
 }
 
 func (w *world) WriteStatus(_ context.Context, status Status) error {

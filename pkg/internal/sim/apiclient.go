@@ -259,7 +259,7 @@ func (c *apiClient) CloseServices(context.Context, reconcile.Desired) reconcile.
 }
 
 func (c *apiClient) AwaitRoutes(context.Context, reconcile.Desired, []plan.Member) {}
-func (c *apiClient) RouteTo(context.Context, reconcile.Desired, string) error      { return nil }
+func (c *apiClient) RouteTo(context.Context, reconcile.Desired, plan.Member) error { return nil }
 
 func (c *apiClient) WriteStatus(_ context.Context, status reconcile.Status) error {
 	return c.changeResource(func(r *reconcile.Resource) { r.Status = status })

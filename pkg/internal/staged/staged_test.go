@@ -17,11 +17,17 @@ type run struct {
 	*testing.T
 	Facts
 	stored Changes
+	// pace is the time from one step to the next.
+	pace time.Duration
 }
 
 func newRun(t *testing.T, facts Facts) *run {
 	facts.Now = noon
-	return &run{T: t, Facts: facts}
+	r := &run{T: t, Facts: facts, pace: time.Second}
+	if facts.TLS != (TLSFacts{}) {
+		r.pace = routingTime
+	}
+	return r
 }
 
 // step advances, stores and publishes, and requires the stage that this leads to.
@@ -36,7 +42,7 @@ func (r *run) step(kind Kind, want Stage) Outcome {
 	if got := r.stored.Of(kind).Stage; got != want {
 		r.Fatalf("the stage is %q, want %q: %+v", got, want, outcome.Progress)
 	}
-	r.Published, r.Now = r.stored, r.Now.Add(time.Second)
+	r.Published, r.Now = r.stored, r.Now.Add(r.pace)
 	return outcome
 }
 
@@ -101,6 +107,12 @@ func TestTLSIsRevertedAtEachStage(t *testing.T) {
 			r.steps(TLS, ReleaseTLS, "")
 		}
 	}
+}
+
+func TestServersSwitchOnlyOnceTheNewPortsCanBeRouted(t *testing.T) {
+	r := newRun(t, Facts{TLS: TLSFacts{Serving: "plain", Wanted: "secure"}})
+	r.pace = routingTime / 2
+	r.steps(TLS, PrepareTLS, PrepareTLS, GuardTLS)
 }
 
 func TestGuardStaysUntilTheServersHearEachOther(t *testing.T) {

@@ -1,5 +1,7 @@
 package staged
 
+import "time"
+
 // TLS is a change of the servers' ports, or of which of them speak TLS.
 //
 // A server has one way to call its peers, and the cluster bus has one port. So all servers switch with one bundle, and those
@@ -25,7 +27,7 @@ type TLSFacts struct {
 var tlsProcedure = procedure{
 	kind: TLS, title: "changing TLS",
 	stages: []stage{
-		{name: PrepareTLS, doing: "Services get the new ports", reachesEveryone: true, obstacle: unprepared},
+		{name: PrepareTLS, doing: "Services get the new ports", reachesEveryone: true, obstacle: unrouted},
 		{name: GuardTLS, doing: "agents answer for their primaries", reachesEveryone: true, obstacle: unprepared},
 		{name: SwitchTLS, doing: "servers switch", reachesEveryone: true, obstacle: func(_ Change, f Facts) obstacle {
 			if f.TLS.Unlinked != "" && f.TLS.Serving == f.TLS.Wanted {
@@ -50,3 +52,14 @@ var tlsProcedure = procedure{
 }
 
 func unprepared(_ Change, f Facts) obstacle { return obstacle{what: f.TLS.Unprepared} }
+
+// routingTime is what kube-proxy needs for a Service's new port and then for its endpoints, with room to spare. No call can
+// show that, since nothing listens yet. One that is made too early is not refused, and hangs for a minute or two.
+const routingTime = 3 * time.Second
+
+func unrouted(c Change, f Facts) obstacle {
+	if until := c.Since.Add(routingTime); f.TLS.Unprepared == "" && f.Now.Before(until) {
+		return obstacle{"the nodes have yet to route them", until}
+	}
+	return unprepared(c, f)
+}

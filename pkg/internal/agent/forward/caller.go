@@ -76,8 +76,7 @@ func (c *caller) copyTo(server io.Writer) error {
 	if _, err := c.read.WriteTo(server); err != nil {
 		return err
 	}
-	_, err := io.Copy(server, c.conn)
-	return err
+	return pass(server, c.conn)
 }
 
 // listenOnly keeps a handshake from answering.

@@ -1,18 +1,27 @@
 package forward
 
 import (
-	"bufio"
 	"context"
-	"encoding/binary"
+	"errors"
 	"io"
 	"net"
-	"slices"
+	"os"
 	"strconv"
+	"sync"
 	"time"
 )
 
-// serve takes no request once the leg has ended, and still delivers the replies to those that it has passed on. So a client
-// that repeats what got no reply repeats nothing that was run.
+const (
+	// dialLimit outlasts two lost packets, as when all clients call at once.
+	dialLimit = 5 * time.Second
+	// drainLimit is how long the replies to requests that have been passed on may take, once forwarding ends. A server that
+	// has answered and then says nothing for quietTime is taken to have no more.
+	drainLimit, quietTime = time.Second, 50 * time.Millisecond
+	// bufferSize is small, since each connection has two all the time. The kernel's splice would take four more descriptors.
+	bufferSize = 4 << 10
+)
+
+// serve takes no request once the leg has ended, and still delivers the replies to those that it has passed on.
 func (l *leg) serve(client *net.TCPConn, port int) {
 	defer func() { _ = client.Close() }()
 	defer context.AfterFunc(l.ctx, func() {
@@ -23,47 +32,64 @@ func (l *leg) serve(client *net.TCPConn, port int) {
 	if caller.identify() != nil {
 		return
 	}
-	server, err := l.dial(caller, port)
+	conn, err := l.dial(caller, port)
 	if err != nil {
 		return
 	}
-	defer func() { _ = server.Close() }()
-	defer context.AfterFunc(l.ctx, func() { _ = server.SetDeadline(time.Now().Add(drainLimit)) })()
+	defer func() { _ = conn.Close() }()
+	server := &upstream{conn: conn}
+	defer context.AfterFunc(l.ctx, server.drain)()
 	go func() {
-		_ = caller.copyTo(server) // However it ends, the server closes once it has answered.
-		_ = server.CloseWrite()
+		// A server drops what it has yet to send when it sees the end, so it sees only an end that the client has made.
+		if err := caller.copyTo(server); !errors.Is(err, os.ErrDeadlineExceeded) {
+			_ = conn.CloseWrite()
+		}
 	}()
-	if caller.secure {
-		_ = copyRecords(client, server, func() bool { return l.ctx.Err() != nil })
-	} else {
-		_, _ = io.Copy(client, server)
-	}
+	_ = pass(client, server)
 }
 
-// copyRecords copies a server's side of TLS. The server takes the end of forwarding for a broken message, and its alert would
-// reach the client as an error that is not retried. So alerts are left out once it has ended.
-func copyRecords(to io.Writer, from io.Reader, hasEnded func() bool) error {
-	// TLS 1.3 disguises an alert as data, but no reply is as short.
-	const headerSize, alert, disguisedAlertSize = 5, 21, 19
-	records := bufio.NewReader(from)
-	var record []byte
-	for {
-		header, err := records.Peek(headerSize)
-		if err != nil {
-			return err
-		}
-		size := int(binary.BigEndian.Uint16(header[3:]))
-		record = slices.Grow(record[:0], headerSize+size)[:headerSize+size]
-		if _, err := io.ReadFull(records, record); err != nil {
-			return err
-		}
-		if hasEnded() && (record[0] == alert || size == disguisedAlertSize) {
-			return nil
-		}
-		if _, err := to.Write(record); err != nil {
-			return err
-		}
+func pass(to io.Writer, from io.Reader) error {
+	_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, bufferSize))
+	return err
+}
+
+// upstream is the server's side of a connection. Once it drains, reading it fails when no more replies are to be expected.
+type upstream struct {
+	conn net.Conn
+
+	mu sync.Mutex
+	// owesReply is true from a request until the server next says anything.
+	owesReply bool
+	drainEnds time.Time
+}
+
+func (u *upstream) Write(request []byte) (int, error) {
+	u.update(func() { u.owesReply = true })
+	return u.conn.Write(request)
+}
+
+func (u *upstream) Read(reply []byte) (int, error) {
+	u.update(func() {})
+	n, err := u.conn.Read(reply)
+	u.update(func() { u.owesReply = false })
+	return n, err
+}
+
+func (u *upstream) drain() { u.update(func() { u.drainEnds = time.Now().Add(drainLimit) }) }
+
+// update makes a change, and sets the deadline that follows from it.
+func (u *upstream) update(change func()) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	change()
+	if u.drainEnds.IsZero() {
+		return
 	}
+	deadline := u.drainEnds
+	if quiet := time.Now().Add(quietTime); !u.owesReply && quiet.Before(deadline) {
+		deadline = quiet
+	}
+	_ = u.conn.SetReadDeadline(deadline)
 }
 
 func (l *leg) dial(from *caller, port int) (*net.TCPConn, error) {

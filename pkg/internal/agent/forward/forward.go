@@ -7,6 +7,8 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -18,12 +20,9 @@ import (
 const Loopback = "127.0.0.1"
 
 const (
-	// mostConnections is the server's own default for maxclients.
-	mostConnections = 10_000
-	dialLimit       = time.Second
-	acceptRetry     = 10 * time.Millisecond
-	// drainLimit is how long the replies to requests that have been passed on may take, once forwarding ends.
-	drainLimit = time.Second
+	acceptRetry = 10 * time.Millisecond
+	// connectionCost is about the memory that one takes, with its buffers, goroutines and sockets.
+	connectionCost = 32 << 10
 )
 
 // Route says what to forward, and where to.
@@ -33,6 +32,22 @@ type Route struct {
 	Primary string
 	// Pod and Host are the names under which a caller means this very member.
 	Pod, Host string
+	// Memory is what the connections may take together, or 0 for any amount.
+	Memory int64
+}
+
+// mostConnections leaves half of the process's descriptors to the rest of the agent.
+func (r Route) mostConnections() int64 {
+	const serversDefault = 10_000
+	most := int64(serversDefault)
+	var files syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil {
+		most = int64(min(files.Cur/4, serversDefault))
+	}
+	if r.Memory == 0 {
+		return most
+	}
+	return min(most, r.Memory/connectionCost)
 }
 
 // Forwarder holds the pod's client ports for as long as it has a route. Its methods are for one goroutine.
@@ -40,10 +55,10 @@ type Forwarder struct {
 	ips []string
 	log *zap.Logger
 
-	ports     protocol.Ports
-	listeners []net.Listener
-	places    chan struct{}
-	running   sync.WaitGroup
+	ports       protocol.Ports
+	listeners   []net.Listener
+	connections atomic.Int64
+	running     sync.WaitGroup
 
 	mu  sync.Mutex
 	leg *leg
@@ -57,16 +72,19 @@ type leg struct {
 	named   Route
 	found   chan struct{}
 	primary string
+	// most is how many connections there may be, and full tells of the first that is one too many.
+	most int64
+	full sync.Once
 }
 
 // New returns a forwarder for the pod's addresses.
 func New(ips []string, log *zap.Logger) *Forwarder {
-	return &Forwarder{ips: ips, log: log, places: make(chan struct{}, mostConnections), leg: newLeg(Route{})}
+	return &Forwarder{ips: ips, log: log, leg: newLeg(Route{})}
 }
 
 func newLeg(named Route) *leg {
 	ctx, end := context.WithCancel(context.Background())
-	return &leg{ctx: ctx, end: end, named: named, found: make(chan struct{})}
+	return &leg{ctx: ctx, end: end, named: named, found: make(chan struct{}), most: named.mostConnections()}
 }
 
 // Set changes the route. When it returns, the ports that the route lacks are free.
@@ -128,14 +146,17 @@ func (f *Forwarder) accept(listener *net.TCPListener, port int) {
 			_ = client.Close()
 			continue
 		}
-		select {
-		case f.places <- struct{}{}:
-			f.running.Go(func() {
-				current.serve(client, port)
-				<-f.places
+		if f.connections.Load() >= current.most {
+			current.full.Do(func() {
+				f.log.Warn("turning further clients away: there is no room to forward them", zap.Int64("forwarded", current.most))
 			})
-		default:
 			_ = client.Close()
+			continue
 		}
+		f.connections.Add(1)
+		f.running.Go(func() {
+			current.serve(client, port)
+			f.connections.Add(-1)
+		})
 	}
 }

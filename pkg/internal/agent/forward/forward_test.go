@@ -171,14 +171,30 @@ func TestRequestThatWasPassedOnIsAnsweredAfterTheEnd(t *testing.T) {
 	server, _ := s.arrival()
 	s.expect(server, command("INCR", "k"))
 	s.Set(Route{})
-	s.expectEnd(server)
-	_, _ = io.WriteString(server, ":1\r\n")
-	_ = server.Close()
-	s.expect(caller, ":1\r\n")
+	// A real server would drop its reply if it saw the end now.
+	_ = server.SetReadDeadline(time.Now().Add(2 * quietTime))
+	if _, err := server.Read(make([]byte, 1)); !os.IsTimeout(err) {
+		t.Fatalf("while it owes a reply the server reads %v", err)
+	}
+	_, _ = io.WriteString(caller, command("INCR", "late"))
+	reply := strings.Repeat("x", 8*bufferSize)
+	_, _ = io.WriteString(server, reply)
+	s.expect(caller, reply)
 	s.expectEnd(caller)
+	_ = server.SetReadDeadline(time.Now().Add(time.Minute))
+	s.expectEnd(server)
 	free, err := net.Listen("tcp", podIP+":"+s.port)
 	if err != nil {
 		t.Fatalf("the server cannot have its port back: %v", err)
 	}
 	_ = free.Close()
+}
+
+func TestConnectionsStayWithinTheirMemory(t *testing.T) {
+	s := newScene(t, false)
+	s.route.Memory = connectionCost
+	s.Set(s.route)
+	s.call(command("GET", "k"))
+	s.arrival()
+	s.expectEnd(s.call(""))
 }

@@ -24,6 +24,8 @@ type Identity struct {
 	IPs []string
 	// ImageModules are those that come with the server's image.
 	ImageModules [][]string
+	// Demoted is true if the pod's last agent ended before the operator had acknowledged its demotion.
+	Demoted bool
 }
 
 // Core is the agent of one data member.

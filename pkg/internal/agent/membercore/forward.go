@@ -57,10 +57,13 @@ func (m *member) syncForwarding() {
 		f.to, f.hasNoHeir, f.askAt = "", false, time.Time{}
 	}
 	var route forward.Route
-	portsAreFree := f.active() || m.server.gone() || !m.gates.inFlight && (!m.gates.open || m.gates.set.Local)
+	gatesAreKnown := m.gates.setFor != nil || !m.server.booted
+	portsAreFree := f.active() || m.server.gone() || gatesAreKnown && (!m.gates.open || m.gates.set.Local)
 	if m.wantsForwarding() && portsAreFree {
 		primary, _ := m.bundle.Member(f.to)
-		route = forward.Route{Ports: m.bundle.TLS.Ports(), Primary: primary.IP, Pod: m.Name, Host: m.self.Endpoint.Host}
+		route = forward.Route{
+			Ports: m.bundle.TLS.Ports(), Primary: primary.IP, Pod: m.Name, Host: m.self.Endpoint.Host, Memory: clientsMemory(m.self),
+		}
 	}
 	if route == f.route {
 		return

@@ -74,7 +74,7 @@ func newMember(identity Identity, bundle *protocol.Bundle, found volume.State, n
 	m.setBundle(bundle)
 	m.server.state, m.restore.Attempt, m.reportIsStale = protocol.Starting, found.Record.Restore, true
 	m.replica.grantedAt = now // The agent before this one may just have granted a lease.
-	if found.WasPrimary && !m.authority.traits().redirectsClients {
+	if (found.WasPrimary || identity.Demoted) && !m.authority.traits().redirectsClients {
 		m.replica.demotion.at = now
 	}
 	return m

@@ -87,7 +87,7 @@ func defaultOptions(bundle *protocol.Bundle, self protocol.Member) map[string]st
 	// Shares of the default maxmemory follow the limit, whatever maxmemory the user has set.
 	if self.MaxMemory != 0 {
 		options["repl-backlog-size"] = strconv.FormatInt(self.MaxMemory/24, 10)
-		options["maxmemory-clients"] = strconv.FormatInt(self.MaxMemory/6, 10)
+		options["maxmemory-clients"] = strconv.FormatInt(clientsMemory(self), 10)
 	}
 	// No script can be killed before this threshold, which is five seconds by default.
 	if half := BusyTimeout(bundle) / 2; half < 5*time.Second {
@@ -95,6 +95,9 @@ func defaultOptions(bundle *protocol.Bundle, self protocol.Member) map[string]st
 	}
 	return options
 }
+
+// clientsMemory is what the pod has room for in clients' connections, whether the server or the agent holds them.
+func clientsMemory(self protocol.Member) int64 { return self.MaxMemory / 6 }
 
 const bufferLimits = "client-output-buffer-limit"
 

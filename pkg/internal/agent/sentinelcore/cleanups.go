@@ -73,7 +73,7 @@ func (c *cleanups) findStuckLink(out *effect.Outbox, bundle *protocol.Bundle, re
 		return func(done func(error)) {
 			out.Emit(effect.QueryPeers{Peers: suspects, Keys: keys, Then: func(agents election.Shard) {
 				for _, agent := range agents {
-					if agent.Report != nil && agent.Report.State == protocol.Running && agent.Report.Open {
+					if agent.Report != nil && agent.Report.State == protocol.Running && agent.Report.Open && agent.Report.Busy == "" {
 						disputed = append(disputed, agent.Name)
 					}
 				}
