@@ -18,6 +18,20 @@ import (
 
 // The tests of this file are about a fault that comes during a change of primary or of authority.
 
+// barPromotion keeps accounts from promoting the replica. Its agent puts them back every two seconds, though not during a
+// handover. So this returns just after it has done so once.
+func barPromotion(t *testing.T, p fw.Pair, admin fw.Login, accounts ...string) {
+	t.Helper()
+	bar := func(account string) {
+		fw.Require(t, p.AnswersInside(admin, p.B, "ACL SETUSER "+account+" -multi -exec -replicaof -slaveof -failover", fw.OK))
+	}
+	bar(accounts[0])
+	fw.Eventually(t, "the account to be put back", func() error { return p.AnswersInside(admin, p.B, "ACL DRYRUN "+accounts[0]+" REPLICAOF NO ONE", fw.OK) })
+	for _, account := range accounts {
+		bar(account)
+	}
+}
+
 // A pause holds up the Sentinels' pings, for longer than a short failure timeout.
 func TestOverlapSentinelsWaitOutAFailedHandover(t *testing.T) {
 	ns := fw.NewQuietNamespace(t)
@@ -31,16 +45,11 @@ func TestOverlapSentinelsWaitOutAFailedHandover(t *testing.T) {
 		}
 		return count
 	}
-	// The agent puts the account back every two seconds, though not during a handover.
-	barPromotion := func() {
-		fw.Require(t, p.Answers(t, admin, p.B, "ACL SETUSER "+protocol.SentinelAccount+" -multi -exec -replicaof -slaveof -failover", fw.OK))
-	}
 	before := timesDown()
 
-	barPromotion()
+	barPromotion(t, p, admin, protocol.AgentAccount, protocol.SentinelAccount)
 	ns.Annotate(t, fw.Pods, p.B, v1alpha1.AnnotationPromote, "true")
 	fw.Eventually(t, "the primary to pause", func() error {
-		barPromotion()
 		return p.Answers(t, admin, p.A, "INFO clients", "paused_actions:write")
 	})
 	fw.Require(t, ns.Patch(t, fw.Pods, p.B, fmt.Sprintf("metadata: {annotations: {%s: null}}", v1alpha1.AnnotationPromote)))

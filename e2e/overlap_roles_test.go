@@ -61,7 +61,8 @@ func TestOverlapPromotionThatMostSentinelsMissWaits(t *testing.T) {
 	promoter := fw.Must(p.Direct(fw.Login{Password: via.SentinelPassword}, sentinels[0], fw.SentinelPort))(t)
 	direct := p.StartRivals(t, ns.ClientOn(t, fw.Workers[1]))
 
-	// The Sentinel takes the order, and its command to the replica is held up until the primary is cut off.
+	// The Sentinel takes the order, and its command to the replica is held up until the primary is cut off. The agent would not wait for it.
+	barPromotion(t, p, p.Admin(t), protocol.AgentAccount)
 	release := fw.PartitionWith(t, fw.Workers[0], "--one-way", "--from", fw.Workers[1], fw.Workers[2])
 	ns.Annotate(t, fw.Pods, p.B, v1alpha1.AnnotationPromote, "true")
 	fw.Eventually(t, "the Sentinel to begin a failover", func() error {

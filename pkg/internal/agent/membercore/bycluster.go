@@ -72,8 +72,9 @@ func (byCluster) addElectionGates(m *member, g *Gates) {
 // old primary's own fence too. It grows with the cluster, so that a node sends about as many pings at any size.
 func (m *member) pingInterval() time.Duration {
 	const perNode = 50 * time.Millisecond
-	// The option is a hidden one, which a later release may lack.
-	if major := m.Version.Major(); major != 8 && major != 9 {
+	// Valkey 8.0 never gives up a dial that hangs while the peer's pings keep coming. The option is a hidden one, which a later
+	// release may lack.
+	if m.Version.Major() != 9 {
 		return 0
 	}
 	return min(perNode*time.Duration(max(len(m.bundle.Members), 1)), m.bundle.FailureTimeout/2)

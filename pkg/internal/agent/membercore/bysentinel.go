@@ -115,7 +115,7 @@ func orderFailover(m *member, sentinel protocol.Member, from string) effect.Task
 		return order
 	}
 	// The Sentinel has no other to choose, and would take three ticks of its timer to do the same. The fence stays up.
-	return effect.InOrder(order, m.command(Server.Lead), effect.Do(m.syncSoon))
+	return effect.InOrder(order, effect.Regardless(m.command(Server.Lead)), effect.Do(m.syncSoon))
 }
 
 // proclaim spares the Sentinels the wait for their leader's next look at this member.
