@@ -14,24 +14,20 @@ const ms = time.Millisecond
 
 // watchers are writers that take every way into an instance.
 type watchers struct {
-	service *fw.Ledger
-	// sentinel is nil without Sentinels.
-	sentinel *fw.Ledger
+	// audited shows that the guarantee holds. The others are timed, and so do not wait for a replica. sentinel may be nil.
+	audited, service, sentinel *fw.Ledger
 }
 
 func startWatchers(b *testing.B, in *fw.Instance, held fw.Guarantee) watchers {
 	b.Helper()
-	in.AwaitWhole(b)
-	start := func(target wire.Target, held fw.Guarantee) *fw.Ledger {
-		writer := in.NS.Client(b).NewLedger(target, held)
-		if held == fw.KeepsReplicated {
-			writer.Spec.Timeout = 200 * ms // The last attempt at a dead node counts as stall.
-		}
+	start := func(target wire.Target) *fw.Ledger {
+		writer := in.NS.Client(b).NewLedger(target, fw.KeepsAcknowledged)
+		writer.Spec.Timeout = 200 * ms // The last attempt at a dead node counts as stall.
 		return writer.Start(b).AwaitWrites(b)
 	}
-	w := watchers{service: start(in.Service(b, in.DefaultLogin(b)), held)}
+	w := watchers{audited: in.StartLedger(b, held), service: start(in.Service(b, in.DefaultLogin(b)))}
 	if in.Arch(b) == v1alpha1.ArchFailover {
-		w.sentinel = start(in.ThroughSentinels(b), min(held, fw.KeepsAcknowledged))
+		w.sentinel = start(in.ThroughSentinels(b))
 	}
 	return w
 }
@@ -40,14 +36,15 @@ func startWatchers(b *testing.B, in *fw.Instance, held fw.Guarantee) watchers {
 func (w watchers) record(b *testing.B, in *fw.Instance, fault string, direct, routed fw.Measurement) {
 	b.Helper()
 	in.AwaitWhole(b)
+	w.audited.Verify(b)
 	arch := in.Arch(b)
 	if arch == v1alpha1.ArchCluster {
 		routed = direct
 	}
-	routed.Name, routed.Result = fmt.Sprintf("%s: stall, %s", arch, fault), w.service.Verify(b).LongestStall
+	routed.Name, routed.Result = fmt.Sprintf("%s: stall, %s", arch, fault), w.service.AwaitWrites(b).Stop(b).LongestStall
 	fw.Record(routed)
 	if w.sentinel != nil {
-		direct.Name, direct.Result = "Sentinel client: stall, "+fault, w.sentinel.Verify(b).LongestStall
+		direct.Name, direct.Result = "Sentinel client: stall, "+fault, w.sentinel.AwaitWrites(b).Stop(b).LongestStall
 		fw.Record(direct)
 	}
 }

@@ -72,7 +72,8 @@ func (l *Ledger) Progress(t testing.TB) wire.Progress {
 	return Must(Call[wire.Progress](l.Client, wire.PathLedgerRead, l.Spec.ID))(t)
 }
 
-func (l *Ledger) stop(t testing.TB) wire.Progress {
+// Stop ends the writer, and checks nothing.
+func (l *Ledger) Stop(t testing.TB) wire.Progress {
 	t.Helper()
 	return Must(Call[wire.Progress](l.Client, wire.PathLedgerStop, l.Spec.ID))(t)
 }
@@ -100,7 +101,7 @@ func (l *Ledger) Verify(t testing.TB) wire.Progress {
 // VerifyAt stops the ledger, and checks its guarantee through a target that may not be the one it wrote to.
 func (l *Ledger) VerifyAt(t testing.TB, target wire.Target) wire.Progress {
 	t.Helper()
-	progress := l.stop(t)
+	progress := l.Stop(t)
 	var losses wire.Losses
 	Eventually(t, "the ledger to be readable", func() (err error) {
 		losses, err = Call[wire.Losses](l.Client, wire.PathLedgerAudit, wire.Audit{ID: l.Spec.ID, Target: target})
@@ -147,7 +148,7 @@ func (in *Instance) StartRivals(t testing.TB, beside *Client) Rivals {
 // begun. That is negative if there was a gap, and zero if no successor began. All nodes share the host's clock.
 func (r Rivals) Overlap(t testing.TB) time.Duration {
 	t.Helper()
-	incumbent, successor := r.Incumbent.stop(t), r.Successor.stop(t)
+	incumbent, successor := r.Incumbent.Stop(t), r.Successor.Stop(t)
 	if successor.Acknowledged == 0 {
 		return 0
 	}

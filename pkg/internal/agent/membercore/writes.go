@@ -18,8 +18,9 @@ type writes struct {
 	// A replica that keeps up has reached due, the offset of a while ago. next takes its place in time.
 	due, next int64
 	nextAt    time.Time
-	// askedForAcks is true once replicas that have acknowledged nothing have been asked to, and awaitsAcks until the next sync.
-	askedForAcks, awaitsAcks bool
+	// ackRequests counts how often in a row replicas that have acknowledged nothing were asked to. awaitsAcks is true until the next sync.
+	ackRequests int
+	awaitsAcks  bool
 }
 
 // progress is how far one replica has come.
@@ -108,10 +109,15 @@ func (m *member) judgeReplicas() {
 func (m *member) requestAcks(done func(error)) {
 	w := &m.writes
 	silent := m.leads() && slices.ContainsFunc(m.server.info.Replicas, func(r valkey.Replica) bool { return r.Online && r.Offset == 0 })
-	w.awaitsAcks, w.askedForAcks = silent && !w.askedForAcks, silent
-	if !w.awaitsAcks {
+	// The first request may come before the stream has begun. One that still loads after a few will take long.
+	const mostRequests = 10
+	if !silent {
+		w.ackRequests = 0
+	}
+	if w.awaitsAcks = silent && w.ackRequests < mostRequests; !w.awaitsAcks {
 		done(nil)
 		return
 	}
+	w.ackRequests++
 	effect.Regardless(m.command(Server.RequestAcks))(done) // It only saves time.
 }
