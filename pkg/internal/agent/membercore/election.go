@@ -164,7 +164,8 @@ func (e *elector) demote(done func(error)) {
 		done(nil)
 		return
 	}
-	e.primary.superseded, e.primary.pause.taken = true, true
+	e.primary.pause.taken = true
+	e.primary.superseded = true
 	effect.InOrder(e.applyGates, effect.Do(e.becomeReplica), e.applyGates, e.endPause)(done)
 }
 

@@ -282,7 +282,7 @@ var All = []Mutation{
 	rule("a member is removed only once the primary has its data on its volume",
 		inPlanner("health.go", "s.works(m) && !m.Report.Copy.Unsaved", "s.works(m)")),
 	rule("a scale-in keeps a member with only its first snapshot",
-		inPlanner("scale.go", " && m.Report.Gauges.Keys == 0 && m.Report.State != protocol.Starting", " && protocol.Starting != \"\"")).
+		inPlanner("scale.go", " && !hasKeys && m.Report.State != protocol.Starting", " && (hasKeys || true)")).
 		shownOnlyBy("TestScaleInKeepsAMemberThatHasOnlyItsFirstSnapshot"),
 	rule("slots that a live copy has are not free",
 		inPlanner("topology.go", "m.Report != nil && m.Report.Copy.Live", "m.Report != nil && m.Report.Primary")).
