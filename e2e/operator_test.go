@@ -40,8 +40,14 @@ func TestOperatorIsStopped(t *testing.T) {
 			first, second := in.Primary(t, 0), in.Replica(t, 0)
 			rejoins := func(pod string) {
 				writers[in].AwaitWrites(t)
+				var answer string
+				fw.Eventually(t, pod+" to take a connection", func() error {
+					answer = in.AskInside(logins[in], pod, "PING")
+					// After a failed login valkey-cli goes on without one.
+					return fw.Matches("its answer", answer, fw.Pong+"|NOAUTH|"+fw.WrongPassword+"|"+fw.NoPermission)
+				})
+				fw.Require(t, fw.Matches("the first answer to a declared user", answer, fw.Pong))
 				fw.Eventually(t, pod+" to rejoin", func() error { return in.AnswersInside(in.DefaultLogin(t), pod, "ROLE", fw.AsReplica) })
-				fw.Require(t, in.AnswersInside(logins[in], pod, "PING", fw.Pong))
 			}
 			fw.ServerKilled.Inject(t, in, first)
 			rejoins(first)

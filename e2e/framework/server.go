@@ -120,12 +120,18 @@ func (in *Instance) Answers(t testing.TB, who Login, pod, command, pattern strin
 	return nil
 }
 
-// AnswersInside is Answers from within the pod, where a former primary forwards nothing. It is for instances without TLS.
-func (in *Instance) AnswersInside(who Login, pod, command, pattern string) error {
+// AskInside returns a member's reply, or the error, from within its pod, where a former primary forwards nothing. It is for
+// instances without TLS.
+func (in *Instance) AskInside(who Login, pod, command string) string {
 	out, err := in.NS.Kubectl(append([]string{
 		"exec", pod, "--container", ServerContainer, "--", "valkey-cli", "--no-auth-warning", "--user", cmp.Or(who.Username, "default"), "--pass", who.Password,
 	}, strings.Fields(command)...)...)
-	return Matches("the answer of "+pod+" to "+command, OrError(strings.Join(strings.Fields(out), " "), err), pattern)
+	return OrError(strings.Join(strings.Fields(out), " "), err)
+}
+
+// AnswersInside is Answers through AskInside.
+func (in *Instance) AnswersInside(who Login, pod, command, pattern string) error {
+	return Matches("the answer of "+pod+" to "+command, in.AskInside(who, pod, command), pattern)
 }
 
 // AllAnswer passes if every member's answer matches the pattern.
