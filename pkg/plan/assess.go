@@ -30,6 +30,8 @@ type Assessment struct {
 	Busy bool
 	// Due is when the instance goes on, if it waits only for a time. HeldUntil is that of the maintenance window.
 	Due, HeldUntil time.Time
+	// Recheck is when the first wait for a time ends, whatever else is amiss, or zero.
+	Recheck time.Time
 	// Scale is the present number of what spec.scale counts.
 	Scale int
 }
@@ -62,7 +64,7 @@ func Assess(s *Snapshot) Assessment {
 	} else {
 		a.Due = time.Time{}
 	}
-	a.Scale = s.scale()
+	a.Scale, a.Recheck = s.scale(), s.firstWaitEnd(a.HeldUntil)
 
 	a.Ready, a.Change = min(a.Ready, a.Desired), change
 	a.Stall = cmp.Or(a.Stall, s.refusedPod(), s.unwritable(), s.stuckDeparture())
@@ -266,6 +268,16 @@ func (s *Snapshot) timedWait() (message string, due, window time.Time) {
 		}
 	}
 	return message, window, window
+}
+
+func (s *Snapshot) firstWaitEnd(window time.Time) time.Time {
+	first := window
+	for _, change := range s.Changes {
+		if change.Until.After(s.Now) && (first.IsZero() || change.Until.Before(first)) {
+			first = change.Until
+		}
+	}
+	return first
 }
 
 // scale returns the present number of what spec.scale counts.

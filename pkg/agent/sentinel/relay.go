@@ -1,12 +1,11 @@
 package sentinel
 
 import (
-	"errors"
 	"io"
 	"net"
 	"slices"
-	"strconv"
 
+	"valkeeper.dev/valkeeper/pkg/internal/agent/forward"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 	"valkeeper.dev/valkeeper/pkg/valkey"
 )
@@ -24,27 +23,22 @@ func (a *agent) syncRelay(bundle *protocol.Bundle) (err error) {
 	case !wanted && a.plain != nil:
 		err, a.plain = a.plain.Close(), nil
 	case wanted && a.plain == nil:
-		if a.plain, err = net.Listen("tcp", ":"+strconv.Itoa(protocol.SentinelPort)); err == nil {
+		if a.plain, err = net.ListenTCP("tcp", &net.TCPAddr{Port: protocol.SentinelPort}); err == nil {
 			go a.accept(a.plain)
 		}
 	}
 	return err
 }
 
-func (a *agent) accept(plain net.Listener) {
-	for places := make(chan struct{}, mostRelayed); ; {
+func (a *agent) accept(plain *net.TCPListener) {
+	places := make(chan struct{}, mostRelayed)
+	forward.Accept(plain, func(client *net.TCPConn) {
 		places <- struct{}{}
-		client, err := plain.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
 		go func() {
-			defer func() { <-places }()
-			if err == nil {
-				a.relay(client)
-			}
+			a.relay(client)
+			<-places
 		}()
-	}
+	})
 }
 
 // relay lasts until either side closes. The client logs in to the Sentinel itself.

@@ -34,7 +34,7 @@ type agent struct {
 	// process is the one whose end would be a failure.
 	process atomic.Pointer[pod.Process]
 	// plain is the port of the relay, or nil. Only a restart uses it.
-	plain net.Listener
+	plain *net.TCPListener
 }
 
 // Run is the life of the container. It returns an error if the Sentinel died, so that the kubelet counts a restart.

@@ -68,10 +68,7 @@ func changeMembers(ctx context.Context, env *Env, c convergence, repairs *repair
 	if repairs.changedState || len(snapshot.Stalls) > 0 || snapshot.Awaited != "" || len(snapshot.Changes) > 0 {
 		c.assessed = plan.Assess(&snapshot)
 	}
-	c.result.Requeue(c.assessed.Due.Sub(snapshot.Now))
-	for _, change := range snapshot.Changes {
-		c.result.Requeue(change.Until.Sub(snapshot.Now))
-	}
+	c.result.Requeue(c.assessed.Recheck.Sub(snapshot.Now))
 	snapshot.WholeSince = env.Cache.noteWholeness(c.assessed.Event, snapshot.Now)
 	c.transition = lifecycle.Step(lifecycle.Facts{
 		Reported: c.seen.phase, Formed: c.seen.formed(), Pending: c.seen.state.PendingEffects, Event: c.assessed.Event,

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -20,7 +19,7 @@ import (
 const Loopback = "127.0.0.1"
 
 const (
-	acceptRetry = 10 * time.Millisecond
+	acceptRetry, bindRetry = 10 * time.Millisecond, 50 * time.Millisecond
 	// connectionCost is about the memory that one takes, with its buffers, goroutines and sockets.
 	connectionCost = 32 << 10
 )
@@ -55,8 +54,9 @@ type Forwarder struct {
 	ips []string
 	log *zap.Logger
 
-	ports       protocol.Ports
-	listeners   []net.Listener
+	ports protocol.Ports
+	// release frees the ports.
+	release     func()
 	connections atomic.Int64
 	running     sync.WaitGroup
 
@@ -79,7 +79,7 @@ type leg struct {
 
 // New returns a forwarder for the pod's addresses.
 func New(ips []string, log *zap.Logger) *Forwarder {
-	return &Forwarder{ips: ips, log: log, leg: newLeg(Route{})}
+	return &Forwarder{ips: ips, log: log, release: func() {}, leg: newLeg(Route{})}
 }
 
 func newLeg(named Route) *leg {
@@ -113,46 +113,69 @@ func (f *Forwarder) Close() {
 }
 
 func (f *Forwarder) listen(ports protocol.Ports) {
-	for _, listener := range f.listeners {
-		_ = listener.Close()
+	f.release()
+	ctx, cancel := context.WithCancel(context.Background())
+	var holding sync.WaitGroup
+	f.ports, f.release = ports, func() {
+		cancel()
+		holding.Wait()
 	}
-	f.ports, f.listeners = ports, nil
 	for _, ip := range f.ips {
 		for _, port := range ports.List() {
-			listener, err := net.Listen("tcp", net.JoinHostPort(ip, strconv.Itoa(port)))
+			address := &net.TCPAddr{IP: net.ParseIP(ip), Port: port}
+			// The first try is made here, since the server's clients are dropped as soon as Set returns.
+			listener, err := net.ListenTCP("tcp", address)
 			if err != nil {
-				f.log.Warn("clients are refused until their route has moved", zap.Error(err))
-				continue
+				f.log.Warn("clients are not forwarded until the port is free", zap.Error(err))
 			}
-			f.listeners = append(f.listeners, listener)
-			f.running.Go(func() { f.accept(listener.(*net.TCPListener), port) })
+			holding.Go(func() { f.hold(ctx, address, listener) })
 		}
 	}
 }
 
-func (f *Forwarder) accept(listener *net.TCPListener, port int) {
+// hold serves an address until ctx ends. listener is nil if the address has yet to be bound.
+func (f *Forwarder) hold(ctx context.Context, address *net.TCPAddr, listener *net.TCPListener) {
+	for listener == nil {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(bindRetry):
+			listener, _ = net.ListenTCP("tcp", address)
+		}
+	}
+	f.running.Go(func() { Accept(listener, func(client *net.TCPConn) { f.admit(client, address.Port) }) })
+	<-ctx.Done()
+	_ = listener.Close()
+}
+
+// Accept hands over each connection until the listener is closed.
+func Accept(listener *net.TCPListener, take func(*net.TCPConn)) {
 	for {
 		client, err := listener.AcceptTCP()
-		if errors.Is(err, net.ErrClosed) {
+		switch {
+		case errors.Is(err, net.ErrClosed):
 			return
-		} else if err != nil {
-			time.Sleep(acceptRetry)
-			continue
+		case err != nil:
+			time.Sleep(acceptRetry) // The process may have no descriptor left.
+		default:
+			take(client)
 		}
-		f.mu.Lock()
-		current := f.leg
-		f.mu.Unlock()
-		if current.named == (Route{}) {
-			_ = client.Close()
-			continue
-		}
-		if f.connections.Load() >= current.most {
-			current.full.Do(func() {
-				f.log.Warn("turning further clients away: there is no room to forward them", zap.Int64("forwarded", current.most))
-			})
-			_ = client.Close()
-			continue
-		}
+	}
+}
+
+func (f *Forwarder) admit(client *net.TCPConn, port int) {
+	f.mu.Lock()
+	current := f.leg
+	f.mu.Unlock()
+	switch {
+	case current.named == Route{}:
+		_ = client.Close()
+	case f.connections.Load() >= current.most:
+		current.full.Do(func() {
+			f.log.Warn("turning further clients away: there is no room to forward them", zap.Int64("forwarded", current.most))
+		})
+		_ = client.Close()
+	default:
 		f.connections.Add(1)
 		f.running.Go(func() {
 			current.serve(client, port)

@@ -198,3 +198,26 @@ func TestConnectionsStayWithinTheirMemory(t *testing.T) {
 	s.arrival()
 	s.expectEnd(s.call(""))
 }
+
+func TestPortIsTakenOnceItIsFree(t *testing.T) {
+	s := newScene(t, false)
+	s.Set(Route{})
+	holder, err := net.Listen("tcp", podIP+":"+s.port)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.Set(s.route)
+	_ = holder.Close()
+	for giveUp := time.Now().Add(time.Minute); ; time.Sleep(bindRetry) {
+		conn, err := net.Dial("tcp", podIP+":"+s.port)
+		if err == nil {
+			_ = conn.Close()
+			break
+		} else if time.Now().After(giveUp) {
+			t.Fatal(err)
+		}
+	}
+	s.call(command("GET", "k"))
+	server, _ := s.arrival()
+	s.expect(server, command("GET", "k"))
+}

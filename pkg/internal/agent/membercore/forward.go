@@ -37,7 +37,7 @@ func (m *member) mayBeRoutedTo() bool {
 	if m.authority.traits().redirectsClients || len(m.others) == 0 {
 		return false
 	}
-	return m.primary.pause.succeeded() || d.unacknowledged() || !d.at.IsZero() && !m.out.Due(d.acknowledgedAt.Add(routeDelay))
+	return m.primary.pause.succeeded() || !d.at.IsZero() && !d.over(&m.out)
 }
 
 func (m *member) wantsForwarding() bool {

@@ -94,7 +94,7 @@ func (m *member) wantedGates() Gates {
 
 // applyGates ends once the server has the wanted gates.
 func (m *member) applyGates(done func(error)) {
-	if m.replica.demotion.over(m.out.Now) {
+	if m.replica.demotion.over(&m.out) {
 		m.replica.demotion, m.gates.dropClients = demotion{}, m.gates.open
 	}
 	m.gates.waiter = done

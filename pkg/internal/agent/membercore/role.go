@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"valkeeper.dev/valkeeper/pkg/internal/agent/effect"
 	"valkeeper.dev/valkeeper/pkg/protocol"
 )
 
@@ -124,6 +125,6 @@ func (d *demotion) acknowledge(now time.Time) {
 
 func (d demotion) unacknowledged() bool { return !d.at.IsZero() && d.acknowledgedAt.IsZero() }
 
-func (d demotion) over(now time.Time) bool {
-	return !d.acknowledgedAt.IsZero() && now.Sub(d.acknowledgedAt) >= routeDelay
+func (d demotion) over(out *effect.Outbox) bool {
+	return !d.acknowledgedAt.IsZero() && out.Due(d.acknowledgedAt.Add(routeDelay))
 }

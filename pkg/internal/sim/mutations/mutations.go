@@ -38,6 +38,7 @@ func inAgent(file, old, with string) Edit {
 func inElection(file, old, with string) Edit  { return Edit{"plan/election/" + file, old, with} }
 func inPlanner(file, old, with string) Edit   { return Edit{"plan/" + file, old, with} }
 func inReconcile(file, old, with string) Edit { return Edit{"internal/reconcile/" + file, old, with} }
+func inForwarder(old, with string) Edit       { return Edit{"internal/agent/forward/caller.go", old, with} }
 
 // Apply returns the mutated content of each file, by its path. root is that of the module.
 func (m Mutation) Apply(root string) (map[string]string, error) {

@@ -331,4 +331,30 @@ var All = []Mutation{
 	rule("a grant of autoscaling stays while the data needs it",
 		inPlanner("autoscale.go", "case everyShard && !nearlyFull(fullest(smaller, s.usage()), smaller.Capacity()):", "case everyShard || smaller.Stopped:")).
 		shownOnlyBy("TestSwitchingAutoscalingOffNeverShrinksBelowTheData"),
+
+	// Forwarding, routes and uploads, which the simulator leaves out.
+	rule("a Sentinel never reaches the successor at a former primary's address",
+		inForwarder("protocol.IsInternalAccount(opening.Username)", `protocol.IsInternalAccount("")`)).
+		shownOnlyBy("TestOnlyClientsReachThePrimary"),
+	rule("a replica that has been forwarded is cut off when it logs in",
+		inForwarder("for c.hasPinged {", "for false {")).
+		shownOnlyBy("TestReplicaIsCutOffWhenItLogsIn"),
+	rule("a caller that names the member under TLS is not forwarded",
+		inForwarder(" || firstLabel == c.route.Pod", " || firstLabel == c.route.Host")).
+		shownOnlyBy("TestTLSGoesByTheNameThatIsCalled"),
+	rule("a former primary is ready only once it has synced",
+		inAgent("report.go", "report.Demoted && report.Linked", "report.Demoted")).
+		shownOnlyBy("TestFormerPrimaryIsNotReadyBeforeItHasSynced"),
+	rule("only the latest choice of the Sentinels is proclaimed",
+		inElection("sentinels.go", " && latest.Epoch > ss.Latest().Epoch", "")).
+		shownOnlyBy("TestPromotionIsProclaimedOnlyIfItIsTheLatestChoiceAndCouldBeConfirmed"),
+	rule("a loaded snapshot counts only once its upload has ended well",
+		inAgent("process.go", "case p.upload != nil && !p.uploadIsOver &&", "case false &&")).
+		shownOnlyBy("TestLoadedSnapshotCountsOnlyOnceItsUploadHasEndedWell"),
+	rule("servers switch TLS only once the new ports can be routed",
+		Edit{"internal/staged/tls.go", "obstacle: unrouted}", "obstacle: unprepared}"}).
+		shownOnlyBy("TestServersSwitchOnlyOnceTheNewPortsCanBeRouted"),
+	rule("the keys of a server that has ended are no copy",
+		inPlanner("scale.go", " && m.Report.State != protocol.Exited", "")).
+		shownOnlyBy("TestVolumesComeBackWhenOnlyTheyHoldTheData"),
 }
