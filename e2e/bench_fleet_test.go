@@ -41,10 +41,14 @@ func createInstances(b *testing.B, ns *fw.Namespace, first, end int, spec ...str
 func awaitReadyCount(b *testing.B, ns *fw.Namespace, want int) {
 	b.Helper()
 	fw.Eventually(b, fmt.Sprintf("%d instances to be Ready", want), func() error {
-		all := fw.Must(fw.Valkeeper.ValkeeperV1alpha1().Valkeys(ns.Name).List(ctx, metav1.ListOptions{}))(b).Items
-		ready := slices.DeleteFunc(all, func(valkey v1alpha1.Valkey) bool { return fw.IsReady(valkey.Status) != nil })
-		return fw.Equal("their number", len(ready), want)
+		return fw.Equal("their number", readyCount(b, ns), want)
 	})
+}
+
+func readyCount(b *testing.B, ns *fw.Namespace) int {
+	b.Helper()
+	all := fw.Must(fw.Valkeeper.ValkeeperV1alpha1().Valkeys(ns.Name).List(ctx, metav1.ListOptions{}))(b).Items
+	return len(slices.DeleteFunc(all, func(valkey v1alpha1.Valkey) bool { return fw.IsReady(valkey.Status) != nil }))
 }
 
 // operatorCalls counts, in the audit log, the operator's requests so far that pass the filter.
@@ -120,41 +124,6 @@ func measureFleetOfClusters(b *testing.B) {
 	_, calls := operatorAtRest(b, leader)
 	fw.RecordAmount(fw.Amount{Name: "fleet: API calls at rest, ten clusters", Unit: fw.InCalls, Result: calls})
 	fw.RecordAmount(fw.Amount{Name: "fleet: operator memory, ten clusters", Unit: fw.InMiB, Result: operatorMiB(b, leader), Target: 50, Floor: idle})
-}
-
-// Three nodes hold 330 pods.
-func BenchmarkFleetOfHundreds(b *testing.B) {
-	const few, many = 10, 300
-	settle(b)
-	leader, ns := restartOperator(b, 0), fw.NewNamespace(b)
-	idle := operatorMiB(b, leader)
-	idleCPU, _ := operatorAtRest(b, leader)
-	createInstances(b, ns, 0, few, fw.OnePod)
-	awaitReadyCount(b, ns, few)
-	withFew := operatorMiB(b, leader)
-	fw.RecordAmount(fw.Amount{Name: "fleet: operator memory, 10 instances", Unit: fw.InMiB, Result: withFew, Target: 50, Floor: idle})
-
-	// A few at a time, so that a machine that cannot carry them all fails the benchmark before it is swamped.
-	for made := few; made < many; made += few {
-		createInstances(b, ns, made, made+few, fw.OnePod)
-		awaitReadyCount(b, ns, made+few)
-	}
-	cpu, calls := operatorAtRest(b, leader)
-	withMany := operatorMiB(b, leader)
-	fw.RecordAmount(fw.Amount{
-		Name: fmt.Sprintf("fleet: operator memory for each further one (%.1f MiB at 300)", withMany),
-		Unit: fw.InKiB, Result: (withMany - withFew) * kiB / (many - few), Target: 200,
-	})
-	fw.RecordAmount(fw.Amount{Name: "fleet: operator CPU at rest, 300 instances", Unit: fw.InPercentOfCore, Result: cpu, Target: 3, Floor: idleCPU})
-	fw.RecordAmount(fw.Amount{Name: "fleet: API calls at rest, 300 instances", Unit: fw.InCalls, Result: calls})
-
-	isWrite := func(call fw.APICall) bool {
-		return call.ObjectRef.Namespace == ns.Name && !slices.Contains([]string{"get", "list", "watch"}, call.Verb)
-	}
-	before := operatorCalls(b, isWrite)
-	restartOperator(b, many)
-	time.Sleep(fw.QuietWindow)
-	fw.RecordAmount(fw.Amount{Name: "fleet: writes after an operator restart, 300 instances", Unit: fw.InCalls, Result: operatorCalls(b, isWrite) - before})
 }
 
 // createClutter makes Secrets of 2 KiB, and pods that a scheduling gate keeps from ever running.

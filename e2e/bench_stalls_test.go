@@ -49,6 +49,14 @@ func (w watchers) record(b *testing.B, in *fw.Instance, fault string, direct, ro
 	}
 }
 
+// plannedStall is the target of a handover, for a client that needs no routing update.
+func plannedStall(arch v1alpha1.Arch) time.Duration {
+	if arch == v1alpha1.ArchCluster {
+		return 200 * ms
+	}
+	return 300 * ms
+}
+
 func BenchmarkPrimaryFails(b *testing.B) {
 	promote := fw.Fault{Name: "handover", Inject: func(t testing.TB, in *fw.Instance, _ string) { in.Promote(t, in.Replica(t, 0)) }}
 	for _, arch := range fw.Architectures {
@@ -60,14 +68,18 @@ func BenchmarkPrimaryFails(b *testing.B) {
 			for range *fw.Runs {
 				update := bareRouting(b, in)
 				for _, stall := range []struct {
-					fault  fw.Fault
-					held   fw.Guarantee
-					beyond time.Duration
-				}{{promote, fw.OnlyReconnects, 200 * ms}, {fw.ServerKilled, fw.KeepsReplicated, 300 * ms}, {fw.PodDeleted, fw.OnlyReconnects, 200 * ms}} {
+					fault          fw.Fault
+					held           fw.Guarantee
+					direct, beyond time.Duration
+				}{
+					{promote, fw.OnlyReconnects, plannedStall(arch), 200 * ms},
+					{fw.ServerKilled, fw.KeepsReplicated, 300 * ms, 300 * ms},
+					{fw.PodDeleted, fw.OnlyReconnects, plannedStall(arch), 200 * ms},
+				} {
 					w := startWatchers(b, in, stall.held)
 					time.Sleep(proxyRest)
 					stall.fault.Inject(b, in, in.Primary(b, 0))
-					w.record(b, in, stall.fault.Name, fw.Measurement{Target: 300 * ms}, fw.Measurement{Target: update + stall.beyond, Floor: update})
+					w.record(b, in, stall.fault.Name, fw.Measurement{Target: stall.direct}, fw.Measurement{Target: update + stall.beyond, Floor: update})
 				}
 			}
 		})
@@ -85,7 +97,7 @@ func BenchmarkOtherFaults(b *testing.B) {
 				fault          fw.Fault
 				direct, routed time.Duration
 			}{
-				{fw.ContainerKilled, 500 * ms, 2000 * ms}, {fw.PodEvicted, 300 * ms, 2000 * ms},
+				{fw.ContainerKilled, 500 * ms, 2000 * ms}, {fw.PodEvicted, plannedStall(arch), 2000 * ms},
 				{fw.PodForceDeleted, 500 * ms, 2000 * ms}, {fw.ServerFrozen, silent, silent},
 			} {
 				w := startWatchers(b, in, stall.fault.Guarantee)

@@ -59,7 +59,9 @@ func TestNodeThatTakesAReplicaForAPrimaryIsPutRight(t *testing.T) {
 
 	in.UnderLedger(t, fw.KeepsAcknowledged, func() {
 		in.Freeze(t, observer)
-		fw.Must(in.Shell(observer, `sed -i -E '/^`+id+`/s/ slave \S+ (\S+ \S+) \S+/ master - \1 1000/' /data/nodes.conf`))(t)
+		// The file may still have the flag nofailover, from when the replica joined.
+		fw.Must(in.Shell(observer, `sed -i -E '/^`+id+`/s/ slave\S* \S+ (\S+ \S+) \S+/ master - \1 1000/' /data/nodes.conf &&
+grep -E '^`+id+` .* master - .* 1000 ' /data/nodes.conf`))(t)
 		in.Crash(t, fw.KillContainer, observer)
 		fw.Eventually(t, "the primary to outrank the stale epoch", func() error {
 			return in.Answers(t, admin, in.Primary(t, 0), "CLUSTER INFO", `cluster_my_epoch:1\d\d\d`)

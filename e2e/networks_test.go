@@ -30,6 +30,7 @@ func TestNetwork(t *testing.T) {
 			}
 		}
 		fw.Step(t, "forms", func(t *testing.T) { in.CheckReach(t, in.NS.Client(t)) })
+		fw.Step(t, "hands over", func(t *testing.T) { in.UnderLedger(t, fw.OnlyReconnects, func() { in.Promote(t, in.Replica(t, 0)) }) })
 		fw.Step(t, "fails over", func(t *testing.T) { failOverFor(t, in, fw.ClusterIP) })
 		fw.Step(t, "is reached on NodePort", func(t *testing.T) {
 			in.Expose(t, fw.NodePort)

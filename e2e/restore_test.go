@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
@@ -23,6 +24,20 @@ func TestRestoreOfFormat1(t *testing.T) {
 	copied := map[string]any{"name": "restored", "finalizers": []any{v1alpha1.Finalizer}}
 	fw.Require(t, ns.CreateWith(t, fw.Valkeys, copied, "arch: cluster", fw.OnePod, store.RestoreSpec("backup-format-1")))
 	(&fw.Instance{NS: ns, Name: "restored"}).ExpectDigest(t, digest)
+}
+
+// No test volume lacks links. A folder in the pipe's place has the same effect: the agent must store the snapshot first.
+func TestRestoreWithoutAPipe(t *testing.T) {
+	t.Parallel()
+	ns := fw.NewNamespace(t)
+	store := ns.NewBucket(t)
+	digest := store.Upload(t, "redis-7.2")
+	noPipe := fmt.Sprintf(`podTemplate: {spec: {initContainers: [{name: no-pipe, image: "%s", command: [mkdir, -p, /run/pod/snapshot.pipe/taken],
+  securityContext: %s, volumeMounts: [{name: valkeeper-run, mountPath: /run/pod}]}]}}`, fw.Image(fw.NewestVersion), fw.RestrictedContainer)
+	in := ns.CreateInstance(t, "restored", fw.OnePod, fw.WithStorage, noPipe, store.RestoreSpec("redis-7.2/dump.rdb"))
+	in.ExpectDigest(t, digest)
+	in.DeletePods(t, fw.Gracefully, in.Primary(t, 0))
+	in.ExpectDigest(t, digest)
 }
 
 // forge stores a copy of a backup of one shard with another file for it. Its manifest is right but for the checksum.

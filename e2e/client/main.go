@@ -1,5 +1,5 @@
 // Command client is the Valkey client of the end-to-end tests. It runs in a pod, where Services and pod IPs can be
-// reached, and takes its orders over HTTP. It uses go-redis, so that it shares no code with the operator.
+// reached, and takes its orders over HTTP. It uses go-redis, so that it shares no Valkey client with the operator.
 package main
 
 import (
@@ -37,6 +37,7 @@ func routes(kept *journals) http.Handler {
 		working loads
 		counted tallies
 		metric  externalMetric
+		agents  standIns
 	)
 	mux := http.NewServeMux()
 	handle(mux, wire.PathPing, func(context.Context, nothing) (nothing, error) { return nothing{}, nil })
@@ -64,6 +65,7 @@ func routes(kept *journals) http.Handler {
 	handle(mux, wire.PathSync, timeSync)
 	handle(mux, wire.PathLag, measureLag)
 	handle(mux, wire.PathMetricSet, metric.set)
+	handle(mux, wire.PathStandIn, agents.add)
 	handle(mux, wire.PathBucketCreate, createBucket)
 	handle(mux, wire.PathBucketRemove, removeBucket)
 	handle(mux, wire.PathBucketList, listBucket)

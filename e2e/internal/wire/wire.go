@@ -31,6 +31,7 @@ const (
 	PathDigest    = "/digest"     // DigestRequest, Digest
 	PathSync      = "/sync"       // Target, the time that it took to read a snapshot and throw it away
 	PathMetricSet = "/metric/set" // the value of every external metric, nothing
+	PathStandIn   = "/stand-in"   // StandIn, nothing
 
 	PathBucketCreate = "/bucket/create" // Bucket, nothing
 	PathBucketRemove = "/bucket/remove" // Bucket, nothing
