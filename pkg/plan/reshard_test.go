@@ -115,6 +115,14 @@ func TestShardWithoutSlotsIsNotHandedOver(t *testing.T) {
 }
 
 // Reports are not taken at one instant, so an old primary can show without its slots before its successor shows as the primary.
+func TestPrimaryTakesBackSlotsThatItLostToANodeThatIsGone(t *testing.T) {
+	w := converged(api.ArchCluster, 3, 2, inMemory)
+	view := w.member("2-0").cluster()
+	gone := protocol.ClusterNode{ID: "gone", Epoch: view.Self.Epoch + 1, Slots: view.Self.Slots}
+	view.Self.Slots, view.Peers = nil, append(view.Peers, gone)
+	w.expect(t, "claim 2-0")
+}
+
 func TestSlotsOfASuccessorAreNotGivenAway(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(w world)

@@ -124,13 +124,13 @@ func (p *planner) coverSlots() {
 	if slices.ContainsFunc(primaries, func(m Member) bool { return len(m.cluster().Peers) < len(primaries)-1 }) || p.successorMayHaveSlots(primaries) {
 		return
 	}
-	hasData := map[string]bool{}
+	hasData, givenUp := map[string]bool{}, p.slotsLostToStaleNodes(primaries)
 	for _, m := range p.Members() {
 		hasData[m.cluster().Self.ID] = m.Report != nil && m.Report.Copy.Live
 	}
 	for _, primary := range primaries {
 		for _, peer := range those(primary.cluster().Peers, func(n protocol.ClusterNode) bool { return hasData[n.ID] }) {
-			free = free.Without(peer.Slots)
+			free = free.Without(peer.Slots.Without(givenUp[peer.ID]))
 		}
 	}
 	lost := p.lostRetainedSlots(free)
@@ -153,6 +153,19 @@ func (p *planner) coverSlots() {
 			})
 		}
 	}
+}
+
+// slotsLostToStaleNodes returns, by node ID, the slots that each primary lists under nodes that are gone. Peers that have missed
+// such a node's claim go on listing them under the primary.
+func (s *Snapshot) slotsLostToStaleNodes(primaries []Member) map[string]slots.Set {
+	stale, lost := s.staleNodes(), map[string]slots.Set{}
+	for _, primary := range primaries {
+		id := primary.cluster().Self.ID
+		for _, node := range stale[primary.Name] {
+			lost[id] = lost[id].Union(node.Slots)
+		}
+	}
+	return lost
 }
 
 // successorMayHaveSlots reports whether a primary without slots may just have lost them to a member that does not answer.

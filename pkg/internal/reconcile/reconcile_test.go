@@ -111,6 +111,16 @@ func TestOperatorGrantsNoLeaseOnceSentinelsAreTheAuthority(t *testing.T) {
 	}
 }
 
+func TestOperatorGrantsNoLeaseWhileSentinelsMayPromoteAMember(t *testing.T) {
+	w := readyWorld(t, 3)
+	for _, heeds := range []bool{true, false} {
+		w.reports["db-0-1"].HeedsSentinels = heeds
+		if w.reconcile(); w.asksForLease("db-0-0") == heeds {
+			t.Errorf("the replica heeds Sentinels: %[1]v, and the primary gets a lease: %[1]v", heeds)
+		}
+	}
+}
+
 func TestPromotionWaitsForALeaseGrantedAfterTheSnapshot(t *testing.T) {
 	w := readyWorld(t, 3)
 	w.silence("db-0-0")

@@ -1,6 +1,7 @@
 package membercore
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -52,5 +53,21 @@ func TestSnapshotThatWasOnlyLoadedIsNotSavedAgain(t *testing.T) {
 		d.wait(time.Second)
 		d.step(effect.Terminate{})
 		d.wantCalls("set map[shutdown-on-sigterm:"+mode+" force]", "stop")
+	}
+}
+
+func TestStoppingPrimaryWaitsForAReplicaThatASwitchOfTLSHasCutOff(t *testing.T) {
+	for _, switching := range []bool{false, true} {
+		d := drivePrimary(t)
+		bundle := quickPair(protocol.ByOperator)
+		bundle.Generation++
+		bundle.Switching = switching
+		d.step(effect.BundleChanged{Bundle: bundle})
+		d.peers["b"] = &protocol.Report{State: protocol.Running, Copy: protocol.Copy{Term: 5, Live: true}}
+		d.wait(followLimit)
+		d.step(effect.Terminate{})
+		if d.wait(2 * time.Second); slices.Contains(d.calls, "stop") == switching {
+			t.Errorf("with a switch under way: %v, the calls are %q", switching, d.calls)
+		}
 	}
 }

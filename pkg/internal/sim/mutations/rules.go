@@ -25,7 +25,8 @@ var All = []Mutation{
 	rule("the operator's grant counts from the report that asked for it",
 		inAgent("lease.go", "from := m.startedAt.Add(g.Clock)", "from := m.out.Now")),
 	rule("the operator grants no lease while the Sentinels that it follows may still promote",
-		inReconcile("state.go", "&& env.Cache.mayBeOverruled {", "&& false {")),
+		inReconcile("state.go", "&& env.Cache.mayBeOverruled {", "&& false {")).
+		shownOnlyBy("TestOperatorGrantsNoLeaseWhileSentinelsMayPromoteAMember"),
 	rule("a lease from Sentinels needs a majority",
 		inElection("sentinels.go", "needed := neededToVouch(total, quorum)", "needed := 1")),
 	rule("Sentinels grant no lease while one is failing over",
@@ -34,7 +35,8 @@ var All = []Mutation{
 	rule("a lease from Sentinels counts from their last pong",
 		inAgent("bysentinel.go", "asked.Add(-age), true", "asked.Add(0*age), true")),
 	rule("a primary that hears a later one takes no lease",
-		inAgent("lease.go", "g.rivalTerm = rival.term", "_ = rival.term")),
+		inAgent("lease.go", "g.rivalTerm = rival.term", "_ = rival.term")).
+		shownOnlyBy("TestPrimaryThatHasHeardALaterOneTakesNoLease"),
 	rule("a gap in the lease needs a new term",
 		inAgent("lease.go", "case overtaken || hadGap && g.bySentinels:", "case false && hadGap:")).
 		shownOnlyBy("TestEveryNewPeriodOfWritingNeedsANewTerm"),
@@ -49,7 +51,8 @@ var All = []Mutation{
 		inPlanner("intent.go", "case slices.ContainsFunc(slices.Concat(s.Own()", "case false && slices.ContainsFunc(slices.Concat(s.Own()")).
 		shownOnlyBy("TestVotersOnASilentNodeStay"),
 	rule("a change of arch waits for a stopping pod",
-		inPlanner("intent.go", "return m.Running() && m.Report.Primary && m.Pod.Terminating", "return false")),
+		inPlanner("intent.go", "return m.Running() && m.Report.Primary && m.Pod.Terminating", "return false")).
+		shownOnlyBy("TestAuthorityDoesNotChangeUnderAStoppingPrimary"),
 	rule("new Sentinels wait for members of an earlier term",
 		inPlanner("intent.go", "case wanted.Authority() == protocol.BySentinel &&", "case false &&")),
 	rule("the operator grants no lease under Sentinels",
@@ -183,7 +186,8 @@ var All = []Mutation{
 	rule("a member that is being removed does not take the role",
 		inElection("move.go", " || v.Unlisted ||", " ||")),
 	rule("a promotion that is never confirmed is undone on any member",
-		inAgent("replication.go", " || m.server.info.Primary)", ")")),
+		inAgent("replication.go", " || m.server.info.Primary)", ")")).
+		shownOnlyBy("TestPromotedReplicaWithALesserCopyIsStrandedInTime"),
 	rule("a promotion that comes late is refused",
 		inAgent("election.go", "if began.Sub(arrived) >", "if false && began.Sub(arrived) >")),
 	rule("a promotion counts though its member is stopping",
@@ -284,6 +288,8 @@ var All = []Mutation{
 	rule("a scale-in keeps a member with only its first snapshot",
 		inPlanner("scale.go", " && !hasKeys && m.Report.State != protocol.Starting", " && (hasKeys || true)")).
 		shownOnlyBy("TestScaleInKeepsAMemberThatHasOnlyItsFirstSnapshot"),
+	rule("a primary takes back the slots that it lost to a node that is gone",
+		inPlanner("topology.go", "lost[id] = lost[id].Union(node.Slots)", "_, _ = id, node")),
 	rule("slots that a live copy has are not free",
 		inPlanner("topology.go", "m.Report != nil && m.Report.Copy.Live", "m.Report != nil && m.Report.Primary")).
 		shownOnlyBy("TestSlotsOfASuccessorAreNotGivenAway"),
@@ -314,7 +320,8 @@ var All = []Mutation{
 	rule("agents answer for their primaries while TLS switches",
 		inAgent("lease.go", "m.seemsDead() || m.bundle.Switching", "m.seemsDead()")),
 	rule("a stopping primary waits for the replicas that a switch of TLS has cut off",
-		inAgent("shutdown.go", " || s.bundle.Switching,", ",")),
+		inAgent("shutdown.go", " || s.bundle.Switching,", ",")).
+		shownOnlyBy("TestStoppingPrimaryWaitsForAReplicaThatASwitchOfTLSHasCutOff"),
 	rule("a lone member keeps its volume until a replica has the data",
 		inPlanner("roll.go", " || s.needsOtherStorage(m) && !s.holdsNothing(m) {", " {")).
 		shownOnlyBy("TestLoneMemberKeepsItsVolumeUntilAReplicaHasTheData"),
