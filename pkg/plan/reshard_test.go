@@ -114,7 +114,6 @@ func TestShardWithoutSlotsIsNotHandedOver(t *testing.T) {
 	}
 }
 
-// Reports are not taken at one instant, so an old primary can show without its slots before its successor shows as the primary.
 func TestPrimaryTakesBackSlotsThatItLostToANodeThatIsGone(t *testing.T) {
 	w := converged(api.ArchCluster, 3, 2, inMemory)
 	view := w.member("2-0").cluster()
@@ -123,6 +122,16 @@ func TestPrimaryTakesBackSlotsThatItLostToANodeThatIsGone(t *testing.T) {
 	w.expect(t, "claim 2-0")
 }
 
+// The node that is gone may just have imported them, and its replica then has their keys.
+func TestSlotsThatAPrimaryGaveToANodeThatIsGoneAreNotFree(t *testing.T) {
+	w := converged(api.ArchCluster, 3, 2, inMemory)
+	view := w.member("2-0").cluster()
+	gone := protocol.ClusterNode{ID: "gone", Epoch: view.Self.Epoch + 1, Slots: view.Self.Slots.Head(10)}
+	view.Self.Slots, view.Peers = view.Self.Slots.Without(gone.Slots), append(view.Peers, gone)
+	w.expect(t)
+}
+
+// Reports are not taken at one instant, so an old primary can show without its slots before its successor shows as the primary.
 func TestSlotsOfASuccessorAreNotGivenAway(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(w world)

@@ -155,11 +155,15 @@ func (p *planner) coverSlots() {
 	}
 }
 
-// slotsLostToStaleNodes returns, by node ID, the slots that each primary lists under nodes that are gone. Peers that have missed
-// such a node's claim go on listing them under the primary.
+// slotsLostToStaleNodes returns, by node ID, the slots of a primary that has lost all to a predecessor which is gone. Peers that
+// have missed that node's claim go on listing them under the primary.
 func (s *Snapshot) slotsLostToStaleNodes(primaries []Member) map[string]slots.Set {
 	stale, lost := s.staleNodes(), map[string]slots.Set{}
 	for _, primary := range primaries {
+		// The node may have imported them from this one, and its replica then has their keys.
+		if len(primary.cluster().Self.Slots) > 0 || primary.Shard >= s.spec().ShardCount() {
+			continue
+		}
 		id := primary.cluster().Self.ID
 		for _, node := range stale[primary.Name] {
 			lost[id] = lost[id].Union(node.Slots)
