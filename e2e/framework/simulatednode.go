@@ -30,7 +30,7 @@ func (ns *Namespace) NewSimulatedNode(t testing.TB) SimulatedNode {
 	n, meta := SimulatedNode{ns, ns.Name}, metav1.ObjectMeta{Name: ns.Name}
 	Must(Kube.CoreV1().Nodes().Create(ctx, &corev1.Node{
 		ObjectMeta: meta, // It offers no room, so the scheduler passes it over.
-		Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 	}, metav1.CreateOptions{}))(t)
 	leases := Kube.CoordinationV1().Leases(corev1.NamespaceNodeLease)
 	lease := Must(leases.Create(ctx, &coordinationv1.Lease{ObjectMeta: meta}, metav1.CreateOptions{}))(t)
